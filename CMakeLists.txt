@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.22)
+project(pair_halo VERSION 0.1.0 LANGUAGES C CXX)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(HaloOptions)
+
+add_subdirectory(src)
+
+if(HALO_TESTS)
+  enable_testing()
+  add_subdirectory(unittest)
+endif()

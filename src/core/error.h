@@ -1,0 +1,27 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace halo {
+
+/// A fault that the user can mend. The message is shown as it is, so it names the cause.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Two atoms on one spot, or a position that is not finite. The engine knows local indices only;
+/// the caller turns them into atom IDs.
+class BadGeometry : public Error {
+ public:
+  BadGeometry(int first_atom, int second_atom)
+      : Error("atoms overlap or have a position that is not finite"),
+        first(first_atom),
+        second(second_atom) {}
+
+  int first;
+  int second;  ///< equal to `first` when one atom alone is at fault
+};
+
+}  // namespace halo

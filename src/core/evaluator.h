@@ -1,0 +1,86 @@
+// What one force evaluation takes and gives. Arrays are row-major, indexed by atom, and lie in the
+// memory of the evaluator's device.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "core/halo.h"
+#include "core/neighbor_list.h"
+#include "core/portable.h"
+
+namespace halo {
+
+/// Positions and types of owned and ghost atoms. Both may change between any two evaluations.
+struct Atoms {
+  const double* x = nullptr;  ///< [atoms][3]
+  const int* type = nullptr;  ///< [atoms], each below `types`
+  /// [types]: an index into `ModelInfo::elements`, or -1 for an atom that the model must not see:
+  /// it is neither centre nor neighbour, and has no energy.
+  const int* element_of_type = nullptr;
+  int types = 0;
+
+  HALO_INLINE int element(int atom) const { return element_of_type[type[atom]]; }
+
+  /// x_to - x_from
+  HALO_INLINE Vec3<double> separation(int from, int to) const {
+    const double* a = x + 3 * static_cast<std::ptrdiff_t>(from);
+    const double* b = x + 3 * static_cast<std::ptrdiff_t>(to);
+    return {b[0] - a[0], b[1] - a[1], b[2] - a[2]};
+  }
+};
+
+/// Results are *added* to these arrays, at `NeighborList::target(atom)`. The caller returns what
+/// lands on ghosts to their owners. All but `force` may be null.
+struct Tallies {
+  double* force = nullptr;            ///< [atoms][3]
+  double* energy = nullptr;           ///< [atoms]
+  double* virial = nullptr;           ///< [atoms][6]: xx yy zz xy xz yz
+  double* centroid_virial = nullptr;  ///< [atoms][9]: xx yy zz xy xz yz yx zx zy
+};
+
+/// One of `ModelInfo::outputs`, to be *written* for the owned atoms.
+struct OutputRequest {
+  std::string name;
+  double* values = nullptr;  ///< [owned][width]
+};
+
+struct Request {
+  static constexpr int kMean = -1;
+
+  Tallies tallies;
+  /// Asks for `Totals`. Without it a GPU evaluator returns without waiting for the device.
+  bool totals = false;
+  int member = kMean;  ///< evaluates one member of an ensemble in place of their mean
+  std::vector<OutputRequest> outputs;
+};
+
+/// This rank's share, on the host.
+struct Totals {
+  double energy = 0;
+  std::array<double, 6> virial{};  ///< W = sum of d (x) f; the pressure is +W / volume
+  double closest_distance = std::numeric_limits<double>::infinity();  ///< of pairs in the cutoff
+  std::vector<double> member_energies;  ///< of an ensemble evaluated for its mean; else empty
+};
+
+/// A model bound to a device and a precision. Evaluation has no side effects: the same input gives
+/// the same result, however often and in whatever order it is asked for.
+class Evaluator {
+ public:
+  virtual ~Evaluator() = default;
+
+  /// Call after every list build. Not collective. This is where memory is allocated.
+  virtual void set_list(const NeighborList& list) = 0;
+
+  /// Collective. Throws `BadGeometry`; a GPU evaluator that was not asked for totals leaves the
+  /// pair out and throws from its next `set_list` or `evaluate`.
+  virtual Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) = 0;
+
+  /// Bytes held on the evaluator's device.
+  virtual std::size_t memory_bytes() const = 0;
+};
+
+}  // namespace halo

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/settings.h"
+
+namespace halo {
+
+enum class Scalar : std::uint8_t { float32, float64 };
+
+/// A dense, row-major array of `NeighborList::rows` rows.
+struct Rows {
+  void* data = nullptr;
+  int width = 0;  ///< scalars in a row
+  Scalar scalar = Scalar::float64;
+  Device device = Device::cpu;  ///< device rows are ordered on `Settings::cuda_stream`
+
+  std::size_t row_bytes() const {
+    return static_cast<std::size_t>(width) * (scalar == Scalar::float32 ? 4 : 8);
+  }
+};
+
+template <class T>
+constexpr Scalar kScalarOf = sizeof(T) == 4 ? Scalar::float32 : Scalar::float64;
+
+/// Moves rows between owners and ghosts. Every call is collective: all ranks make the same calls
+/// with the same widths in the same order, also with no atoms.
+class Halo {
+ public:
+  virtual ~Halo() = default;
+  /// False when no rank has a ghost row, so that `forward` and `reverse` may be left out.
+  virtual bool needed() const = 0;
+  /// Copies owners' rows to their ghosts.
+  virtual void forward(const Rows& rows) = 0;
+  /// Adds ghosts' rows to their owners. Ghost rows are undefined afterwards.
+  virtual void reverse(const Rows& rows) = 0;
+  /// Sums host values over all ranks, in place.
+  virtual void sum(double* values, int count) = 0;
+};
+
+/// The halo of a single rank whose ghosts are all folded.
+class NoHalo final : public Halo {
+ public:
+  bool needed() const override { return false; }
+  void forward(const Rows& /*rows*/) override {}
+  void reverse(const Rows& /*rows*/) override {}
+  void sum(double* /*values*/, int /*count*/) override {}
+};
+
+}  // namespace halo

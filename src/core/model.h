@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/evaluator.h"
+#include "core/settings.h"
+
+namespace halo {
+
+/// `pair_style` keywords that belong to one kind of model. The other kinds refuse them.
+struct ModelKeywords {
+  std::optional<bool> threebody;                  ///< Stillinger-Weber
+  std::optional<std::array<double, 2>> maxdelcs;  ///< Stillinger-Weber
+  std::optional<bool> exact_gradient;             ///< Stillinger-Weber: `gradient lammps|exact`
+  std::optional<std::array<double, 2>> zbl;       ///< HIP-NN: R1 and R2
+};
+
+struct LoadOptions {
+  std::string units = "metal";        ///< the LAMMPS unit style that the model is converted to
+  std::vector<std::string> elements;  ///< the distinct names in use, without NULL
+  ModelKeywords keywords;
+};
+
+/// A per-atom quantity that a model gives on request.
+struct OutputInfo {
+  std::string name;
+  int width = 1;
+};
+
+/// Lengths and energies are in `LoadOptions::units`.
+struct ModelInfo {
+  std::string description;            ///< for the log, e.g. "HipnnQuad, 32 features"
+  std::string file_units;             ///< for the log, e.g. "eV, angstrom"
+  std::vector<std::string> elements;  ///< includes all of `LoadOptions::elements`
+  double cutoff = 0;                  ///< of the neighbour list, without skin
+  int layers = 1;                     ///< cutoffs that an atom's energy reaches over
+  int members = 1;                    ///< more than 1 for an ensemble
+  int halo_width = 0;                 ///< scalars in the widest row exchanged; 0 if there is none
+  double shortest_trusted_distance = 0;  ///< below it the model is blind; 0 if it never is
+  Precision default_precision = Precision::mixed;
+  bool has_centroid_virial = true;
+  std::vector<OutputInfo> outputs;
+  std::vector<std::string> warnings;  ///< found while loading; shown once
+};
+
+/// A loaded model: immutable, and on no device yet.
+class Model {
+ public:
+  virtual ~Model() = default;
+  virtual const ModelInfo& info() const = 0;
+  /// The evaluator may refer to this model, which must outlive it.
+  virtual std::unique_ptr<Evaluator> make_evaluator(const Settings& settings) const = 0;
+};
+
+}  // namespace halo

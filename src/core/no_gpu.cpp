@@ -1,0 +1,20 @@
+// Stands in for core/cuda in a build without CUDA.
+#include "core/error.h"
+#include "core/gpu.h"
+
+namespace halo {
+
+GpuSurvey survey_gpus() {
+  return {0, "this build of pair_halo has no CUDA kernels"};
+}
+
+GpuIdentity identify_gpu(int /*cuda_device*/) {
+  throw Error(survey_gpus().why_not);
+}
+
+std::unique_ptr<Evaluator> stage_through_host(std::unique_ptr<Evaluator> /*on_device*/,
+                                              const Settings& /*settings*/) {
+  throw Error(survey_gpus().why_not);
+}
+
+}  // namespace halo

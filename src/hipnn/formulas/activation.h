@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "core/portable.h"
+#include "hipnn/formulas/sensitivity.h"
+
+namespace halo::hipnn {
+
+enum class ActivationKind : std::uint8_t {
+  softplus,  ///< `parameter` is beta; linear where beta x > `threshold`
+  relu,
+  leaky_relu,  ///< `parameter` is the negative slope
+  elu,         ///< `parameter` is alpha
+  celu,        ///< `parameter` is alpha
+  silu,
+  gelu,
+  gelu_tanh,
+  tanh,
+  sigmoid,
+  mish,
+  identity,
+};
+
+struct Activation {
+  ActivationKind kind = ActivationKind::softplus;
+  double parameter = 1;
+  double threshold = 20;
+};
+
+template <class T>
+HALO_INLINE ValueSlope<T> softplus(T x, T beta, T threshold) {
+  const T scaled = beta * x;
+  if (scaled > threshold) return {x, 1};
+  const T decay = std::exp(-std::abs(scaled));
+  return {((scaled > 0 ? scaled : 0) + std::log1p(decay)) / beta,
+          (scaled > 0 ? 1 : decay) / (1 + decay)};
+}
+
+/// phi(x) and its derivative, as torch.nn defines them.
+template <class T>
+HALO_INLINE ValueSlope<T> activate(const Activation& activation, T x) {
+  const T parameter = T(activation.parameter);
+  switch (activation.kind) {
+    case ActivationKind::softplus:
+      return softplus(x, parameter, T(activation.threshold));
+    case ActivationKind::relu:
+      return x > 0 ? ValueSlope<T>{x, 1} : ValueSlope<T>{0, 0};
+    case ActivationKind::leaky_relu:
+      return x > 0 ? ValueSlope<T>{x, 1} : ValueSlope<T>{parameter * x, parameter};
+    case ActivationKind::elu:
+      if (x > 0) return {x, 1};
+      return {parameter * std::expm1(x), parameter * std::exp(x)};
+    case ActivationKind::celu:
+      if (x > 0) return {x, 1};
+      return {parameter * std::expm1(x / parameter), std::exp(x / parameter)};
+    case ActivationKind::silu: {
+      const T gate = 1 / (1 + std::exp(-x));
+      return {x * gate, gate * (1 + x * (1 - gate))};
+    }
+    case ActivationKind::gelu: {
+      const T gate = std::erfc(-x * T(0.7071067811865476)) / 2;
+      return {x * gate, gate + x * std::exp(-x * x / 2) * T(0.3989422804014327)};
+    }
+    case ActivationKind::gelu_tanh: {
+      const T scale = T(0.7978845608028654);
+      const T cubic = T(0.044715) * x * x;
+      const T t = std::tanh(scale * x * (1 + cubic));
+      return {x * (1 + t) / 2, (1 + t + x * (1 - t * t) * scale * (1 + 3 * cubic)) / 2};
+    }
+    case ActivationKind::tanh: {
+      const T t = std::tanh(x);
+      return {t, 1 - t * t};
+    }
+    case ActivationKind::sigmoid: {
+      const T gate = 1 / (1 + std::exp(-x));
+      return {gate, gate * (1 - gate)};
+    }
+    case ActivationKind::mish: {
+      const ValueSlope<T> soft = softplus(x, T(1), T(40));
+      const T t = std::tanh(soft.value);
+      return {x * t, t + x * (1 - t * t) * soft.slope};
+    }
+    case ActivationKind::identity:
+      break;
+  }
+  return {x, 1};
+}
+
+}  // namespace halo::hipnn

@@ -1,0 +1,1 @@
+# The tests. Each folder adds its own.
