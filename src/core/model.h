@@ -43,8 +43,14 @@ struct ModelInfo {
   double shortest_trusted_distance = 0;  ///< below it the model is blind; 0 if it never is
   Precision default_precision = Precision::mixed;
   bool has_centroid_virial = true;
+  bool pairwise = false;  ///< the energy is a sum of `Model::pair_term` over pairs
   std::vector<OutputInfo> outputs;
   std::vector<std::string> warnings;  ///< found while loading; shown once
+};
+
+struct PairTerm {
+  double energy = 0;
+  double force_over_distance = 0;  ///< -(dE/dr) / r
 };
 
 /// A loaded model: immutable, and on no device yet.
@@ -54,6 +60,11 @@ class Model {
   virtual const ModelInfo& info() const = 0;
   /// The evaluator may refer to this model, which must outlive it.
   virtual std::unique_ptr<Evaluator> make_evaluator(const Settings& settings) const = 0;
+  /// One pair of a `ModelInfo::pairwise` model. The elements index `ModelInfo::elements`.
+  virtual PairTerm pair_term(int /*first_element*/, int /*second_element*/,
+                             double /*distance_squared*/) const {
+    return {};
+  }
 };
 
 }  // namespace halo
