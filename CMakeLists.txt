@@ -5,6 +5,7 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(HaloOptions)
 
 add_subdirectory(src)
+include(HaloEnvironment)
 
 if(HALO_TESTS)
   enable_testing()

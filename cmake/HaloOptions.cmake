@@ -31,3 +31,15 @@ if(HALO_CUDA)
 endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+
+option(HALO_SANITIZE "Build the host code with AddressSanitizer and UBSan" OFF)
+if(HALO_SANITIZE)
+  set(halo_sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${halo_sanitize}>")
+  add_link_options(${halo_sanitize})
+endif()
+
+include(GNUInstallDirs)
+set(HALO_INSTALL_PLUGINDIR ${CMAKE_INSTALL_LIBDIR}/pair_halo)
+set(CMAKE_INSTALL_RPATH $ORIGIN)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,0 +1,32 @@
+# Writes env.sh and the `pair-halo` launcher into the build folder. Include it after the targets.
+find_program(HALO_PYTHON NAMES python3 python DOC "The Python that env.sh puts on PATH")
+
+set(halo_path ${PROJECT_BINARY_DIR}/bin)
+if(LAMMPS_BINARY_DIR)
+  string(APPEND halo_path :${LAMMPS_BINARY_DIR})
+endif()
+if(HALO_PYTHON)
+  cmake_path(GET HALO_PYTHON PARENT_PATH halo_python_dir)
+  string(APPEND halo_path :${halo_python_dir})
+  file(CONFIGURE OUTPUT CMakeFiles/pair-halo
+       CONTENT "#!/bin/sh\nexec '@HALO_PYTHON@' -m pair_halo \"$@\"\n" @ONLY)
+  file(COPY ${PROJECT_BINARY_DIR}/CMakeFiles/pair-halo DESTINATION bin
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
+                        WORLD_READ WORLD_EXECUTE)
+endif()
+
+set(halo_potentials ${PROJECT_SOURCE_DIR}/potentials)
+# LAMMPS_SOURCE_DIR may name the top of the LAMMPS tree or its src folder.
+foreach(top ${LAMMPS_SOURCE_DIR} ${LAMMPS_SOURCE_DIR}/..)
+  if(LAMMPS_SOURCE_DIR AND IS_DIRECTORY ${top}/potentials)
+    file(REAL_PATH ${top}/potentials halo_lammps_potentials)
+    string(APPEND halo_potentials :${halo_lammps_potentials})
+  endif()
+endforeach()
+
+set(halo_kokkos_lmp "")
+if(LAMMPS_KOKKOS_BINARY_DIR)
+  set(halo_kokkos_lmp ${LAMMPS_KOKKOS_BINARY_DIR}/lmp)
+endif()
+
+configure_file(${CMAKE_CURRENT_LIST_DIR}/env.sh.in env.sh @ONLY)
