@@ -46,6 +46,7 @@ struct Tallies {
 struct OutputRequest {
   std::string name;
   double* values = nullptr;  ///< [owned][width]
+  int width = 1;             ///< as in `OutputInfo`
 };
 
 struct Request {

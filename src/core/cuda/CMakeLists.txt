@@ -1,0 +1,8 @@
+target_sources(halo_core PRIVATE graph.cu host_staging.cpp replay.cpp runtime.cpp senders.cu sort.cu
+                                 staged_halo.cpp totals.cpp)
+target_link_libraries(halo_core PUBLIC CUDA::cudart_static)
+
+find_package(OpenMP COMPONENTS CXX)
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(halo_core PRIVATE OpenMP::OpenMP_CXX)
+endif()

@@ -1,0 +1,82 @@
+#include "core/cuda/runtime.h"
+
+#include <string>
+
+#include "core/error.h"
+#include "core/gpu.h"
+
+namespace halo {
+namespace cuda {
+
+void check(cudaError_t status, const char* what) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // or the next launch would be blamed too
+  throw Error(std::string("CUDA failed in ") + what + ": " + cudaGetErrorString(status));
+}
+
+void* allocate(Memory memory, std::size_t bytes) {
+  void* data = nullptr;
+  const bool on_device = memory == Memory::device;
+  const cudaError_t status =
+      on_device ? cudaMalloc(&data, bytes)
+                : cudaHostAlloc(&data, bytes, cudaHostAllocMapped | cudaHostAllocPortable);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    throw Error(std::string("out of ") + (on_device ? "GPU" : "pinned host") +
+                " memory: " + std::to_string(bytes) + " more bytes are needed");
+  }
+  check(status, "allocating memory");
+  return data;
+}
+
+void release(Memory memory, void* data) noexcept {
+  if (data == nullptr) return;
+  if (memory == Memory::device) {
+    cudaFree(data);
+  } else {
+    cudaFreeHost(data);
+  }
+}
+
+}  // namespace cuda
+
+namespace {
+
+cudaDeviceProp properties_of(int cuda_device) {
+  cudaDeviceProp properties{};
+  cuda::check(cudaGetDeviceProperties(&properties, cuda_device), "querying the GPU");
+  return properties;
+}
+
+}  // namespace
+
+GpuSurvey survey_gpus() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status != cudaSuccess) {
+    cudaGetLastError();
+    return {0, std::string("CUDA finds no usable GPU: ") + cudaGetErrorString(status)};
+  }
+  if (count == 0) return {0, "CUDA finds no GPU"};
+  for (int device = 0; device < count; ++device) {
+    int major = 0;
+    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+    if (major < 8) {
+      return {0, std::string("the kernels need compute capability 8.0, and the ") +
+                     properties_of(device).name + " is older"};
+    }
+  }
+  return {count, ""};
+}
+
+GpuIdentity identify_gpu(int cuda_device) {
+  const cudaDeviceProp properties = properties_of(cuda_device);
+  std::string uuid;
+  for (const unsigned char byte : properties.uuid.bytes) {
+    uuid += "0123456789abcdef"[byte / 16];
+    uuid += "0123456789abcdef"[byte % 16];
+  }
+  return {properties.name, uuid};
+}
+
+}  // namespace halo

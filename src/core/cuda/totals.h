@@ -1,0 +1,45 @@
+// Totals and faults that kernels report, and their way back to the host.
+#pragma once
+
+#include <cstdint>
+
+#include "core/cuda/runtime.h"
+#include "core/evaluator.h"
+
+namespace halo::cuda {
+
+/// Passed to kernels by value; totals.cuh has the functions that write to it.
+struct TotalsView {
+  // Places in `sums`.
+  static constexpr int kEnergy = 0;
+  static constexpr int kVirial = 1;
+  static constexpr int kClosest = 7;  ///< the complement of a distance's bits, so that 0 is "none"
+  static constexpr int kMembers = 8;
+
+  double* sums = nullptr;  ///< null when no totals are asked for
+  std::uint64_t* bad_pair = nullptr;
+};
+
+class DeviceTotals {
+ public:
+  explicit DeviceTotals(int members = 1);
+
+  TotalsView view(const Request& request) const;
+
+  /// Clears the sums, if totals are asked for.
+  void begin(const Request& request, cudaStream_t stream) const;
+
+  /// If totals are asked for, waits for the stream, throws `BadGeometry` or returns them.
+  Totals finish(const Request& request, cudaStream_t stream) const;
+
+  /// Throws what the kernels that have ended so far found, once. Does not wait.
+  void throw_if_bad_geometry() const;
+
+ private:
+  int members_;
+  Buffer<double> sums_;
+  PinnedBuffer<double> host_sums_;
+  PinnedBuffer<std::uint64_t> bad_pair_;
+};
+
+}  // namespace halo::cuda

@@ -1,0 +1,66 @@
+// Helpers for kernels that give each atom a warp.
+#pragma once
+
+#include <cstdint>
+
+#include "core/cuda/runtime.h"
+
+namespace halo::cuda {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffffU;
+constexpr int kWarpsPerBlock = 4;
+constexpr int kBlock = kWarpsPerBlock * kWarp;
+
+__device__ __forceinline__ int lane_index() {
+  return static_cast<int>(threadIdx.x) % kWarp;
+}
+
+__device__ __forceinline__ int warp_in_block() {
+  return static_cast<int>(threadIdx.x) / kWarp;
+}
+
+__device__ __forceinline__ int warp_in_grid() {
+  return static_cast<int>(blockIdx.x) * kWarpsPerBlock + warp_in_block();
+}
+
+__device__ __forceinline__ std::int64_t thread_in_grid() {
+  return static_cast<std::int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+/// Sums over the lanes whose indices differ in the bits from kFirst up to below kEnd. All get the
+/// sum. The defaults take the whole warp.
+template <int kFirst = 1, int kEnd = kWarp, class T>
+__device__ __forceinline__ T lane_sum(T value) {
+#pragma unroll
+  for (int bit = kFirst; bit < kEnd; bit *= 2) value += __shfl_xor_sync(kAllLanes, value, bit);
+  return value;
+}
+
+/// Packs the lanes that `keep` behind the `filled` places of earlier calls, in order. Returns this
+/// lane's place.
+__device__ __forceinline__ int compact_place(bool keep, int& filled) {
+  const unsigned kept = __ballot_sync(kAllLanes, keep);
+  const int place = filled + __popc(kept & ((1U << lane_index()) - 1));
+  filled += __popc(kept);
+  return place;
+}
+
+/// Launches blocks of `kBlock` threads; an empty grid is no error.
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), dim3 grid, cudaStream_t stream,
+            const Arguments&... arguments) {
+  if (grid.x == 0 || grid.y == 0) return;
+  kernel<<<grid, kBlock, 0, stream>>>(arguments...);
+  check_launch("launching a kernel");
+}
+
+inline dim3 warp_each(std::int64_t items, int tiles = 1) {
+  return dim3(ceil_div(items, kWarpsPerBlock), tiles);
+}
+
+inline dim3 thread_each(std::int64_t items) {
+  return dim3(ceil_div(items, kBlock));
+}
+
+}  // namespace halo::cuda
