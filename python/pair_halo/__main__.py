@@ -1,0 +1,5 @@
+import sys
+
+from pair_halo.cli import main
+
+sys.exit(main())

@@ -1,0 +1,98 @@
+"""The `pair-halo` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from pair_halo import __version__, model_file
+from pair_halo.errors import HaloError
+from pair_halo.export import Options, export
+from pair_halo.export.units import DISTANCE_UNITS, ENERGY_UNITS
+from pair_halo.info import describe
+
+
+def _print_summary(path: Path) -> None:
+    content = model_file.read(path)
+    try:
+        print(describe(content))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise HaloError(f"{path} is damaged: {error!r}") from error
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
+    for remark in export(arguments.sources, arguments.output, options):
+        print(f"pair-halo: warning: {remark}", file=sys.stderr)
+    print(f"wrote {arguments.output}")
+    _print_summary(arguments.output)
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    _print_summary(arguments.model)
+
+
+def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_export)
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="SOURCE",
+        help="a hippynn training folder, ML-IAP file or saved graph; several make an ensemble",
+    )
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE.hipnn")
+    parser.add_argument(
+        "--energy-unit",
+        required=True,
+        metavar="UNIT",
+        help=f"of the training data: {', '.join(unit.label for unit in ENERGY_UNITS)}",
+    )
+    parser.add_argument(
+        "--distance-unit",
+        metavar="UNIT",
+        help=f"{', '.join(unit.label for unit in DISTANCE_UNITS)} (default: angstrom)",
+    )
+    names = parser.add_mutually_exclusive_group()
+    names.add_argument(
+        "--elements", nargs="+", metavar="NAME", help="names of the species, in the model's order"
+    )
+    names.add_argument(
+        "--beads", nargs="+", metavar="NAME", help="likewise, for species that are not elements"
+    )
+    parser.add_argument(
+        "--energy-node", metavar="NAME", help="the energy to export, if the graph has several"
+    )
+    parser.add_argument(
+        "--linear-sensitivity",
+        choices=("inverse", "gaussian"),
+        help='the formula that sensitivity_type="linear" had in the hippynn that trained the model',
+    )
+    parser.add_argument(
+        "--no-output-charges",
+        dest="output_charges",
+        action="store_false",
+        help="leave out predicted charges that the energy does not use",
+    )
+    parser.add_argument("--note", metavar="TEXT", help="stored in the file, such as a credit")
+
+
+def _add_info_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_info)
+    parser.add_argument("model", type=Path, metavar="FILE.hipnn")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="pair-halo", description="Models for pair_style halo.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_export_arguments(commands.add_parser("export", help="convert a hippynn model"))
+    _add_info_arguments(commands.add_parser("info", help="describe a .hipnn file"))
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (HaloError, OSError) as error:
+        print(f"pair-halo: error: {error}", file=sys.stderr)
+        return 1
+    return 0
