@@ -1,8 +1,15 @@
-add_library(halo_core STATIC)
+include(HaloSimd)
+
+add_library(halo_core STATIC edge_forces.cpp graph.cpp input_file.cpp simd_level.cpp units.cpp)
 target_include_directories(halo_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
 
 if(HALO_CUDA)
   add_subdirectory(cuda)
 else()
   target_sources(halo_core PRIVATE no_gpu.cpp)
+endif()
+
+find_package(OpenMP COMPONENTS CXX)
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(halo_core PUBLIC OpenMP::OpenMP_CXX)
 endif()

@@ -1,0 +1,24 @@
+# halo_simd_sources(<target> <source>...) compiles the sources once for each SIMD level of
+# core/simd_level.h, with HALO_SIMD defined as the level's name, and adds them to the target.
+include_guard(GLOBAL)
+
+function(halo_simd_sources target)
+  set(levels baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND levels avx2 avx512)
+  endif()
+  set(flags_avx2 -mavx2 -mfma)
+  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+  foreach(level IN LISTS levels)
+    set(objects ${target}_${level})
+    add_library(${objects} OBJECT ${ARGN})
+    target_link_libraries(${objects} PRIVATE halo_core)
+    target_compile_definitions(${objects} PRIVATE HALO_SIMD=${level})
+    target_compile_options(${objects} PRIVATE ${flags_${level}} -ffp-contract=fast -fno-math-errno)
+    if(NOT level STREQUAL "baseline")
+      # Tools that read the compile commands need see each source only once.
+      set_target_properties(${objects} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
+  endforeach()
+endfunction()

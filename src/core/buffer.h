@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <type_traits>
+
+namespace halo {
+
+/// Host work space, aligned to a cache line. Unlike a vector it is neither cleared nor copied when
+/// it grows, and it never shrinks.
+template <class T>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  /// Makes room for `count` items, whose values are then undefined.
+  T* reserve(std::size_t count) {
+    if (count > capacity_) {
+      // Sizes drift from step to step, so a buffer that grows again gets some slack.
+      const std::size_t capacity = capacity_ == 0 ? count : count + count / 16;
+      data_.reset();
+      capacity_ = 0;
+      data_.reset(static_cast<T*>(::operator new(capacity * sizeof(T), kAlignment)));
+      capacity_ = capacity;
+    }
+    return data();
+  }
+
+  T* data() { return data_.get(); }
+  const T* data() const { return data_.get(); }
+  T& operator[](std::size_t index) { return data()[index]; }
+  const T& operator[](std::size_t index) const { return data()[index]; }
+  std::size_t bytes() const { return capacity_ * sizeof(T); }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  struct Release {
+    void operator()(T* data) const { ::operator delete(data, kAlignment); }
+  };
+
+  std::unique_ptr<T, Release> data_;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace halo

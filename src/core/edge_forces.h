@@ -1,0 +1,30 @@
+// The last stage of a many-body model on the host: edge gradients to forces and virials, by the
+// rules of core/edge_tally.h.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "core/buffer.h"
+#include "core/graph.h"
+
+namespace halo {
+
+class EdgeForces {
+ public:
+  explicit EdgeForces(int threads = 1) : threads_(threads) {}
+
+  /// `gradient` is dE/dd, as [edges][3] of float or double. Adds to the forces and to the per-atom
+  /// virials that `tallies` has, and returns this rank's virial.
+  template <class T>
+  std::array<double, 6> add(const Graph& graph, const NeighborList& list, const T* gradient,
+                            const Tallies& tallies);
+
+  std::size_t memory_bytes() const { return forces_.bytes(); }
+
+ private:
+  int threads_;
+  Buffer<Vec3<double>> forces_;  ///< [threads][rows]
+};
+
+}  // namespace halo
