@@ -1,0 +1,104 @@
+"""Benchmarks of the HIP-NN kernels. Source build/env.sh first; see docs/performance.md."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import modes
+from report import plot_rates, table
+from session import LammpsError, kokkos_lmp, query_gpu
+from workloads import WORKLOADS
+
+# Each measurement, with its default workloads and sizes.
+MODES = {
+    "compare": (modes.compare, list(WORKLOADS), [32_000, 1000]),
+    "dynamics": (modes.dynamics, [], [32_000, 1000]),
+    "ensemble": (modes.ensemble, ["si-ts2", "water-ts2"], [32_000, 1000]),
+    "capacity": (modes.sizes, ["water-ts2"], [32_000, 1_000_000, 3_000_000]),
+    "flatness": (modes.sizes, ["si-ts2"], [10_000, 32_000, 100_000]),
+    "scaling": (modes.scaling, ["si-ts2"], [32_000]),
+    "halo": (modes.halo, ["si-ts2", "water-ts2"], [32_000]),
+}
+CPU_MODES = ("flatness", "scaling")
+
+
+def default_style() -> str:
+    """The fastest that this machine and LAMMPS offer."""
+    if not shutil.which("nvidia-smi") or subprocess.call(["nvidia-smi"], stdout=subprocess.DEVNULL):
+        return "cpu"
+    features = subprocess.check_output([kokkos_lmp(), "-h"], text=True)
+    return "halo/kk" if re.search(r"KOKKOS package API:.*CUDA", features) else "cuda"
+
+
+def hardware(style: str) -> str:
+    if style != "cpu":
+        return query_gpu("name")
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return names[0] if names else platform.machine()
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python bench/hipnn", description=__doc__)
+    commands = parser.add_subparsers(dest="mode", metavar="MODE")
+    for name, (measure, workloads, atoms) in MODES.items():
+        summary = (measure.__doc__ or "").splitlines()[0]
+        add = commands.add_parser(name, help=summary, description=measure.__doc__).add_argument
+        if workloads:
+            add("--workloads", nargs="+", choices=WORKLOADS, default=workloads)
+        add("--atoms", nargs="+", type=int, help=f"approximate sizes (default: {atoms})")
+        add("--style", choices=["halo/kk", "cuda", "cpu"], help="cuda and cpu: the plain style")
+        add("--keywords", default="", help='for pair_style, such as "memory 70"')
+        add("--seconds", type=float, default=0.5, help="to time each case for, at least 20 steps")
+        add("--no-pair-time", dest="pair_time", action="store_false", help="spares halo/kk a run")
+        add("--models", type=Path, default=modes.ROOT / "build/bench", help="keeps exported models")
+        add("--json", type=Path, help="where to save the results")
+        if name == "compare":
+            add("--no-peer", dest="peer", action="store_false", help="time the plugin alone")
+        if name == "scaling":
+            add("--ranks", nargs="+", type=int, default=[1, 2, 4, 8, 16])
+    add = commands.add_parser("plot", help="Draw rate against size.").add_argument
+    add("results", type=Path, nargs="+", help="JSON files of compare or capacity")
+    add("-o", "--output", type=Path, default=modes.ROOT / "docs/rate.png")
+
+    words = sys.argv[1:]
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
+        words.insert(0, "compare")
+    return parser.parse_args(words)
+
+
+def main() -> int:
+    options = parse_arguments()
+    if options.mode == "plot":
+        plot_rates(options.results, options.output)
+        return 0
+    if not shutil.which("lmp") or "LAMMPS_PLUGIN_PATH" not in os.environ:
+        sys.exit("lmp or the plugin is not at hand: source build/env.sh first")
+
+    measure, _, atoms = MODES[options.mode]
+    options.style = options.style or ("cpu" if options.mode in CPU_MODES else default_style())
+    if options.style == "cpu" and measure is not modes.sizes and 1000 in atoms:
+        atoms = [1000]  # one core would take hours over hippynn's larger systems
+    options.atoms = options.atoms or atoms
+    options.pair_time &= options.mode == "compare"
+    options.models = options.models.resolve()
+
+    result = {"mode": options.mode, "style": options.style, "hardware": hardware(options.style)}
+    print(", ".join(result.values()), flush=True)
+    try:
+        rows = measure(options)
+    except (LammpsError, ValueError) as error:
+        sys.exit(str(error))
+    print(table(rows))
+    if options.json:
+        options.json.write_text(json.dumps(result | {"rows": rows}) + "\n")
+    return int(any(row["failed"] for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

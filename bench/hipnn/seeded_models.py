@@ -1,0 +1,66 @@
+"""The workloads' networks with hippynn's seeded initial weights, and their exported files.
+
+PyTorch and hippynn are imported on first use: they take seconds, and a run of the plugin alone
+needs neither once the files exist.
+"""
+
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+from workloads import ATOM_LAYERS, INTERACTION_LAYERS, NUMBERS, SENSITIVITIES, Workload
+
+
+def energy_node(workload: Workload, seed: int = 0) -> Any:
+    """hippynn's energy node; its first parent is the network."""
+    import torch
+    from hippynn.graphs import inputs, networks, targets
+
+    parameters = {
+        "possible_species": [0, *(NUMBERS[name] for name in workload.material.elements)],
+        "n_features": workload.features,
+        "n_sensitivities": SENSITIVITIES,
+        "dist_soft_min": workload.soft_min,
+        "dist_soft_max": workload.soft_max,
+        "dist_hard_max": workload.cutoff,
+        "n_interaction_layers": INTERACTION_LAYERS,
+        "n_atom_layers": ATOM_LAYERS,
+    }
+    parents = (inputs.SpeciesNode(db_name="Z"), inputs.PositionsNode(db_name="R"))
+    torch.manual_seed(seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "HIP-HOP-NN is still in a beta")
+        network = getattr(networks, workload.network)("network", parents, module_kwargs=parameters)
+    return targets.HEnergyNode("energy", network, db_name="E")
+
+
+def _save_as_trained(energy: Any, folder: Path) -> Path:
+    import torch
+    from hippynn.graphs import GraphModule, inputs
+    from hippynn.graphs.nodes.base import find_unique_relative
+
+    kinds = (inputs.SpeciesNode, inputs.PositionsNode)
+    model = GraphModule([find_unique_relative(energy, kind) for kind in kinds], [energy.mol_energy])
+    folder.mkdir()
+    torch.save({"training_modules": (model, None, None)}, folder / "experiment_structure.pt")
+    torch.save(model.state_dict(), folder / "best_model.pt")
+    return folder
+
+
+def model_file(workload: Workload, folder: Path, members: int = 1) -> Path:
+    """Export the workload's model, or an ensemble of them, into `folder` unless it is there."""
+    path = folder / f"{workload.name}{f'-x{members}' if members > 1 else ''}.hipnn"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            trained = [
+                _save_as_trained(energy_node(workload, seed), Path(scratch, str(seed)))
+                for seed in range(members)
+            ]
+            export = [sys.executable, "-m", "pair_halo", "export", *map(str, trained)]
+            options = ["-o", str(path), "--energy-unit", "eV"]
+            subprocess.run([*export, *options], check=True, stdout=subprocess.DEVNULL)
+    return path
