@@ -6,6 +6,7 @@ include(HaloOptions)
 
 add_subdirectory(src)
 include(HaloEnvironment)
+include(HaloInstall)
 
 if(HALO_TESTS)
   enable_testing()

@@ -4,13 +4,12 @@ PyTorch and hippynn are imported on first use: they take seconds, and a run of t
 needs neither once the files exist.
 """
 
-import subprocess
-import sys
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
+from pair_halo.export import Options, export
 from workloads import ATOM_LAYERS, INTERACTION_LAYERS, NUMBERS, SENSITIVITIES, Workload
 
 
@@ -37,17 +36,14 @@ def energy_node(workload: Workload, seed: int = 0) -> Any:
     return targets.HEnergyNode("energy", network, db_name="E")
 
 
-def _save_as_trained(energy: Any, folder: Path) -> Path:
+def _save(energy: Any, path: Path) -> Path:
     import torch
-    from hippynn.graphs import GraphModule, inputs
-    from hippynn.graphs.nodes.base import find_unique_relative
+    from hippynn.graphs import GraphModule, find_unique_relative, inputs
 
     kinds = (inputs.SpeciesNode, inputs.PositionsNode)
     model = GraphModule([find_unique_relative(energy, kind) for kind in kinds], [energy.mol_energy])
-    folder.mkdir()
-    torch.save({"training_modules": (model, None, None)}, folder / "experiment_structure.pt")
-    torch.save(model.state_dict(), folder / "best_model.pt")
-    return folder
+    torch.save(model, path)
+    return path
 
 
 def model_file(workload: Workload, folder: Path, members: int = 1) -> Path:
@@ -56,11 +52,9 @@ def model_file(workload: Workload, folder: Path, members: int = 1) -> Path:
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
-            trained = [
-                _save_as_trained(energy_node(workload, seed), Path(scratch, str(seed)))
+            sources = [
+                _save(energy_node(workload, seed), Path(scratch, f"seed-{seed}.pt"))
                 for seed in range(members)
             ]
-            export = [sys.executable, "-m", "pair_halo", "export", *map(str, trained)]
-            options = ["-o", str(path), "--energy-unit", "eV"]
-            subprocess.run([*export, *options], check=True, stdout=subprocess.DEVNULL)
+            export(sources, path, Options(energy_unit="eV"))
     return path
