@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/input_file.h"
+#include "sw/model.h"
 
 namespace halo {
 namespace {
@@ -25,6 +26,8 @@ Content sniff(const std::string& path) {
   if (starts_with(head, "version https://git-lfs")) {
     throw Error("it is a Git LFS pointer, not the model itself; run `git lfs pull`");
   }
+  if (starts_with(head, "\xFF\xFE") || starts_with(head, "\xFE\xFF"))
+    return Content::text;  // UTF-16
   if (head.find('\0') == std::string::npos) return Content::text;
   throw Error("it is not a .hipnn file, a Stillinger-Weber parameter file or a Torch model");
 }
@@ -37,8 +40,9 @@ Content sniff(const std::string& path) {
       "giving the training folder or the ML-IAP file, and the model's own energy unit");
 }
 
-std::unique_ptr<Model> load_by_content(const std::string& path, const LoadOptions& /*options*/) {
+std::unique_ptr<Model> load_by_content(const std::string& path, const LoadOptions& options) {
   const Content content = sniff(path);
+  if (content == Content::text) return sw::load_model(path, options);
   if (content == Content::zip || content == Content::pickle) refuse_checkpoint();
   throw Error("no reader knows this kind of file");
 }

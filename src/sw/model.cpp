@@ -1,0 +1,88 @@
+#include "sw/model.h"
+
+#include <algorithm>
+#include <sstream>
+#include <utility>
+
+#include "core/error.h"
+#include "core/input_file.h"
+#include "sw/constants.h"
+#include "sw/evaluators.h"
+#include "sw/read_parameters.h"
+#include "sw/standard_math.h"
+
+namespace halo::sw {
+namespace {
+
+constexpr std::size_t kLargestFile = std::size_t{64} << 20;
+
+std::string describe(const Parameters& parameters, bool pairwise) {
+  std::ostringstream text;
+  text << "Stillinger-Weber, " << parameters.format;
+  if (pairwise) text << ", threebody off";
+  if (parameters.maxdelcs) {
+    text << ", maxdelcs " << (*parameters.maxdelcs)[0] << ' ' << (*parameters.maxdelcs)[1]
+         << ", gradient " << (parameters.exact_gradient ? "exact" : "lammps");
+  }
+  return text.str();
+}
+
+class StillingerWeber final : public Model {
+ public:
+  StillingerWeber(Parameters parameters, bool pairwise)
+      : parameters_(std::move(parameters)),
+        pairs_(make_constants<double>(parameters_, Reach::cutoff).pairs) {
+    info_.description = describe(parameters_, pairwise);
+    info_.file_units = parameters_.file_units;
+    info_.elements = parameters_.elements;
+    for (const PairEntry& pair : parameters_.pairs) {
+      info_.cutoff = std::max(info_.cutoff, pair.cutoff);
+    }
+    info_.default_precision = Precision::float64;
+    info_.pairwise = pairwise;
+    info_.warnings = parameters_.warnings;
+  }
+
+  const ModelInfo& info() const override { return info_; }
+
+  std::unique_ptr<Evaluator> make_evaluator(const Settings& settings) const override {
+    if (settings.kernels == Kernels::reference) {
+      return make_reference_evaluator(parameters_, settings);
+    }
+    return settings.device == Device::cuda ? make_cuda_evaluator(parameters_, settings)
+                                           : make_cpu_evaluator(parameters_, settings);
+  }
+
+  PairTerm pair_term(int first_element, int second_element,
+                     double distance_squared) const override {
+    PairTerm term;
+    for (const std::size_t index : {parameters_.pair_index(first_element, second_element),
+                                    parameters_.pair_index(second_element, first_element)}) {
+      if (distance_squared >= pairs_[index].reach_squared) continue;
+      const Leg<double> leg = make_leg<StandardMath<double>>(
+          Vec3<double>{std::sqrt(distance_squared), 0, 0}, pairs_[index]);
+      term.energy += leg.pair_energy;
+      term.force_over_distance -= leg.pair_slope * leg.inverse_r;
+    }
+    return term;
+  }
+
+ private:
+  Parameters parameters_;
+  std::vector<PairConstants<double>> pairs_;
+  ModelInfo info_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> load_model(const std::string& path, const LoadOptions& options) {
+  InputFile file(path);
+  if (file.size() > kLargestFile) {
+    throw Error("it is text, but above the limit of 64 MiB for a Stillinger-Weber parameter file");
+  }
+  return std::make_unique<StillingerWeber>(
+      read_parameters(file.read(0, file.size()), path, options),
+      !options.keywords.threebody.value_or(true));
+}
+
+}  // namespace halo::sw
