@@ -1,1 +1,2 @@
 # The tests. Each folder adds its own.
+add_subdirectory(sw)

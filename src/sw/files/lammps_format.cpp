@@ -46,14 +46,17 @@ Words next_entry(Text& text) {
   Words words;
   while (words.size() < kWords) {
     const Words line = text.next_line();
-    if (line.empty()) break;
+    if (line.empty() && words.empty()) break;
+    // An entry that is short of a value would swallow the next one.
+    const bool starts_another = words.size() >= kNames && line.size() > kNames &&
+                                !is_number(line[0].text) && !is_number(line[1].text);
+    if (line.empty() || starts_another) {
+      const char* missing =
+          words.size() < kNames ? "its third element" : kFields[words.size() - kNames].name;
+      text.fail(words.back().line, name_of(words) + " ends before " + missing +
+                                       "; a Stillinger-Weber entry is 3 elements and 11 numbers");
+    }
     words.insert(words.end(), line.begin(), line.end());
-  }
-  if (!words.empty() && words.size() < kWords) {
-    const std::string missing =
-        words.size() < kNames ? "its third element" : kFields[words.size() - kNames].name;
-    text.fail(words.back().line, "the file ends inside " + name_of(words) + ", before " + missing +
-                                     "; a Stillinger-Weber entry is 3 elements and 11 numbers");
   }
   return words;
 }
@@ -80,10 +83,6 @@ Entry read_entry(const Text& text, const Words& words) {
 std::vector<std::string> survey_elements(Text& text, const std::vector<std::string>& wanted) {
   std::vector<std::string> elements;
   for (Words words = next_entry(text); !words.empty(); words = next_entry(text)) {
-    // An entry that is short of a value swallows the next one. Name that fault, not its effects.
-    for (std::size_t k = kNames; k < kWords && words.size() > kWords; ++k) {
-      if (!is_number(words[k].text)) text.number(words[k], kFields[k - kNames], name_of(words));
-    }
     const bool is_used = index_of(wanted, words[0].text) >= 0;
     if (index_of(elements, words[0].text) < 0 && (is_used || elements.size() <= kMostElements)) {
       elements.emplace_back(words[0].text);

@@ -110,16 +110,17 @@ class Reader {
     const std::string name = name_of(words, layout.names);
     std::string expected = "; expected " + std::to_string(layout.names) + " species, then";
     for (const Field& field : layout.fields) expected += std::string(" ") + field.name;
-    Record record{words[0].line, {}};
-    std::size_t next = layout.names;
-    for (const Field& field : layout.fields) {
-      if (next >= words.size()) {
-        text_.fail(words.back().line, name + " ends before " + field.name + expected);
-      }
-      record.values.push_back(text_.number(words[next++], field, name));
+    const std::size_t size = layout.names + layout.fields.size();
+    if (words.size() < size) {
+      const Field& missing = layout.fields[std::max(words.size(), layout.names) - layout.names];
+      text_.fail(words.back().line, name + " ends before " + missing.name + expected);
     }
-    if (next < words.size()) {
-      text_.fail(words[next].line, name + " goes on with " + quoted(words[next].text) + expected);
+    if (words.size() > size) {
+      text_.fail(words[size].line, name + " goes on with " + quoted(words[size].text) + expected);
+    }
+    Record record{words[0].line, {}};
+    for (std::size_t k = layout.names; k < size; ++k) {
+      record.values.push_back(text_.number(words[k], layout.fields[k - layout.names], name));
     }
     return record;
   }
