@@ -1,6 +1,6 @@
 include(HaloSimd)
 
-add_library(halo_core STATIC edge_forces.cpp graph.cpp input_file.cpp simd_level.cpp units.cpp)
+add_library(halo_core STATIC edge_forces.cpp graph.cpp host_memory.cpp input_file.cpp simd_level.cpp units.cpp)
 target_include_directories(halo_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
 
 if(HALO_CUDA)

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <new>
 #include <type_traits>
+
+#include "core/parallel.h"
 
 namespace halo {
 
@@ -16,7 +19,7 @@ class Buffer {
  public:
   /// Makes room for `count` items, whose values are then undefined.
   T* reserve(std::size_t count) {
-    if (count > capacity_) {
+    if (count > capacity_ || data_ == nullptr) {
       // Sizes drift from step to step, so a buffer that grows again gets some slack.
       const std::size_t capacity = capacity_ == 0 ? count : count + count / 16;
       data_.reset();
@@ -25,6 +28,14 @@ class Buffer {
       capacity_ = capacity;
     }
     return data();
+  }
+
+  T* assign_zeros(std::size_t count, int threads = 1) {
+    T* items = reserve(count);
+    for_each_part({0, threads}, threads, [=](int part, Range /*range*/) {
+      std::fill(items + count * part / threads, items + count * (part + 1) / threads, T{});
+    });
+    return items;
   }
 
   T* data() { return data_.get(); }

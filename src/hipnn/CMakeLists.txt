@@ -1,4 +1,10 @@
-add_library(halo_hipnn STATIC schedule.cpp)
-target_link_libraries(halo_hipnn PUBLIC halo_core)
+find_package(nlohmann_json 3.9 REQUIRED)
+
+add_library(halo_hipnn STATIC
+  extent.cpp model.cpp schedule.cpp
+  file/field.cpp file/read_model.cpp file/read_network.cpp file/safetensors.cpp
+  host/evaluator.cpp host/pair_sums.cpp
+  reference/atom_block.cpp reference/kernels.cpp)
+target_link_libraries(halo_hipnn PUBLIC halo_core PRIVATE nlohmann_json::nlohmann_json)
 
 target_sources(halo_hipnn PRIVATE no_cuda.cpp)

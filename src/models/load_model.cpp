@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/input_file.h"
+#include "hipnn/model.h"
 #include "sw/model.h"
 
 namespace halo {
@@ -35,14 +36,15 @@ Content sniff(const std::string& path) {
 [[noreturn]] void refuse_checkpoint() {
   throw Error(
       "it looks like a PyTorch checkpoint or a pickle, which LAMMPS cannot run as it is. If "
-      "hippynn "
-      "wrote it, convert it with `pair-halo export TRAINING_DIR -o model.hipnn --energy-unit eV`, "
+      "hippynn wrote it, convert it with "
+      "`pair-halo export TRAINING_DIR -o model.hipnn --energy-unit eV`, "
       "giving the training folder or the ML-IAP file, and the model's own energy unit");
 }
 
 std::unique_ptr<Model> load_by_content(const std::string& path, const LoadOptions& options) {
   const Content content = sniff(path);
   if (content == Content::text) return sw::load_model(path, options);
+  if (content == Content::safetensors) return hipnn::load_model(path, options);
   if (content == Content::zip || content == Content::pickle) refuse_checkpoint();
   throw Error("no reader knows this kind of file");
 }

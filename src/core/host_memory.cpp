@@ -1,0 +1,58 @@
+#include "core/host_memory.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+
+#include "core/error.h"
+
+namespace halo {
+namespace {
+
+/// Batch systems and containers limit memory by a control group, or by one above it.
+std::size_t within_control_group(std::size_t bytes) {
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.rfind("0::/", 0) != 0) continue;
+    for (std::string group = line.substr(3) + "/"; !group.empty();) {
+      group.erase(group.rfind('/'));
+      std::size_t limit = 0;
+      if (std::ifstream("/sys/fs/cgroup" + group + "/memory.max") >> limit) {
+        bytes = std::min(bytes, limit);
+      }
+    }
+  }
+  return bytes;
+}
+
+std::size_t free_bytes() {
+  std::ifstream info("/proc/meminfo");
+  for (std::string word; info >> word;) {
+    std::size_t kilobytes = 0;
+    if (word == "MemAvailable:" && info >> kilobytes) return within_control_group(kilobytes * 1024);
+  }
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
+
+HostBudget::HostBudget(const Settings& settings)
+    : set_by_user_(settings.memory_bytes != 0),
+      limit_(set_by_user_ ? settings.memory_bytes : free_bytes()),
+      share_(set_by_user_ ? limit_ : limit_ / 4 * 3 / std::max(1, settings.ranks_on_device)) {}
+
+std::size_t HostBudget::spare_after(std::size_t least, int owned_atoms) const {
+  if (least > limit_) {
+    throw Error(
+        "the " + std::to_string(owned_atoms) + " atoms of this rank need " + std::to_string(least) +
+        " bytes of memory, and " +
+        (set_by_user_ ? "the memory keyword allows " : "this machine has free ") +
+        std::to_string(limit_) +
+        (set_by_user_ ? "; raise it, or use more ranks" : "; use more nodes or fewer atoms"));
+  }
+  return share_ - std::min(share_, least);
+}
+
+}  // namespace halo

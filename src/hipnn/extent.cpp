@@ -1,0 +1,41 @@
+#include "hipnn/extent.h"
+
+#include <algorithm>
+
+namespace halo::hipnn {
+
+double network_cutoff(const Parameters& parameters) {
+  double cutoff = 0;
+  for (const Network& network : parameters.networks) {
+    for (const Block& block : network.blocks) {
+      cutoff = std::max(cutoff, block.interaction.envelope.cutoff);
+    }
+  }
+  return cutoff;
+}
+
+double pair_term_cutoff(const Parameters& parameters) {
+  double cutoff = parameters.zbl ? parameters.zbl->outer : 0;
+  for (const Coulomb& term : parameters.coulombs) cutoff = std::max(cutoff, term.radius);
+  for (const Repulsion& term : parameters.repulsions) cutoff = std::max(cutoff, term.cutoff);
+  return cutoff;
+}
+
+int deepest_network(const Parameters& parameters) {
+  std::size_t blocks = 0;
+  for (const Network& network : parameters.networks) {
+    blocks = std::max(blocks, network.blocks.size());
+  }
+  return static_cast<int>(blocks);
+}
+
+std::vector<int> feature_columns(const Parameters& parameters, int block) {
+  std::vector<int> columns{0};
+  for (const Network& network : parameters.networks) {
+    const bool has_block = block < static_cast<int>(network.blocks.size());
+    columns.push_back(columns.back() + (has_block ? network.blocks[block].outputs : 0));
+  }
+  return columns;
+}
+
+}  // namespace halo::hipnn

@@ -1,0 +1,52 @@
+// What a set of host kernels does for the evaluator: single blocks, forward and backward.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "core/graph.h"
+#include "core/matrix_view.h"
+#include "core/settings.h"
+#include "hipnn/parameters.h"
+
+namespace halo::hipnn {
+
+/// One block of one network. `by_x` is dE/dx. Rows of atoms that the model does not see are left
+/// alone. A first block has no `input` and no `by_input`: it takes the graph's elements.
+template <class T>
+struct BlockTask {
+  int network = 0;
+  int block = 0;
+  bool forward = false;
+  bool backward = false;  ///< without `forward`, the same block has run forward before
+
+  MatrixView<const T> input;      ///< [rows][F_in]
+  MatrixView<T> output;           ///< [owned][F_out], written going forward
+  MatrixView<const T> by_output;  ///< [owned][F_out]
+  MatrixView<T> by_input;         ///< [rows][F_in], added to going backward
+  T* by_separation = nullptr;     ///< [edges][3], added to going backward
+};
+
+template <class T>
+class BlockKernels {
+ public:
+  virtual ~BlockKernels() = default;
+
+  /// The memory needed with the smallest chunks. The graph is selected but not yet filled.
+  virtual std::size_t least_bytes(const Graph& graph) const = 0;
+  /// Starts an evaluation, which may take `spare_bytes` more than the least.
+  virtual void prepare(const Graph& graph, const NeighborList& list, const Atoms& atoms,
+                       bool list_is_new, std::size_t spare_bytes) = 0;
+  virtual void run(const Graph& graph, const BlockTask<T>& task) = 0;
+  virtual std::size_t memory_bytes() const = 0;
+};
+
+/// The kernels may refer to `parameters`. T is float or double.
+template <class T>
+std::unique_ptr<BlockKernels<T>> make_reference_kernels(const Parameters& parameters);
+
+template <class T>
+std::unique_ptr<BlockKernels<T>> make_cpu_kernels(const Parameters& parameters,
+                                                  const Settings& settings);
+
+}  // namespace halo::hipnn

@@ -1,0 +1,83 @@
+// The reference kernels take one centre at a time and keep nothing: going backward, they first run
+// the centre forward again. In mixed precision only what passes between blocks is float32.
+#include <algorithm>
+#include <utility>
+
+#include "hipnn/host/block_kernels.h"
+#include "hipnn/reference/atom_block.h"
+
+namespace halo::hipnn {
+namespace {
+
+using reference::Values;
+
+template <class T>
+void add_to(T* sums, const Values& values) {
+  for (std::size_t k = 0; k < values.size(); ++k) sums[k] += static_cast<T>(values[k]);
+}
+
+template <class T>
+class ReferenceKernels final : public BlockKernels<T> {
+ public:
+  explicit ReferenceKernels(const Parameters& parameters) : parameters_(parameters) {}
+
+  std::size_t least_bytes(const Graph& /*graph*/) const override { return 0; }
+  std::size_t memory_bytes() const override { return 0; }
+  void prepare(const Graph& /*graph*/, const NeighborList& /*list*/, const Atoms& /*atoms*/,
+               bool /*list_is_new*/, std::size_t /*spare_bytes*/) override {}
+
+  void run(const Graph& graph, const BlockTask<T>& task) override {
+    for (int centre = 0; centre < graph.owned(); ++centre) {
+      if (graph.element()[centre] >= 0) run_centre(graph, task, centre);
+    }
+  }
+
+ private:
+  void run_centre(const Graph& graph, const BlockTask<T>& task, int centre) const {
+    const Network& network = parameters_.networks[task.network];
+    const Block& block = network.blocks[task.block];
+    const int inputs = block.interaction.self.inputs;
+    const auto features_of = [&](int row) {
+      if (task.block > 0) return Values(task.input[row], task.input[row] + inputs);
+      Values one_hot(inputs);
+      one_hot[graph.element()[row]] = 1;
+      return one_hot;
+    };
+
+    const std::int64_t first = graph.first()[centre];
+    const std::int64_t end = graph.first()[centre + 1];
+    std::vector<reference::Neighbor> neighbors;
+    for (std::int64_t edge = first; edge < end; ++edge) {
+      neighbors.push_back({graph.separation()[edge], features_of(graph.neighbor()[edge])});
+    }
+    const reference::AtomBlock atom(block, network.activation, features_of(centre),
+                                    std::move(neighbors));
+    if (task.forward) std::copy(atom.output().begin(), atom.output().end(), task.output[centre]);
+    if (!task.backward) return;
+
+    const reference::BlockGradient gradient =
+        atom.backward(Values(task.by_output[centre], task.by_output[centre] + block.outputs));
+    if (task.block > 0) add_to(task.by_input[centre], gradient.by_features);
+    for (std::int64_t edge = first; edge < end; ++edge) {
+      const Vec3<double>& g = gradient.by_separation[edge - first];
+      add_to(task.by_separation + 3 * edge, {g.x, g.y, g.z});
+      if (task.block > 0) {
+        add_to(task.by_input[graph.neighbor()[edge]], gradient.by_neighbor_features[edge - first]);
+      }
+    }
+  }
+
+  const Parameters& parameters_;
+};
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<BlockKernels<T>> make_reference_kernels(const Parameters& parameters) {
+  return std::make_unique<ReferenceKernels<T>>(parameters);
+}
+
+template std::unique_ptr<BlockKernels<float>> make_reference_kernels(const Parameters&);
+template std::unique_ptr<BlockKernels<double>> make_reference_kernels(const Parameters&);
+
+}  // namespace halo::hipnn
