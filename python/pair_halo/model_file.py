@@ -54,7 +54,7 @@ def read(path: Path) -> ModelFile:
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         if is_checkpoint:
             raise HaloError(
-                f"{path} is not a .hipnn model; convert a hippynn checkpoint with `pair-halo export`"
+                f"{path} is not a .hipnn model; convert a checkpoint with `pair-halo export`"
             ) from error
         raise HaloError(f"{path} is not a .hipnn model, or is damaged: {error}") from error
 

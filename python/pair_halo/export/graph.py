@@ -83,7 +83,7 @@ class Graph:
         self.outputs = [nodes[node] for node in saved.need("nodes_to_compute")]
 
     def pair_cutoff(self, distances: Node, *indices: Node) -> float:
-        """How far the pairs behind these values reach. Refuses pairs that are not plain geometry."""
+        """How far the pairs behind these values reach. Refuses any but plain geometry."""
         for node in (ancestor for value in (distances, *indices) for ancestor in value.ancestry()):
             if not node.is_input and node.kind not in _PLUMBING:
                 raise node.refusal("it changes the positions or pairs that the model sees")
