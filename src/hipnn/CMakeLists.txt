@@ -7,4 +7,8 @@ add_library(halo_hipnn STATIC
   reference/atom_block.cpp reference/kernels.cpp)
 target_link_libraries(halo_hipnn PUBLIC halo_core PRIVATE nlohmann_json::nlohmann_json)
 
-target_sources(halo_hipnn PRIVATE no_cuda.cpp)
+if(HALO_CUDA)
+  add_subdirectory(cuda)
+else()
+  target_sources(halo_hipnn PRIVATE no_cuda.cpp)
+endif()

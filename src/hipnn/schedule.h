@@ -25,6 +25,12 @@ struct Stage {
   int block = 0;
 
   bool is_exchange() const { return kind >= StageKind::send_features; }
+
+  /// For traces, of a stage that runs blocks.
+  const char* name() const {
+    if (kind == StageKind::forward_backward) return "forward+backward";
+    return kind == StageKind::forward ? "forward" : "backward";
+  }
 };
 
 std::vector<Stage> make_schedule(const Parameters& parameters);

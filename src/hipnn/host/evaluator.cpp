@@ -39,10 +39,7 @@ class HostEvaluator final : public Evaluator {
   }
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
-    if (request.member < Request::kMean || request.member >= parameters_.members) {
-      throw Error("the model has no member " + std::to_string(request.member));
-    }
-    weights_ = {parameters_.members, request.member};
+    weights_ = member_weights(parameters_, request);
     Totals totals;
     totals.member_energies.resize(parameters_.members);
 
@@ -155,8 +152,7 @@ class HostEvaluator final : public Evaluator {
     task.forward = stage.kind != StageKind::backward;
     task.backward = stage.kind != StageKind::forward;
     task.by_separation = by_separation_.data();
-    const char* name = !task.backward ? "forward" : task.forward ? "forward+backward" : "backward";
-    const TraceScope scope(trace_, name, stage.block + 1);
+    const TraceScope scope(trace_, stage.name(), stage.block + 1);
 
     for (const Network& network : parameters_.networks) {
       if (task.block < static_cast<int>(network.blocks.size()) && is_in_use(task.network)) {

@@ -10,6 +10,7 @@
 #include "core/matrix_view.h"
 #include "core/parallel.h"
 #include "hipnn/extent.h"
+#include "hipnn/formulas/hierarchicality.h"
 #include "hipnn/parameters.h"
 
 namespace halo::hipnn {
@@ -80,9 +81,7 @@ class Features {
     double previous = energy.head.offset[element];
     for (int block = 0; block < static_cast<int>(energy.head.bias.size()); ++block) {
       const double next = term(energy.head, block, atom);
-      if ((block > 0 || energy.offset_is_a_term) && next * next > 0) {
-        sum += next * next / (next * next + previous * previous);
-      }
+      if (block > 0 || energy.offset_is_a_term) sum += hierarchy_share(next, previous);
       previous = next;
     }
     return sum;

@@ -4,7 +4,7 @@
 
 #include "core/evaluator.h"
 #include "core/matrix_view.h"
-#include "hipnn/host/member_weights.h"
+#include "hipnn/member_weights.h"
 #include "hipnn/parameters.h"
 
 namespace halo::hipnn {

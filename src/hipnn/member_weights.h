@@ -1,6 +1,10 @@
 #pragma once
 
+#include <string>
+
+#include "core/error.h"
 #include "core/evaluator.h"
+#include "hipnn/parameters.h"
 
 namespace halo::hipnn {
 
@@ -14,5 +18,12 @@ struct MemberWeights {
     return member == chosen ? 1 : 0;
   }
 };
+
+inline MemberWeights member_weights(const Parameters& parameters, const Request& request) {
+  if (request.member < Request::kMean || request.member >= parameters.members) {
+    throw Error("the model has no member " + std::to_string(request.member));
+  }
+  return {parameters.members, request.member};
+}
 
 }  // namespace halo::hipnn

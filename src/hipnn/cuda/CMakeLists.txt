@@ -1,0 +1,9 @@
+add_library(halo_hipnn_cuda OBJECT
+  angular.cu dense.cu heads.cu one_hot.cu pair_sums.cu radial.cu reduction.cu
+  block.cpp dense_weights.cpp evaluator.cpp interaction.cpp networks.cpp storage.cpp)
+target_link_libraries(halo_hipnn_cuda PRIVATE halo_core)
+# Quotients and roots within 2 ulp, with no slow paths. Double precision is not affected.
+target_compile_options(halo_hipnn_cuda PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true;--prec-div=false;--prec-sqrt=false>")
+
+target_sources(halo_hipnn PRIVATE $<TARGET_OBJECTS:halo_hipnn_cuda>)

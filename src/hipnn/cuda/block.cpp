@@ -1,0 +1,122 @@
+#include "hipnn/cuda/block.h"
+
+#include <algorithm>
+
+namespace halo::hipnn::gpu {
+
+template <class T>
+DeviceBlock<T>::TwoWay::TwoWay(const Linear& linear) {
+  const auto weight = [&](int output, int input) {
+    return linear.weight[static_cast<std::size_t>(output) * linear.inputs + input];
+  };
+  forward = Weights<T>(linear.outputs, linear.inputs, weight, linear.bias);
+  backward = Weights<T>(linear.inputs, linear.outputs,
+                        [&](int input, int output) { return weight(output, input); });
+}
+
+template <class T>
+DeviceBlock<T>::Layer::Layer(const Linear& linear, const Wrapping& wrapping) : base(linear) {
+  if (wrapping.res) res = TwoWay(*wrapping.res);
+  if (wrapping.adjust) adjust = TwoWay(*wrapping.adjust);
+}
+
+template <class T>
+DeviceBlock<T>::DeviceBlock(const Block& block, bool is_first, const std::vector<BlockHead>& heads,
+                            bool has_head_gradients)
+    : neighbors_(block.interaction, is_first) {
+  layers_.emplace_back(block.interaction.self, block.wrapping);
+  for (const AtomLayer& layer : block.atom_layers) layers_.emplace_back(layer.base, layer.wrapping);
+
+  const int count = static_cast<int>(heads.size());
+  heads_ = Weights<T>(count, block.outputs, [&](int h, int a) { return (*heads[h].weight)[a]; });
+  std::vector<double> from_energy(block.outputs);
+  for (const BlockHead& head : heads) {
+    for (int a = 0; head.is_energy && a < block.outputs; ++a) from_energy[a] += (*head.weight)[a];
+  }
+  seed_ = Weights<T>(
+      block.outputs, has_head_gradients ? count : 0,
+      [&](int a, int h) { return (*heads[h].weight)[a]; }, from_energy);
+}
+
+template <class T>
+auto DeviceBlock<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) const -> Workspace {
+  Workspace work;
+  work.neighbors = neighbors_.take_workspace(arena, chunk);
+  int widest = seed_.outputs();
+  for (const Layer& layer : layers_) {
+    work.slopes.push_back(arena.take<T>(chunk.centres, layer.base.forward.outputs()));
+    widest = std::max({widest, layer.base.forward.outputs(), layer.res.forward.outputs()});
+  }
+  for (Matrix<T>& turn : work.turns) turn = arena.take<T>(chunk.centres, widest);
+  work.hidden = arena.take<T>(chunk.centres, widest);
+  return work;
+}
+
+template <class T>
+void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
+                             const Workspace& work, Chain<T>& chain) const {
+  const int first_row = edges.chunk.first_centre;
+  neighbors_.forward(edges, rows.input, work.neighbors, chain);
+
+  Matrix<T> z = rows.input.from_row(first_row);
+  for (std::size_t k = 0; k < layers_.size(); ++k) {
+    const Layer& layer = layers_[k];
+    const bool leaves = k + 1 == layers_.size() && rows.output.data != nullptr;
+    const Matrix<T> next = leaves ? rows.output.from_row(first_row) : work.turns[k % 2];
+    if (layer.adjust.forward) chain.then(layer.adjust.forward.product(z, next));
+
+    Product<T>& base = chain.then(layer.base.forward.product(z, next));
+    base.slope = work.slopes[k];
+    if (k == 0) base.add = work.neighbors.y;
+    if (layer.res.forward) {
+      base.output = work.hidden;
+      base.only_feeds_next = true;
+      chain.then(layer.res.forward.product(work.hidden, next)).add =
+          layer.adjust.forward ? next : z;
+    }
+    z = next;
+  }
+  if (heads_) chain.then(heads_.product(z, rows.head_terms.from_row(first_row)));
+}
+
+template <class T>
+void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
+                              const Workspace& work, Chain<T>& chain) const {
+  const int first_row = edges.chunk.first_centre;
+  Matrix<T> by_z = work.turns[layers_.size() % 2];
+  chain.then(seed_.product(rows.by_heads.from_row(first_row), by_z)).add =
+      rows.by_output.from_row(first_row);
+
+  for (std::size_t k = layers_.size(); k-- > 0;) {
+    const Layer& layer = layers_[k];
+    const Matrix<T> by_y = k == 0 ? work.neighbors.y : work.hidden;
+    Product<T> to_y;
+    if (layer.res.backward) {
+      to_y = layer.res.backward.product(by_z, by_y);
+    } else {
+      to_y.outputs = layer.base.forward.outputs();
+      to_y.output = by_y;
+      to_y.add = by_z;
+    }
+    to_y.factor = work.slopes[k];
+    to_y.only_feeds_next = k > 0;
+    chain.then(to_y);
+
+    const Matrix<T> by_input = k == 0 ? rows.by_input.from_row(first_row) : work.turns[k % 2];
+    if (k == 0 && rows.by_input.data == nullptr) break;
+    Product<T>& to_input = chain.then(layer.base.backward.product(by_y, by_input));
+    if (k == 0) to_input.add_too = by_input;
+    if (layer.adjust.backward) {
+      chain.then(layer.adjust.backward.product(by_z, by_input)).add = by_input;
+    } else if (layer.res.backward) {
+      to_input.add = by_z;
+    }
+    by_z = by_input;
+  }
+  neighbors_.backward(edges, rows.input, rows.by_input, work.neighbors, chain);
+}
+
+template class DeviceBlock<float>;
+template class DeviceBlock<double>;
+
+}  // namespace halo::hipnn::gpu

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "hipnn/cuda/interaction.h"
+
+namespace halo::hipnn::gpu {
+
+/// What a block reads and writes outside its workspace. All start at row 0.
+template <class T>
+struct BlockRows {
+  Matrix<T> input, by_input;    ///< `by_input` is added to; the first block has none
+  Matrix<T> output, by_output;  ///< a network's last block has neither
+  Matrix<T> head_terms;         ///< [owned][heads]: weight . output, for each head of the network
+  Matrix<T> by_heads;           ///< [owned][heads]: dE/dq; absent without Coulomb terms
+};
+
+/// One of a network's heads, at one block.
+struct BlockHead {
+  const std::vector<double>* weight;
+  bool is_energy;
+};
+
+/// An interaction layer and its atom layers.
+template <class T>
+class DeviceBlock {
+ public:
+  struct Workspace {
+    typename NeighborSum<T>::Workspace neighbors;
+    std::vector<Matrix<T>> slopes;   ///< phi' of each layer
+    std::array<Matrix<T>, 2> turns;  ///< features, or their gradients, of alternate layers
+    Matrix<T> hidden;
+  };
+
+  DeviceBlock(const Block& block, bool is_first, const std::vector<BlockHead>& heads,
+              bool has_head_gradients);
+
+  Workspace take_workspace(Arena& arena, const cuda::Chunk& chunk) const;
+  void forward(const ChunkEdges<T>& edges, const BlockRows<T>& rows, const Workspace& work,
+               Chain<T>& chain) const;
+  void backward(const ChunkEdges<T>& edges, const BlockRows<T>& rows, const Workspace& work,
+                Chain<T>& chain) const;
+
+ private:
+  struct TwoWay {
+    TwoWay() = default;
+    explicit TwoWay(const Linear& linear);
+    Weights<T> forward, backward;
+  };
+
+  struct Layer {
+    Layer(const Linear& linear, const Wrapping& wrapping);
+    TwoWay base, res, adjust;
+  };
+
+  NeighborSum<T> neighbors_;
+  std::vector<Layer> layers_;  ///< the first one's base is the interaction's self term
+  Weights<T> heads_;
+  Weights<T> seed_;  ///< dE/d output, from the heads
+};
+
+}  // namespace halo::hipnn::gpu

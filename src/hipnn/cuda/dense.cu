@@ -1,0 +1,327 @@
+// A block takes a tile of rows through all steps of a chain. It has two panels in shared memory:
+// while it multiplies one, the other receives the next part of the input, or the result, which is
+// often the next step's input. Weights come from the cache straight into registers.
+#include "hipnn/cuda/dense.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "hipnn/cuda/tensor_core.cuh"
+
+namespace halo::hipnn::gpu {
+namespace {
+
+/// A warp has kRowTiles x kColumnTiles tiles of 16 x 8 sums. A panel is kDepth inputs wide, and
+/// weights are fetched kAhead tensor-core steps before their use.
+template <int RowTiles, int ColumnTiles, int WarpsDown, int WarpsAcross, int Depth, int Ahead,
+          int BlocksPerProcessor>
+struct Shape {
+  static constexpr int kRowTiles = RowTiles;
+  static constexpr int kColumnTiles = ColumnTiles;
+  static constexpr int kWarpsAcross = WarpsAcross;
+  static constexpr int kDepth = Depth;
+  static constexpr int kAhead = Ahead;
+  static constexpr int kBlocksPerProcessor = BlocksPerProcessor;
+  static constexpr int kThreads = WarpsDown * WarpsAcross * kWarp;
+  static constexpr int kRows = 16 * RowTiles * WarpsDown;
+  static constexpr int kColumns = 8 * ColumnTiles * WarpsAcross;
+  static constexpr int kStride = Depth + 16;  // spreads a quad of two rows over all banks
+  static constexpr int kPanel = kRows * kStride;
+  static_assert(kColumns <= Depth && Depth % (Ahead * kStepDepth) == 0 && ColumnTiles >= 2);
+};
+
+using Narrow = Shape<1, 2, 2, 2, 64, 4, 4>;    // up to 32 outputs
+using FewRows = Shape<1, 2, 1, 8, 128, 8, 1>;  // spreads a small system over the whole GPU
+using ManyRows = Shape<4, 4, 1, 4, 128, 1, 3>;
+using TuneA = Shape<2, 4, 1, 4, 128, 2, 4>;
+using TuneB = Shape<4, 2, 1, 8, 128, 2, 2>;
+using Float64 = Shape<2, 2, 1, 8, 128, 2, 1>;
+
+constexpr int kStepsPerLaunch = 24;
+
+template <class T>
+struct Program {
+  int rows;
+  int count;
+  Activation activation;
+  Product<T> steps[kStepsPerLaunch];
+};
+
+template <class T, class S>
+class Tile {
+ public:
+  __device__ __forceinline__ Tile(T* panels, int rows)
+      : panel_(panels),
+        spare_(panels + S::kPanel),
+        first_row_(static_cast<int>(blockIdx.x) * S::kRows),
+        rows_(min(S::kRows, rows - first_row_)) {}
+
+  __device__ __forceinline__ void run(const Product<T>& step, const Activation& activation) {
+    bool has_input = step.input_is_on_chip;
+    for (int column = blockIdx.y * S::kColumns; column < step.outputs;
+         column += gridDim.y * S::kColumns) {
+      multiply_panels(step, column, has_input);
+      has_input = step.inputs <= S::kDepth;
+      __syncthreads();
+      finish(step, column, activation);
+      __syncthreads();
+    }
+    swap_panels();
+  }
+
+ private:
+  __device__ __forceinline__ void swap_panels() {
+    T* const other = spare_;
+    spare_ = panel_;
+    panel_ = other;
+  }
+
+  __device__ __forceinline__ int pick(const int* rows, int row) const {
+    return rows == nullptr ? first_row_ + row : rows[first_row_ + row];
+  }
+
+  __device__ __forceinline__ void fetch(const Product<T>& step, int first_input, T* panel) const {
+    constexpr int kPacksInRow = S::kDepth / kPack<T>;
+    const int column = threadIdx.x % kPacksInRow * kPack<T>;
+    const int input = first_input + column;
+    if (input >= round_up(step.inputs, kStepDepth)) return;
+#pragma unroll 4
+    for (int row = threadIdx.x / kPacksInRow; row < S::kRows; row += S::kThreads / kPacksInRow) {
+      const bool is_read = row < rows_ && input < step.inputs;
+      const T* from =
+          is_read ? step.input.row(pick(step.input_rows, row)) + input : step.input.data;
+      start_copy(panel + row * S::kStride + column, from, is_read);
+    }
+  }
+
+  /// Leaves the products for the outputs from `first_column` on in the spare panel.
+  __device__ __forceinline__ void multiply_panels(const Product<T>& step, int first_column,
+                                                  bool has_input) {
+    const int warp_row = warp_in_block() / S::kWarpsAcross * 16 * S::kRowTiles + lane_index() / 4;
+    const int warp_column = warp_in_block() % S::kWarpsAcross * 8 * S::kColumnTiles;
+    const bool has_work = first_column + warp_column < step.outputs;
+    const int steps = ceil_div(step.inputs, kStepDepth);
+    const int my_steps = has_work ? steps : 0;
+    const Quad<T>* weights = reinterpret_cast<const Quad<T>*>(step.weights) + lane_index() +
+                             std::int64_t{(first_column + warp_column) / 8} * steps * kWarp;
+
+    Quad<T> sum[S::kRowTiles][S::kColumnTiles] = {};
+    Quad<T> ahead[S::kAhead][S::kColumnTiles];
+    const auto fetch_weights = [&](int place, int k) {
+      if (k >= my_steps) return;
+#pragma unroll
+      for (int n = 0; n < S::kColumnTiles; ++n) ahead[place][n] = weights[(n * steps + k) * kWarp];
+    };
+#pragma unroll
+    for (int k = 0; k < S::kAhead; ++k) fetch_weights(k, k);
+
+    if (!has_input) fetch(step, 0, panel_);
+    constexpr int kPanelSteps = S::kDepth / kStepDepth;
+    for (int first = 0; first < steps; first += kPanelSteps) {
+      if (first > 0) swap_panels();
+      if (!has_input) {
+        finish_copies();
+        __syncthreads();
+      }
+      if (first + kPanelSteps < steps) fetch(step, (first + kPanelSteps) * kStepDepth, spare_);
+      const T* input = panel_ + warp_row * S::kStride + lane_index() % 4 * kQuad;
+      const int end = min(first + kPanelSteps, my_steps);
+#pragma unroll 1
+      for (int round = first; round < end; round += S::kAhead) {
+#pragma unroll
+        for (int place = 0; place < S::kAhead; ++place) {
+          if (round + place >= end) break;
+          Operand<T> b[S::kColumnTiles];
+#pragma unroll
+          for (int n = 0; n < S::kColumnTiles; ++n) b[n] = Operand<T>(ahead[place][n]);
+          fetch_weights(place, round + place + S::kAhead);
+#pragma unroll
+          for (int m = 0; m < S::kRowTiles; ++m) {
+            const T* upper = input + 16 * m * S::kStride;
+            multiply(sum[m], Operand<T>(load<Quad<T>>(upper)),
+                     Operand<T>(load<Quad<T>>(upper + 8 * S::kStride)), b);
+          }
+          input += kStepDepth;
+        }
+      }
+    }
+
+    T* result = spare_ + warp_row * S::kStride + warp_column + lane_index() % 4 * 2;
+#pragma unroll
+    for (int m = 0; m < S::kRowTiles; ++m) {
+#pragma unroll
+      for (int n = 0; n < S::kColumnTiles; ++n) {
+        struct alignas(2 * sizeof(T)) Pair {
+          T left, right;
+        };
+        T* upper = result + 16 * m * S::kStride + 8 * n;
+        store(upper, Pair{sum[m][n][0], sum[m][n][1]});
+        store(upper + 8 * S::kStride, Pair{sum[m][n][2], sum[m][n][3]});
+      }
+    }
+  }
+
+  /// The rest of the step, in place in the spare panel. A thread keeps to one quad of columns.
+  __device__ __forceinline__ void finish(const Product<T>& step, int first_column,
+                                         const Activation& activation) const {
+    constexpr int kQuadsInRow = S::kColumns / kQuad;
+    constexpr int kRowStep = S::kThreads / kQuadsInRow;
+    constexpr int kBatch = std::min(4, S::kRows / kRowStep);
+    const int column = first_column + threadIdx.x % kQuadsInRow * kQuad;
+    if (column >= step.outputs) return;
+    T* const panel = spare_ + column - first_column;
+    const int my_first_row = threadIdx.x / kQuadsInRow;
+    const bool activates = step.slope.data != nullptr;
+    const Quad<T> bias = step.bias != nullptr ? load<Quad<T>>(step.bias + column) : Quad<T>{};
+
+    // A batch's loads all come before its stores, which might alias them.
+#pragma unroll 1
+    for (int first = my_first_row; first < rows_; first += kBatch * kRowStep) {
+      int picked[kBatch];
+      Quad<T> add[kBatch], add_too[kBatch], factor[kBatch];
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) {
+        const int row = first + k * kRowStep;
+        picked[k] = row < rows_ ? pick(step.output_rows, row) : -1;
+        const auto operand = [&](const Matrix<T>& matrix, T absent) {
+          return picked[k] >= 0 && matrix.data != nullptr
+                     ? load<Quad<T>>(matrix.row(picked[k]) + column)
+                     : Quad<T>{{absent, absent, absent, absent}};
+        };
+        add[k] = operand(step.add, 0);
+        add_too[k] = operand(step.add_too, 0);
+        factor[k] = operand(step.factor, 1);
+      }
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) {
+        if (picked[k] < 0) break;
+        T* const place = panel + (first + k * kRowStep) * S::kStride;
+        Quad<T> x = load<Quad<T>>(place);
+#pragma unroll
+        for (int c = 0; c < kQuad; ++c) {
+          x[c] = (x[c] + bias[c] + add[k][c] + add_too[k][c]) * factor[k][c];
+        }
+        store(place, x);
+        if (!activates && step.output_is_stored) store(step.output.row(picked[k]) + column, x);
+      }
+    }
+    if (!activates) return;
+
+#pragma unroll 1
+    for (int row = my_first_row; row < rows_; row += kRowStep) {
+      Quad<T> x = load<Quad<T>>(panel + row * S::kStride);
+      const Quad<T> slope = activate_quad(activation, x);
+      store(panel + row * S::kStride, x);
+      const int picked = pick(step.output_rows, row);
+      store(step.slope.row(picked) + column, slope);
+      if (step.output_is_stored) store(step.output.row(picked) + column, x);
+    }
+  }
+
+  /// Softplus, the usual one, is interleaved four times; the others share one copy of their code.
+  __device__ __forceinline__ static Quad<T> activate_quad(const Activation& activation,
+                                                          Quad<T>& x) {
+    const bool is_softplus = activation.kind == ActivationKind::softplus;
+    const T beta = T(activation.parameter);
+    const T threshold = T(activation.threshold);
+    Quad<T> slope;
+    const auto apply = [&](auto function) {
+#pragma unroll
+      for (int c = 0; c < kQuad; ++c) {
+        const ValueSlope<T> phi = function(x[c]);
+        x[c] = phi.value;
+        slope[c] = phi.slope;
+      }
+    };
+    if (is_softplus) {
+      apply([&](T value) { return softplus(value, beta, threshold); });
+    } else {
+      apply([&](T value) { return activate_rare(activation, value); });
+    }
+    return slope;
+  }
+
+  __device__ __noinline__ static ValueSlope<T> activate_rare(Activation activation, T x) {
+    return activate(activation, x);
+  }
+
+  T* panel_;
+  T* spare_;
+  int first_row_;
+  int rows_;
+};
+
+template <class T, class S>
+__global__ void __launch_bounds__(S::kThreads, S::kBlocksPerProcessor)
+    run_chain(const __grid_constant__ Program<T> program) {
+  extern __shared__ __align__(16) char panels[];
+  Tile<T, S> tile(reinterpret_cast<T*>(panels), program.rows);
+  for (int k = 0; k < program.count; ++k) tile.run(program.steps[k], program.activation);
+}
+
+template <class T, class S>
+void launch_program(Program<T> program, cudaStream_t stream) {
+  for (int k = 1; k < program.count; ++k) {
+    Product<T>& before = program.steps[k - 1];
+    Product<T>& step = program.steps[k];
+    step.input_is_on_chip = step.input.data == before.output.data &&
+                            step.inputs == before.outputs && before.outputs <= S::kColumns &&
+                            step.input_rows == before.output_rows;
+    before.output_is_stored = !(before.only_feeds_next && step.input_is_on_chip);
+  }
+  // A lone step's columns are independent, so blocks can share them out.
+  constexpr int kBlocksToFillGpu = 2048;
+  dim3 grid(ceil_div(program.rows, S::kRows));
+  if (program.count == 1) {
+    grid.y = std::min(ceil_div(program.steps[0].outputs, S::kColumns),
+                      ceil_div(kBlocksToFillGpu, grid.x));
+  }
+  constexpr int kBytes = 2 * S::kPanel * sizeof(T);
+  check(cudaFuncSetAttribute(run_chain<T, S>, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
+        "reserving shared memory");
+  run_chain<T, S><<<grid, S::kThreads, kBytes, stream>>>(program);
+  check_launch("launching a chain of products");
+}
+
+void launch_by_shape(const Program<double>& program, cudaStream_t stream) {
+  launch_program<double, Float64>(program, stream);
+}
+
+void launch_by_shape(const Program<float>& program, cudaStream_t stream) {
+  int widest = 0;
+  for (int k = 0; k < program.count; ++k) widest = std::max(widest, program.steps[k].outputs);
+  const std::int64_t tiles = std::int64_t{ceil_div(program.rows, ManyRows::kRows)} *
+                             (program.count == 1 ? ceil_div(widest, ManyRows::kColumns) : 1);
+  constexpr int kEnoughTiles = 100;
+  static const int tune = std::getenv("HALO_TUNE") ? std::atoi(std::getenv("HALO_TUNE")) : 0;
+  if (widest <= Narrow::kColumns) {
+    launch_program<float, Narrow>(program, stream);
+  } else if (tiles < kEnoughTiles) {
+    launch_program<float, FewRows>(program, stream);
+  } else if (tune == 1) {
+    launch_program<float, TuneA>(program, stream);
+  } else if (tune == 2) {
+    launch_program<float, TuneB>(program, stream);
+  } else {
+    launch_program<float, ManyRows>(program, stream);
+  }
+}
+
+}  // namespace
+
+template <class T>
+void launch_chain(std::vector<Product<T>> steps, int rows, const Activation& activation,
+                  cudaStream_t stream) {
+  if (rows == 0) return;
+  const int count = static_cast<int>(steps.size());
+  for (int first = 0; first < count; first += kStepsPerLaunch) {
+    Program<T> program{rows, std::min(kStepsPerLaunch, count - first), activation, {}};
+    std::copy_n(steps.begin() + first, program.count, program.steps);
+    launch_by_shape(program, stream);
+  }
+}
+
+template void launch_chain(std::vector<Product<float>>, int, const Activation&, cudaStream_t);
+template void launch_chain(std::vector<Product<double>>, int, const Activation&, cudaStream_t);
+
+}  // namespace halo::hipnn::gpu

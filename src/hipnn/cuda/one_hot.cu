@@ -1,0 +1,172 @@
+// The first layer's edges. Its input only says which element a neighbour is, so the environment is
+// small, and no features move along edges.
+#include "hipnn/cuda/tensors.cuh"
+
+namespace halo::hipnn::gpu {
+namespace {
+
+template <class T>
+struct Basis {
+  Envelope<T> envelope;
+  Radial radial;
+  int count;  ///< S
+  int elements;
+  const T* centre;
+  const T* sharpness;
+
+  /// Where env_i[m][element][0] lies.
+  template <int L>
+  __device__ __forceinline__ std::int64_t place(std::int64_t i, int m, int element) const {
+    return ((i * components(L) + m) * elements + element) * count;
+  }
+};
+
+template <class T>
+Basis<T> basis_of(const Sensitivities<T>& all, int elements) {
+  return {all.envelope,
+          all.radial,
+          all.count(),
+          elements,
+          all.device_centre.data(),
+          all.device_sharpness.data()};
+}
+
+/// A warp for each centre, and a lane for each sensitivity; more than 32 go to blocks along y. For
+/// one element after another, a lane for each edge first lines up f Y and rho of that element's.
+template <class T, int L>
+__global__ void __launch_bounds__(kBlock)
+    sum_by_element(GraphView<T> graph, Chunk chunk, Basis<T> basis, T* env) {
+  constexpr int kM = components(L);
+  using Entry = Values<T, padded(kM + 1)>;
+  __shared__ Entry all_entries[kWarpsPerBlock][kWarp];
+  auto& entries = all_entries[warp_in_block()];
+  const int i = warp_in_grid();
+  if (i >= chunk.centres) return;
+  const int first = graph.first_slot[chunk.first_centre + i];
+  const int end = first + graph.edge_count[chunk.first_centre + i];
+  const int nu = static_cast<int>(blockIdx.y) * kWarp + lane_index();
+  const T centre = basis.centre[min(nu, basis.count - 1)];
+  const T sharpness = basis.sharpness[min(nu, basis.count - 1)];
+
+  for (int element = 0; element < basis.elements; ++element) {
+    T sum[kM] = {};
+    for (int batch = first; batch < end; batch += kWarp) {
+      const int e = min(batch + lane_index(), end - 1);
+      const Edge<T> edge = graph.edge[e];
+      const bool matches = graph.edge_element[e] == element && batch + lane_index() < end;
+      int count = 0;
+      const int place = compact_place(matches, count);
+      if (matches) {
+        Entry entry{};
+        harmonics<L, T>(edge.u, entry.value);
+        const T envelope = basis.envelope(edge.r).value;
+#pragma unroll
+        for (int m = 0; m < kM; ++m) entry[m] *= envelope;
+        entry[kM] = radial_coordinate(basis.radial, edge.r).value;
+        entries[place] = entry;
+      }
+      __syncwarp();
+#pragma unroll 4
+      for (int k = 0; k < count; ++k) {
+        const Entry entry = entries[k];
+        const T bell =
+            sensitivity<T>({1, 0}, {entry[kM], 0}, centre, sharpness, Exponential{}).value;
+#pragma unroll
+        for (int m = 0; m < kM; ++m) sum[m] += bell * entry[m];
+      }
+      __syncwarp();
+    }
+    if (nu >= basis.count) continue;
+#pragma unroll
+    for (int m = 0; m < kM; ++m) env[basis.template place<L>(i, m, element) + nu] = sum[m];
+  }
+}
+
+/// dE/dY_m = sum over nu of s_nu dE/d env[m][b][nu], and dE/dr likewise with Y_m s'_nu.
+/// A warp for each centre, a lane for each edge.
+template <class T, int L>
+__global__ void __launch_bounds__(kBlock)
+    differentiate_edges(GraphView<T> graph, Chunk chunk, Basis<T> basis, const T* by_env) {
+  constexpr int kM = components(L);
+  const int i = warp_in_grid();
+  if (i >= chunk.centres) return;
+  const int first = graph.first_slot[chunk.first_centre + i];
+  const int end = first + graph.edge_count[chunk.first_centre + i];
+  const int m_stride = basis.elements * basis.count;
+  for (int e = first + lane_index(); e < end; e += kWarp) {
+    const Edge<T> edge = graph.edge[e];
+    const T* table = by_env + basis.template place<L>(i, 0, graph.edge_element[e]);
+    const ValueSlope<T> envelope = basis.envelope(edge.r);
+    const ValueSlope<T> rho = radial_coordinate(basis.radial, edge.r);
+    T by_y[kM] = {};
+    T by_y_slope[kM] = {};
+    for (int nu = 0; nu < basis.count; nu += kQuad) {
+      const auto centre = load<Quad<T>>(basis.centre + nu);
+      const auto sharpness = load<Quad<T>>(basis.sharpness + nu);
+      ValueSlope<T> s[kQuad];
+#pragma unroll
+      for (int c = 0; c < kQuad; ++c) {
+        s[c] = sensitivity(envelope, rho, centre[c], sharpness[c], Exponential{});
+      }
+#pragma unroll
+      for (int m = 0; m < kM; ++m) {
+        const auto weight = load<Quad<T>>(table + m * m_stride + nu);
+#pragma unroll
+        for (int c = 0; c < kQuad; ++c) {
+          by_y[m] += s[c].value * weight[c];
+          by_y_slope[m] += s[c].slope * weight[c];
+        }
+      }
+    }
+    T y[kM];
+    harmonics<L, T>(edge.u, y);
+    T by_r = 0;
+#pragma unroll
+    for (int m = 0; m < kM; ++m) by_r += y[m] * by_y_slope[m];
+    add_gradient(graph.gradient + e,
+                 edge_gradient(edge.u, 1 / edge.r, by_r, harmonics_gradient<L, T>(edge.u, by_y)));
+  }
+}
+
+/// A thread for each entry.
+template <class T>
+__global__ void encode_elements(Atoms atoms, int owned, Matrix<T> one_hot) {
+  const std::int64_t k = thread_in_grid();
+  const int atom = static_cast<int>(k / one_hot.stride);
+  if (atom < owned) one_hot.data[k] = atoms.element(atom) == k % one_hot.stride ? 1 : 0;
+}
+
+}  // namespace
+
+template <class T>
+void OneHotKernels<T>::sum_environment(const ChunkEdges<T>& edges,
+                                       const Sensitivities<T>& sensitivities, int l_max,
+                                       int elements, T* env, cudaStream_t stream) {
+  with_order<0, 3>(l_max, [&](auto l) {
+    launch(sum_by_element<T, decltype(l)::value>,
+           warp_each(edges.chunk.centres, ceil_div(sensitivities.count(), kWarp)), stream,
+           edges.graph, edges.chunk, basis_of(sensitivities, elements), env);
+  });
+}
+
+template <class T>
+void OneHotKernels<T>::differentiate(const ChunkEdges<T>& edges,
+                                     const Sensitivities<T>& sensitivities, int l_max, int elements,
+                                     const T* by_env, cudaStream_t stream) {
+  with_order<0, 3>(l_max, [&](auto l) {
+    launch(differentiate_edges<T, decltype(l)::value>, warp_each(edges.chunk.centres), stream,
+           edges.graph, edges.chunk, basis_of(sensitivities, elements), by_env);
+  });
+}
+
+template <class T>
+void OneHotKernels<T>::encode(const Atoms& atoms, int owned, const Matrix<T>& one_hot,
+                              cudaStream_t stream) {
+  launch(encode_elements<T>, thread_each(std::int64_t{owned} * one_hot.stride), stream, atoms,
+         owned, one_hot);
+}
+
+template struct OneHotKernels<float>;
+template struct OneHotKernels<double>;
+
+}  // namespace halo::hipnn::gpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/cuda/graph.h"
+#include "core/cuda/senders.h"
+#include "hipnn/cuda/networks.h"
+
+namespace halo::hipnn::gpu {
+
+/// Everything whose size follows the neighbour list, fitted into the memory budget. The graph and
+/// the rows are held whole; the workspace, which is far larger, is held for a chunk at a time.
+template <class T>
+class Storage {
+ public:
+  Storage(const Settings& settings, int charge_heads);
+
+  /// Throws an `Error` with the bytes needed if no plan fits.
+  void fit(const NeighborList& list, Networks<T>& networks);
+
+  const cuda::DeviceGraph<T>& graph() const { return graph_; }
+  const cuda::Senders<T>& senders() const { return senders_; }
+  const Plan& plan() const { return plan_; }
+  char* workspace() const { return workspace_.data(); }
+  Matrix<double> charges() const { return charges_; }  ///< [rows][charge heads]
+  std::size_t bytes() const;
+
+ private:
+  std::size_t budget() const;
+  std::size_t take_rows(char* memory, const NeighborList& list, Networks<T>& networks);
+  Plan split(int chunks, bool keeps_workspaces, bool has_senders) const;
+  /// Sorts the list for the plan, unless it cannot fit whatever its senders are.
+  bool adopt_if_it_fits(Plan plan, const Networks<T>& networks, std::size_t room);
+
+  Settings settings_;
+  int charge_heads_;
+  std::size_t share_;  ///< of the memory that was free before any rank had sized its own
+  cuda::DeviceGraph<T> graph_;
+  cuda::Senders<T> senders_;
+  cuda::Buffer<char> rows_, workspace_;
+  Matrix<double> charges_;
+  Plan plan_;
+  std::size_t last_need_ = 0;  ///< workspace bytes of the last plan tried
+};
+
+}  // namespace halo::hipnn::gpu
