@@ -2,7 +2,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 add_library(halo_hipnn STATIC
   extent.cpp model.cpp schedule.cpp
-  file/field.cpp file/read_model.cpp file/read_network.cpp file/safetensors.cpp
+  file/field.cpp file/read_model.cpp file/read_network.cpp file/read_units.cpp
+  file/safetensors.cpp
   host/evaluator.cpp host/pair_sums.cpp
   reference/atom_block.cpp reference/kernels.cpp)
 target_link_libraries(halo_hipnn PUBLIC halo_core PRIVATE nlohmann_json::nlohmann_json)

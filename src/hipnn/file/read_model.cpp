@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "core/error.h"
-#include "core/units.h"
 #include "hipnn/file/limits.h"
 #include "hipnn/file/read_network.h"
+#include "hipnn/file/read_units.h"
 #include "hipnn/formulas/pair_terms.h"
 
 namespace halo::hipnn {
@@ -24,26 +24,6 @@ void check_format(const Field& header) {
     throw Error("it has format version " + printable(version) +
                 ", and this pair_halo reads version 1; update pair_halo");
   }
-}
-
-/// Sets the source's factors, and returns the labels.
-std::string read_units(const Field& field, const std::string& style, Source& source) {
-  const Field energy = field["energy"];
-  const Field distance = field["distance"];
-  const bool reduced = distance["base"].choice({"angstrom", "lj"}) == 1;
-  const bool in_kcal =
-      (reduced ? energy["base"].choice({"lj"}) : energy["base"].choice({"eV", "kcal/mol"})) == 1;
-  source.energy = energy["scale"].number(1e-9, 1e9);
-  source.length = distance["scale"].number(1e-9, 1e9);
-  if (reduced && style != "lj") {
-    throw Error("the model is in reduced units, so it needs units lj, not units " + style);
-  }
-  if (!reduced) {
-    const Units units = lammps_units(style);
-    source.energy *= units.electron_volt / (in_kcal ? lammps_units("real").electron_volt : 1);
-    source.length *= units.angstrom;
-  }
-  return printable(energy["label"].text()) + ", " + printable(distance["label"].text());
 }
 
 std::vector<Element> read_elements(const Field& field) {
@@ -156,7 +136,10 @@ StoredModel read_model(const std::string& path, const std::string& unit_style) {
 
   StoredModel stored;
   Parameters& parameters = stored.parameters;
-  stored.units = read_units(model["units"], unit_style, source);
+  const FileUnits units = read_units(model["units"], unit_style);
+  source.energy = units.energy;
+  source.length = units.length;
+  stored.units = units.labels;
   parameters.elements = read_elements(model["elements"]);
   source.elements = static_cast<int>(parameters.elements.size());
   parameters.members = model["members"].integer(1, limits::kMembers);
