@@ -33,6 +33,17 @@ def _info(arguments: argparse.Namespace) -> None:
     _print_summary(arguments.model)
 
 
+def _validate(arguments: argparse.Namespace) -> None:
+    try:
+        from pair_halo.torch import validate_file
+    except ImportError as error:
+        raise HaloError(f"validate needs `pip install pair-halo[torch]`: {error}") from error
+    report = validate_file(arguments.model)
+    print(report)
+    if not report.passed:
+        raise HaloError(f"{arguments.model} failed validation")
+
+
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_export)
     parser.add_argument(
@@ -89,6 +100,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_export_arguments(commands.add_parser("export", help="convert a hippynn model"))
     _add_info_arguments(commands.add_parser("info", help="describe a .hipnn file"))
+    validate = commands.add_parser("validate", help="check a Torch model on virtual ranks")
+    validate.set_defaults(run=_validate)
+    validate.add_argument("model", type=Path, metavar="FILE")
     arguments = parser.parse_args(argv)
     try:
         arguments.run(arguments)

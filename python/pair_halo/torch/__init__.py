@@ -1,0 +1,28 @@
+"""Bring your own PyTorch model: halo operations, export to LAMMPS, and validation."""
+
+from pair_halo.torch.declarations import Declaration
+from pair_halo.torch.exporter import export
+from pair_halo.torch.graph import Graph, Prediction, batch, build_graph, predict
+from pair_halo.torch.ops import gather, scatter, sum_owned
+from pair_halo.torch.sums import envsum, featsum, sensesum
+from pair_halo.torch.validation import Report, ValidationError, validate, validate_file
+
+__all__ = [
+    "Declaration",
+    "Graph",
+    "Prediction",
+    "Report",
+    "ValidationError",
+    "batch",
+    "build_graph",
+    "envsum",
+    "export",
+    "featsum",
+    "gather",
+    "predict",
+    "scatter",
+    "sensesum",
+    "sum_owned",
+    "validate",
+    "validate_file",
+]

@@ -1,0 +1,148 @@
+"""The exported file: Torch's own zip archive, with a JSON manifest and custom libraries added."""
+
+import hashlib
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pair_halo.errors import HaloError
+from pair_halo.torch.graph import Inputs, Results, differentiate
+from pair_halo.torch.ranks import Program
+
+FORMAT = "pair_halo.torch"
+VERSION = 1
+MANIFEST = "extra/pair_halo.json"
+DTYPES = {"mixed": torch.float32, "double": torch.float64}
+
+Manifest = dict[str, Any]
+FilePath = str | os.PathLike[str]
+
+
+def torch_version() -> str:
+    return ".".join(torch.__version__.split("+")[0].split(".")[:3])
+
+
+def architecture(device: str) -> str:
+    """What compiled code needs of the processor."""
+    if device == "cuda":
+        return "sm_{}{}".format(*torch.cuda.get_device_capability())
+    return torch.backends.cpu.get_cpu_capability()
+
+
+def _runs_here(device: str, needed: str) -> bool:
+    if device == "cuda" and not torch.cuda.is_available():
+        return False
+    found = architecture(device)
+    return found == needed or (needed, found) == ("AVX2", "AVX512")
+
+
+def _root(archive: zipfile.ZipFile) -> str:
+    """Torch keeps all records in one folder, named after the file as it was first saved."""
+    return archive.namelist()[0].partition("/")[0] + "/"
+
+
+def add_manifest(path: Path, manifest: Manifest, libraries: Sequence[Path]) -> None:
+    with zipfile.ZipFile(path, "a") as archive:
+        root = _root(archive)
+        entries = []
+        for number, library in enumerate(libraries):
+            code = library.read_bytes()
+            record = f"extra/library{number}/{library.name}"
+            archive.writestr(root + record, code)
+            digest = hashlib.sha256(code).hexdigest()
+            entries.append({"record": record, "path": str(library), "sha256": digest})
+        # LibTorch's reader ignores the archive's own checksums.
+        checksums = {item.filename.removeprefix(root): item.CRC for item in archive.infolist()}
+        complete = {"format": FORMAT, "version": VERSION, **manifest}
+        complete |= {"libraries": entries, "crc32": checksums}
+        archive.writestr(root + MANIFEST, json.dumps(complete, indent=1))
+
+
+def read_manifest(path: FilePath) -> Manifest:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if (damaged := archive.testzip()) is not None:
+                raise HaloError(f"{path} is damaged: the checksum of {damaged} is wrong")
+            manifest = json.loads(archive.read(_root(archive) + MANIFEST))
+    except (zipfile.BadZipFile, zlib.error, KeyError, IndexError, json.JSONDecodeError) as error:
+        raise HaloError(
+            f"{path} is not a whole Torch model written by pair_halo.torch.export"
+        ) from error
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise HaloError(f"{path}: its manifest is not of the format {FORMAT}")
+    if manifest.get("version") != VERSION:
+        raise HaloError(
+            f"{path} has format version {manifest.get('version')}, and this pair_halo reads "
+            f"version {VERSION}: upgrade pair_halo"
+        )
+    for key in ("kind", "cutoff", "elements", "programs", "outputs", "operators", "libraries"):
+        if key not in manifest:
+            raise HaloError(f"{path}: its manifest lacks '{key}'")
+    return manifest
+
+
+def _load_libraries(path: FilePath, manifest: Manifest) -> None:
+    # Registering an operator twice aborts the process.
+    if all(torch._C._jit_get_schemas_for_operator(op) for op in manifest["operators"]):
+        return
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
+        for library in manifest["libraries"]:
+            try:
+                torch.ops.load_library(archive.extract(_root(archive) + library["record"], folder))
+            except OSError:
+                # In its first place, a library finds those that it needs beside it.
+                torch.ops.load_library(library["path"])
+
+
+def _load_compiled(path: FilePath, name: str, outputs: Sequence[str]) -> Program:
+    loader = torch._C._aoti.AOTIModelPackageLoader(os.fspath(path), name, False, 1, -1)
+
+    def program(inputs: Inputs) -> Results:
+        energies, gradient, *named = loader.run([x.contiguous() for x in inputs])
+        return Results(energies, gradient, dict(zip(outputs, named, strict=True)))
+
+    return program
+
+
+def _load_script(path: FilePath, device: str) -> Program:
+    model = torch.jit.load(os.fspath(path), map_location=device)
+
+    def program(inputs: Inputs) -> Results:
+        with torch.jit.optimized_execution(False):
+            return differentiate(model, inputs)
+
+    return program
+
+
+def load_programs(
+    path: FilePath, manifest: Manifest
+) -> tuple[dict[tuple[str, str], Program], list[str]]:
+    """Returns the programs that run here, by device and precision, and why the others do not."""
+    compiled = manifest["kind"] == "aotinductor"
+    if compiled and manifest["torch_version"] != torch_version():
+        raise HaloError(
+            f"{path} was compiled with Torch {manifest['torch_version']}, and this is Torch "
+            f"{torch_version()}: export it again"
+        )
+    _load_libraries(path, manifest)
+    outputs = [output["name"] for output in manifest["outputs"]]
+    programs, skipped = {}, []
+    for entry in manifest["programs"]:
+        device, precision = entry["device"], entry["precision"]
+        if not compiled:
+            if device == "cpu" or torch.cuda.is_available():
+                programs[device, precision] = _load_script(path, device)
+        elif _runs_here(device, entry["architecture"]):
+            programs[device, precision] = _load_compiled(path, entry["name"], outputs)
+        else:
+            skipped.append(f"the {device} program needs {entry['architecture']}")
+    if not programs:
+        raise HaloError(f"{path} cannot run on this machine: {'; '.join(skipped)}")
+    return programs, skipped

@@ -1,0 +1,143 @@
+"""Finds the operator at which several ranks first part from one, and the likely fix."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from pair_halo.torch.ranks import (
+    Call,
+    Domain,
+    Program,
+    join_edges,
+    join_rows,
+    run_alone,
+    run_together,
+)
+
+_GENERAL_ADVICE = (
+    "no single operator is at fault. Likely fix: gather() each tensor that is read at neighbours' "
+    "rows, scatter() each sum into neighbours' rows, and take sums over atoms with sum_owned()"
+)
+
+
+def difference(found: Tensor, expected: Tensor) -> float:
+    """The largest error over the largest expected magnitude; infinite for a value not finite."""
+    if expected.numel() == 0:
+        return 0.0
+    found, expected = found.double().cpu(), expected.double().cpu()
+    error = (found - expected).abs().max() / expected.abs().max().clamp(min=1e-30)
+    return float(error.nan_to_num(nan=torch.inf, posinf=torch.inf))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Suspect:
+    advice: str
+    mended_by: str = ""  #: the exchange that completes it, if it is a partial sum
+    values: Tensor | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Value:
+    """One tensor, as a single rank has it and as several have."""
+
+    expected: Tensor
+    found: list[Tensor]
+    single: Domain
+    domains: Sequence[Domain]
+    tolerance: float
+
+    def _is_like(self, argument: str) -> bool:
+        tensors = zip([self.expected, *self.found], [self.single, *self.domains], strict=True)
+        return all(x.shape[:1] == getattr(d.inputs, argument).shape[:1] for x, d in tensors)
+
+    def _near(self, found: Tensor, expected: Tensor | None = None) -> bool:
+        expected = self.expected if expected is None else expected
+        return found.shape != expected.shape or difference(found, expected) <= self.tolerance
+
+    def is_per_atom(self) -> bool:
+        return self._is_like("species")
+
+    def is_per_system(self) -> bool:
+        return all(x.shape == self.expected.shape for x in self.found)
+
+    def is_right(self) -> bool:
+        """True also for a layout that is not per atom, edge or system, which cannot be judged."""
+        if any(x.shape[1:] != self.expected.shape[1:] for x in self.found):
+            return True
+        if self.is_per_atom():
+            return self._near(join_rows(self.domains, self.found))
+        if self._is_like("vectors"):
+            return self._near(join_edges(self.domains, self.found))
+        return not self.is_per_system() or all(self._near(x) for x in self.found)
+
+    def has_stale_halo(self) -> bool:
+        return self.is_per_atom() and not all(
+            self._near(x[: len(d.atoms)], self.expected[d.atoms])
+            for d, x in zip(self.domains, self.found, strict=True)
+        )
+
+    def is_partial_sum(self) -> bool:
+        if self.is_per_atom():
+            return self._near(join_rows(self.domains, self.found, ghosts=True))
+        return self.is_per_system() and self._near(torch.stack(self.found).sum(0))
+
+
+def _explain(call: Call, inputs: dict[str, _Value], position: int, output: _Value) -> _Suspect:
+    name = f"{call.op} at {call.source}" if call.source else call.op
+
+    def advice(fault: str, declared: str, by_hand: str) -> str:
+        fix = by_hand if call.op.startswith("aten::") else f'Declaration("{call.op}", {declared})'
+        return f"{name} {fault}. Likely fix: {fix}"
+
+    per_atom = [argument for argument, value in inputs.items() if value.is_per_atom()]
+    stale = [argument for argument in per_atom if inputs[argument].has_stale_halo()]
+    summed = f"sum_outputs=[{position}]"
+    if output.is_per_atom() and output.is_partial_sum():
+        fault = "adds into halo rows, which never reach their owners"
+        text = advice(fault, f"scatter_outputs=[{position}]", "pass its result through scatter()")
+        return _Suspect(text, "pair_halo::collect", output.found[0])
+    if output.is_partial_sum():
+        fault = "gives only this rank's share of a sum"
+        text = advice(fault, summed, "add into the centres' rows, then call sum_owned()")
+        return _Suspect(text, "pair_halo::all_reduce", output.found[0])
+    if output.is_per_system() and per_atom:
+        fault = "counts halo rows in a sum over atoms"
+        return _Suspect(advice(fault, f"owned_inputs={per_atom}, {summed}", "use sum_owned()"))
+    if stale:
+        fault = "reads halo rows that were not filled from their owners"
+        return _Suspect(advice(fault, f"gather_inputs={stale}", "pass its input through gather()"))
+    return _Suspect(f"{name} gives another result on several ranks, from the same inputs")
+
+
+def diagnose(
+    program: Program, single: Domain, domains: Sequence[Domain], tolerance: float, compiled: bool
+) -> str:
+    """A suspect turns right inputs into a wrong output, which no later exchange completes."""
+    alone = run_alone(program, single, record=True)[1]
+    ranks = [alone, *run_together(program, domains, record=True)[1]]
+    # Compiled code hides most of Torch's own operators, and calls the rest on reused buffers.
+    hidden = "aten::" if compiled else ("aten::empty", "aten::new_empty")
+    logs = [[call for call in rank.calls if not call.op.startswith(hidden)] for rank in ranks]
+    suspects: list[_Suspect] = []
+    for call, *others in zip(*logs, strict=False):
+        if any(other.op != call.op for other in others):
+            break
+        inputs = {
+            key: _Value(x, [other.inputs[key] for other in others], single, domains, tolerance)
+            for key, x in call.inputs.items()
+        }
+        outputs = {
+            key: _Value(x, [other.outputs[key] for other in others], single, domains, tolerance)
+            for key, x in call.outputs.items()
+        }
+        if all(value.is_right() for value in inputs.values()):
+            wrong = [(key, value) for key, value in outputs.items() if not value.is_right()]
+            suspects += [_explain(call, inputs, key, value) for key, value in wrong]
+        elif all(value.is_right() for value in outputs.values()):
+            partial = [suspect for suspect in suspects if suspect.mended_by == call.op]
+            same = [s for s in partial if torch.equal(s.values, inputs["x"].found[0])]
+            mended = (same or partial)[-1:]
+            suspects = [s for s in suspects if not any(s is m for m in mended)]
+    return suspects[0].advice if suspects else _GENERAL_ADVICE

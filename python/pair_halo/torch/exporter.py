@@ -1,0 +1,212 @@
+"""Writes a model as one file that LAMMPS loads, and checks that file before it takes its name."""
+
+import dataclasses
+import math
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pair_halo.errors import HaloError
+from pair_halo.export import units
+from pair_halo.torch import archive, compiler
+from pair_halo.torch.archive import DTYPES, Manifest
+from pair_halo.torch.declarations import Declaration, declare_script, script_nodes
+from pair_halo.torch.graph import Graph
+from pair_halo.torch.ranks import Program, decompose, run_alone, whole
+from pair_halo.torch.validation import (
+    TOLERANCE,
+    Check,
+    Report,
+    check_program,
+    eager_program,
+    frozen_copy,
+    own_precision,
+    result_error,
+    trial_graphs,
+)
+
+_BUILT_IN = ("aten::", "prim::", "prims::", "pair_halo::")
+_MISCOMPILED = "the saved program differs from the eager model: export it in the other form"
+
+Target = tuple[str, str]  # device and precision
+
+
+def _choose(what: str, chosen: str | Sequence[str], known: Iterable[str]) -> list[str]:
+    names = list(dict.fromkeys([chosen] if isinstance(chosen, str) else chosen))
+    if not names or not set(names) <= set(known):
+        raise HaloError(f"{what} must be one or more of {list(known)}, not {names}")
+    return names
+
+
+def _check_names(what: str, names: Sequence[str], pattern: str) -> None:
+    for name in names:
+        if not re.fullmatch(pattern, name) or name == "NULL" or names.count(name) > 1:
+            raise HaloError(f"{what} {name!r} is repeated, or is not a word that LAMMPS can take")
+
+
+def _is_from_python(op: str, keys: str) -> bool:
+    pattern = rf"^({keys})\S*: registered at .*(\.py:|/dev/null)"
+    return re.search(pattern, torch._C._dispatch_dump(op), re.MULTILINE) is not None
+
+
+def _custom_operators(used: Iterable[str], libraries: Sequence[Path], script: bool) -> list[str]:
+    """LAMMPS has no Python, so whatever the model calls must come from a library."""
+    custom = sorted(op for op in set(used) if not op.startswith(_BUILT_IN))
+    for op in custom:
+        if _is_from_python(op, "CPU|CUDA|CompositeExplicit"):
+            raise HaloError(f"{op} is implemented in Python, which LAMMPS does not run: use C++")
+        if script and _is_from_python(op, "Autograd"):
+            raise HaloError(
+                f"{op} has its gradient in Python, which TorchScript in LAMMPS cannot call: "
+                "export a .pt2 package, which holds the traced gradient"
+            )
+        if not libraries:
+            raise HaloError(f"the model calls {op}: name its library with libraries=[...]")
+    return custom
+
+
+def _describe_exchanges(program: Program, graph: Graph) -> Manifest:
+    results, rank = run_alone(program, whole(graph))
+    exchanges = [(op, x) for op, x in rank.sent if op != "pair_halo::all_reduce"]
+    is_global = len(exchanges) < len(rank.sent)
+    return {
+        "outputs": [{"name": name, "width": x.shape[1]} for name, x in results.outputs.items()],
+        "halo_width": max((x[0].numel() for _, x in exchanges), default=0),
+        "layers": 1 + max(rank.forward_gathers, is_global),
+    }
+
+
+def _write_package(
+    path: Path, programs: dict[Target, Program], graph: Graph, manifest: Manifest, **options: Any
+) -> Manifest:
+    from torch._inductor.package import package_aoti
+
+    outputs = [output["name"] for output in manifest["outputs"]]
+    files, entries, operators = {}, [], set()
+    for (device, precision), program in programs.items():
+        moved = graph.to(device, DTYPES[precision])
+        (example,) = decompose(moved, torch.zeros_like(moved.species), 1, manifest["cutoff"])
+        exported = compiler.trace(program, example.inputs, outputs)
+        used = compiler.operators_of(exported)
+        operators.update(_custom_operators(used, options["libraries"], script=False))
+        name = f"{device}_{precision}"
+        files[name] = compiler.compile_program(exported, options["threaded"])
+        needs = archive.architecture(device)
+        entries += [{"device": device, "precision": precision, "name": name, "architecture": needs}]
+    package_aoti(str(path), files)
+    return {"kind": "aotinductor", "programs": entries, "operators": sorted(operators)}
+
+
+def _write_script(
+    path: Path, model: Any, declarations: Sequence[Declaration], libraries: Sequence[Path]
+) -> Manifest:
+    precision = own_precision(model)
+    script = declare_script(torch.jit.script(frozen_copy(model, "cpu", precision)), declarations)
+    used = [node.kind() for node in script_nodes(script.forward.graph)]
+    operators = _custom_operators(used, libraries, script=True)
+    script.save(str(path))
+    entries = [{"device": device, "precision": precision} for device in ("cpu", "cuda")]
+    return {"kind": "torchscript", "programs": entries, "operators": operators}
+
+
+def _check_file(path: Path, model: torch.nn.Module, graphs: Sequence[Graph]) -> Report:
+    manifest = archive.read_manifest(path)
+    checks = []
+    for (device, precision), saved in archive.load_programs(path, manifest)[0].items():
+        label, dtype = f"{device}, {precision}", DTYPES[precision]
+        moved = [graph.to(device, dtype) for graph in graphs]
+        eager = eager_program(frozen_copy(model, device, precision), ())
+        error = max(result_error(saved(g.inputs()), eager(g.inputs())) for g in moved)
+        checks.append(Check(f"{label}: against eager", error, TOLERANCE[dtype], _MISCOMPILED))
+        compiled = manifest["kind"] == "aotinductor"
+        checks += check_program(saved, moved, manifest["cutoff"], label, compiled)
+    return Report(checks)
+
+
+def export(
+    model: torch.nn.Module,
+    path: str | os.PathLike[str],
+    *,
+    cutoff: float,
+    elements: Sequence[str],
+    energy_unit: str = "eV",
+    distance_unit: str | None = None,
+    declarations: Sequence[Declaration] = (),
+    libraries: Sequence[str | os.PathLike[str]] = (),
+    devices: Sequence[str] | None = None,
+    precisions: Sequence[str] | None = None,
+    threaded: bool = False,
+    structures: Sequence[Graph] = (),
+    check: bool = True,
+) -> Report | None:
+    """Saves a model for `pair_style halo`: compiled if `path` ends in .pt2, else as TorchScript.
+
+    Args:
+        elements: the names that `pair_coeff` takes; `species` are indices into them.
+        energy_unit, distance_unit: the model's own, as in `pair-halo export`; by default eV and Å.
+        declarations: halo operations to put around opaque operators.
+        libraries: shared libraries that register the model's custom operators; they are embedded.
+        devices: "cpu", "cuda" or both to compile for; by default, all that this machine has.
+        precisions: "mixed" (float32), "double" or both to compile; by default, the model's own.
+        threaded: lets compiled CPU code use OpenMP threads, which slows it on one thread.
+        structures: graphs to validate on, in place of rattled lattices.
+        check: False saves the model unchecked.
+
+    Returns the checks made. Raises `ValidationError`, and writes nothing, if one of them fails.
+    """
+    path = Path(path)
+    compiled = path.suffix == ".pt2"
+    if not (math.isfinite(cutoff) and cutoff > 0):
+        raise HaloError(f"cutoff must be positive, not {cutoff}")
+    if isinstance(elements, str) or not elements:
+        raise HaloError(f"elements must be a list of names, not {elements!r}")
+    _check_names("element", list(elements), r"[^\s#$'\"]+")
+    if compiled and isinstance(model, torch.jit.ScriptModule):
+        raise HaloError("a TorchScript module cannot be compiled: save it under a .pt name")
+    if not compiled and (devices or precisions):
+        raise HaloError("devices and precisions are for .pt2 files; TorchScript runs on all")
+    if not path.parent.is_dir():
+        raise HaloError(f"cannot write {path}: there is no folder {path.parent}")
+    present = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+    targets = [
+        (device, precision)
+        for precision in _choose("precisions", precisions or own_precision(model), DTYPES)
+        for device in _choose("devices on this machine", devices or present, present)
+    ]
+    files = [Path(library).resolve(strict=True) for library in libraries]
+    energy = units.energy_unit(energy_unit, None)
+    distance = units.distance_unit(distance_unit, energy, None)
+    manifest: Manifest = {
+        "name": getattr(model, "original_name", type(model).__name__),
+        "torch_version": archive.torch_version(),
+        "cutoff": float(cutoff),
+        "elements": list(elements),
+        "units": {"energy": dataclasses.asdict(energy), "distance": dataclasses.asdict(distance)},
+        "declarations": [dataclasses.asdict(declaration) for declaration in declarations],
+    }
+
+    graphs = trial_graphs(cutoff, len(elements), structures)
+    programs = {t: eager_program(frozen_copy(model, *t), declarations) for t in targets}
+    first = programs[targets[0]]
+    moved = [graph.to(targets[0][0], DTYPES[targets[0][1]]) for graph in graphs]
+    manifest |= _describe_exchanges(first, moved[0])
+    _check_names("output", [output["name"] for output in manifest["outputs"]], r"\w+")
+    if check:  # before the compiler's minutes, and while Python can still name the line at fault
+        Report(check_program(first, moved, cutoff, "eager")).require()
+
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".halo-") as folder:
+        draft = Path(folder) / ("model.pt2" if compiled else "model.pt")
+        if compiled:
+            options = {"libraries": files, "threaded": threaded}
+            manifest |= _write_package(draft, programs, graphs[0], manifest, **options)
+        else:
+            manifest |= _write_script(draft, model, declarations, files)
+        archive.add_manifest(draft, manifest, files)
+        report = _check_file(draft, model, graphs).require() if check else None
+        draft.replace(path)
+    return report
