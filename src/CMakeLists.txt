@@ -1,4 +1,5 @@
 add_subdirectory(core)
 add_subdirectory(hipnn)
 add_subdirectory(sw)
+add_subdirectory(torch)
 add_subdirectory(models)

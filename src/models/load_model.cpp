@@ -7,6 +7,7 @@
 #include "core/input_file.h"
 #include "hipnn/model.h"
 #include "sw/model.h"
+#include "torch/model.h"
 
 namespace halo {
 namespace {
@@ -45,6 +46,9 @@ std::unique_ptr<Model> load_by_content(const std::string& path, const LoadOption
   const Content content = sniff(path);
   if (content == Content::text) return sw::load_model(path, options);
   if (content == Content::safetensors) return hipnn::load_model(path, options);
+  if (content == Content::zip && torch_model::is_torch_model(path)) {
+    return torch_model::load_model(path, options);
+  }
   if (content == Content::zip || content == Content::pickle) refuse_checkpoint();
   throw Error("no reader knows this kind of file");
 }

@@ -1,0 +1,237 @@
+// Everything stays on the GPU. The host waits once a step, for the number of edges.
+#include <utility>
+
+#include "core/cuda/graph.h"
+#include "core/cuda/totals.cuh"
+#include "core/trace.h"
+#include "torch/evaluators.h"
+
+namespace halo::torch_model {
+namespace {
+
+using namespace cuda;
+
+/// What kernels tell the host, through pinned memory.
+struct Status {
+  int edges;
+  int hidden;
+  int not_finite;
+};
+
+constexpr int kScanThreads = kWarp * kWarp;
+
+/// The sum of `value` over this lane and those below it.
+__device__ int running_sum(int value) {
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    const int below = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane_index() >= distance) value += below;
+  }
+  return value;
+}
+
+/// A thread for each row.
+__global__ void write_species(NeighborList list, Atoms atoms, std::int64_t* species, int* hidden) {
+  const std::int64_t row = thread_in_grid();
+  if (row >= list.rows) return;
+  const int value = species_of(atoms.element(list.atom_in(row)), row < list.owned);
+  species[row] = value;
+  if (value < 0) atomicAdd(hidden, 1);
+}
+
+/// first_edge[i] = sum of edge_count below i. One block; a warp for each stretch of owned atoms.
+__global__ void __launch_bounds__(kScanThreads)
+    number_edges(const int* __restrict__ edge_count, int owned, int* __restrict__ first_edge,
+                 int* hidden, Status* status) {
+  __shared__ int edges_of[kWarp];
+  const int stretch = (owned + kWarp - 1) / kWarp;
+  const int begin = warp_in_block() * stretch;
+  const int end = min(begin + stretch, owned);
+  int edges = 0;
+#pragma unroll 8
+  for (int i = begin + lane_index(); i < end; i += kWarp) edges += edge_count[i];
+  edges = lane_sum(edges);
+  if (lane_index() == 0) edges_of[warp_in_block()] = edges;
+  __syncthreads();
+
+  int next = lane_sum(lane_index() < warp_in_block() ? edges_of[lane_index()] : 0);
+  for (int batch = begin; batch < end; batch += kWarp) {
+    const int i = batch + lane_index();
+    const int count = i < end ? edge_count[i] : 0;
+    const int through = next + running_sum(count);
+    if (i < end) first_edge[i] = through - count;
+    next = __shfl_sync(kAllLanes, through, kWarp - 1);
+  }
+  if (threadIdx.x == kScanThreads - 1) {
+    status->edges = next;
+    status->hidden = *hidden;
+    *hidden = 0;
+  }
+}
+
+/// Closes the gaps between the centres' slots. A warp for each owned atom and one for the padding;
+/// a lane for each edge.
+template <class T>
+__global__ void write_edges(GraphView<T> graph, const int* first_edge, Inputs inputs, T scale,
+                            double model_cutoff) {
+  const int i = warp_in_grid();
+  if (i == inputs.owned && lane_index() == 0) write_padding<T>(inputs, model_cutoff);
+  if (i >= inputs.owned) return;
+  for (int k = lane_index(); k < graph.edge_count[i]; k += kWarp) {
+    const int slot = graph.first_slot[i] + k;
+    const Edge<T> edge = graph.edge[slot];
+    const T r = scale * edge.r;
+    write_edge<T>(inputs, first_edge[i] + k, i, graph.edge_row[slot],
+                  {r * edge.u.x, r * edge.u.y, r * edge.u.z});
+  }
+}
+
+/// Returns the gradients [edges][3] to their slots. A warp for each owned atom, a lane for each
+/// edge.
+template <class T>
+__global__ void read_gradients(GraphView<T> graph, const int* first_edge, const Vec3<T>* gradient,
+                               Status* status) {
+  const int i = warp_in_grid();
+  if (i >= graph.list.owned) return;
+  for (int k = lane_index(); k < graph.edge_count[i]; k += kWarp) {
+    const Vec3<T> g = gradient[first_edge[i] + k];
+    if (!isfinite(g.x + g.y + g.z)) status->not_finite = 1;
+    graph.gradient[graph.first_slot[i] + k] = {g, 0};
+  }
+}
+
+/// A thread for each owned atom.
+__global__ void add_energies(const double* energies, int owned, double scale, double* tally,
+                             TotalsView totals, Status* status) {
+  const std::int64_t i = thread_in_grid();
+  const double energy = i < owned ? scale * energies[i] : 0;
+  if (!isfinite(energy)) status->not_finite = 1;
+  if (i < owned && tally != nullptr) tally[i] += energy;
+  if (totals.sums != nullptr) add_warp_sum(totals.sums + TotalsView::kEnergy, energy);
+}
+
+template <class T>
+class CudaEvaluator final : public Evaluator {
+ public:
+  CudaEvaluator(const Manifest& manifest, std::unique_ptr<Program> program,
+                const Settings& settings)
+      : manifest_(manifest),
+        program_(std::move(program)),
+        settings_(settings),
+        stream_(stream_of(settings)),
+        hidden_(std::vector<int>{0}) {
+    *status_.reserve(1) = {};
+  }
+
+  void set_list(const NeighborList& list) override {
+    select_device(settings_);
+    graph_.count_slots(list, stream_);
+    graph_.fill_slots(stream_);
+    const std::size_t most_edges = graph_.slots() + kPadding;
+    first_edge_.reserve(list.owned);
+    species_.reserve(list.rows + kPadding);
+    ends_.reserve(2 * most_edges);
+    vectors_.reserve(most_edges);
+  }
+
+  Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
+    select_device(settings_);
+    totals_.begin(request, stream_);
+    const Inputs inputs = traced("graph", [&] { return make_inputs(atoms, request); });
+    const Results results = traced("model", [&] { return program_->run(inputs, halo); });
+    return traced("forces", [&] { return tally(results, request); });
+  }
+
+  std::size_t memory_bytes() const override {
+    return graph_.memory_bytes() + first_edge_.bytes() + species_.bytes() + ends_.bytes() +
+           vectors_.bytes() + program_->memory_bytes();
+  }
+
+ private:
+  template <class Stage>
+  auto traced(const char* name, const Stage& stage) {
+    const TraceScope scope(settings_.trace, name);
+    auto result = stage();
+    if (settings_.trace != nullptr) wait_for(stream_);
+    return result;
+  }
+
+  /// Call after a wait. Without totals, a step's fault shows at the start of the next.
+  void throw_if_not_finite() {
+    if (std::exchange(status_.data()->not_finite, 0) != 0) refuse_not_finite();
+  }
+
+  Inputs make_inputs(const Atoms& atoms, const Request& request) {
+    const GraphView<T>& graph = graph_.view();
+    const NeighborList& list = graph.list;
+    graph_.find_edges(atoms, manifest_.cutoff * manifest_.length_scale, totals_.view(request),
+                      stream_);
+    launch(write_species, thread_each(list.rows), stream_, list, atoms, species_.data(),
+           hidden_.data());
+    number_edges<<<1, kScanThreads, 0, stream_>>>(graph.edge_count, list.owned, first_edge_.data(),
+                                                  hidden_.data(), status_.data());
+    check_launch("numbering the edges");
+    wait_for(stream_);
+    throw_if_not_finite();
+    totals_.throw_if_bad_geometry();
+
+    const Status status = *status_.data();
+    const Inputs inputs{list.owned,      status.hidden, list.rows,      status.edges,
+                        species_.data(), ends_.data(),  vectors_.data()};
+    launch(write_edges<T>, warp_each(list.owned + 1), stream_, graph, first_edge_.data(), inputs,
+           static_cast<T>(1 / manifest_.length_scale), manifest_.cutoff);
+    return inputs;
+  }
+
+  Totals tally(const Results& results, const Request& request) {
+    const int owned = graph_.view().list.owned;
+    const TotalsView sums = totals_.view(request);
+    launch(read_gradients<T>, warp_each(owned), stream_, graph_.view(), first_edge_.data(),
+           static_cast<const Vec3<T>*>(results.gradient), status_.data());
+    graph_.tally(manifest_.energy_scale / manifest_.length_scale, request.tallies, sums, stream_);
+    launch(add_energies, thread_each(owned), stream_, results.energies, owned,
+           manifest_.energy_scale, request.tallies.energy, sums, status_.data());
+    for (const OutputRequest& output : request.outputs) {
+      int width = 0;
+      const double* values = find_output(manifest_, results, output, width);
+      copy(output.values, values, static_cast<std::size_t>(owned) * width, stream_);
+    }
+    Totals totals = totals_.finish(request, stream_);
+    if (request.totals) throw_if_not_finite();
+    return totals;
+  }
+
+  const Manifest& manifest_;
+  std::unique_ptr<Program> program_;
+  Settings settings_;
+  cudaStream_t stream_;
+  DeviceGraph<T> graph_;
+  DeviceTotals totals_;
+  PinnedBuffer<Status> status_;
+  cuda::Buffer<int> hidden_, first_edge_;
+  cuda::Buffer<std::int64_t> species_, ends_;
+  cuda::Buffer<Vec3<T>> vectors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Evaluator> make_cuda_evaluator(const Manifest& manifest,
+                                               std::unique_ptr<Program> program,
+                                               Precision precision, const Settings& settings) {
+  select_device(settings);
+  if (precision == Precision::mixed) {
+    return std::make_unique<CudaEvaluator<float>>(manifest, std::move(program), settings);
+  }
+  return std::make_unique<CudaEvaluator<double>>(manifest, std::move(program), settings);
+}
+
+std::string gpu_architecture(const Settings& settings) {
+  std::string name = "sm_";
+  for (const auto part : {cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeCapabilityMinor}) {
+    int number = 0;
+    check(cudaDeviceGetAttribute(&number, part, settings.cuda_device), "identifying the GPU");
+    name += std::to_string(number);
+  }
+  return name;
+}
+
+}  // namespace halo::torch_model

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "torch/manifest.h"
+#include "torch/runtime.h"
+
+namespace halo::torch_model {
+
+/// Loads the embedded libraries that register the model's custom operators, once in a process.
+void load_custom_libraries(const Manifest& manifest, Archive& archive, const Runtime& runtime);
+
+}  // namespace halo::torch_model

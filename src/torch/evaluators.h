@@ -1,0 +1,61 @@
+// A step around a Torch program: the graph as its arguments, and its edge gradients as forces.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/error.h"
+#include "core/evaluator.h"
+#include "torch/manifest.h"
+#include "torch/runtime.h"
+
+namespace halo::torch_model {
+
+/// `precision` is the program's. The evaluator refers to the manifest.
+std::unique_ptr<Evaluator> make_cpu_evaluator(const Manifest& manifest,
+                                              std::unique_ptr<Program> program, Precision precision,
+                                              const Settings& settings);
+std::unique_ptr<Evaluator> make_cuda_evaluator(const Manifest& manifest,
+                                               std::unique_ptr<Program> program,
+                                               Precision precision, const Settings& settings);
+
+/// Such as "sm_90".
+std::string gpu_architecture(const Settings& settings);
+
+/// A halo row that the model must not see has no edges, so any species will do for it.
+HALO_INLINE int species_of(int element, bool is_owned) {
+  return element < 0 && !is_owned ? 0 : element;
+}
+
+template <class T>
+HALO_INLINE void write_edge(const Inputs& inputs, std::int64_t edge, int centre, int neighbor,
+                            const Vec3<T>& vector) {
+  inputs.ends[edge] = centre;
+  inputs.ends[inputs.edges + kPadding + edge] = neighbor;
+  static_cast<Vec3<T>*>(inputs.vectors)[edge] = vector;
+}
+
+/// The spare edges join the spare rows, just inside the cutoff, where a smooth model has vanished.
+template <class T>
+HALO_INLINE void write_padding(const Inputs& inputs, double cutoff) {
+  const Vec3<T> vector{static_cast<T>(cutoff * (1 - 1e-6)), 0, 0};
+  for (int k = 0; k < kPadding; ++k) {
+    inputs.species[inputs.rows + k] = 0;
+    write_edge(inputs, inputs.edges + k, inputs.rows, inputs.rows + 1, vector);
+  }
+}
+
+inline const double* find_output(const Manifest& manifest, const Results& results,
+                                 const OutputRequest& request, int& width) {
+  for (std::size_t k = 0; k < manifest.outputs.size(); ++k) {
+    width = manifest.outputs[k].width;
+    if (manifest.outputs[k].name == request.name) return results.outputs[k];
+  }
+  throw Error("the Torch model has no output " + request.name);
+}
+
+[[noreturn]] inline void refuse_not_finite() {
+  throw Error("the Torch model gave an energy or a force that is not finite");
+}
+
+}  // namespace halo::torch_model

@@ -1,0 +1,83 @@
+// The boundary of libhalo_torch, the only code that needs LibTorch. Plain arrays cross it, so the
+// graph and force stages stay on this side, shared with the other models.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/halo.h"
+#include "core/settings.h"
+
+namespace halo::torch_model {
+
+/// Compiled code assumes sizes of at least 2, so every rank has this many spare rows and edges.
+constexpr int kPadding = 2;
+
+/// A model's arguments, in the memory of its device and in its units.
+struct Inputs {
+  int owned = 0;
+  int hidden = 0;  ///< owned atoms that the model must not see; their species is -1
+  int rows = 0;
+  std::int64_t edges = 0;
+  std::int64_t* species = nullptr;  ///< [rows + kPadding]
+  std::int64_t* ends = nullptr;     ///< [2][edges + kPadding]: centres, then neighbours
+  void* vectors = nullptr;          ///< [edges + kPadding][3], in the program's precision
+};
+
+/// Valid until the next run. Hidden atoms have zeros.
+struct Results {
+  const double* energies = nullptr;    ///< [owned]
+  const void* gradient = nullptr;      ///< [edges][3], in the program's precision
+  std::vector<const double*> outputs;  ///< each [owned][width], in the manifest's order
+};
+
+/// A model on one device.
+class Program {
+ public:
+  virtual ~Program() = default;
+  /// Collective.
+  virtual Results run(const Inputs& inputs, Halo& halo) = 0;
+  /// What Torch's allocator holds on the GPU. It keeps no count on the CPU.
+  virtual std::size_t memory_bytes() const = 0;
+};
+
+struct ProgramSource {
+  std::string path;
+  std::string name;  ///< of a program in an AOTInductor package; empty for TorchScript
+  Precision precision = Precision::mixed;
+  bool widen = false;  ///< converts a TorchScript module's tensors to float64
+  std::vector<std::string> output_names;
+  std::vector<int> output_widths;
+};
+
+/// The records of one of Torch's zip archives.
+class Archive {
+ public:
+  virtual ~Archive() = default;
+  virtual std::string read(const std::string& record) = 0;
+};
+
+/// All functions throw `Error`.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+  /// Checks the LibTorch that was found, and registers the operators. Call it before the others.
+  virtual void start() = 0;
+  virtual std::string version() const = 0;
+  virtual std::string cpu_capability() const = 0;
+  virtual bool has_cuda() const = 0;
+  virtual bool has_operator(const std::string& name) const = 0;
+  virtual std::unique_ptr<Archive> open_archive(const std::string& path) const = 0;
+  virtual std::unique_ptr<Program> load(const ProgramSource& source,
+                                        const Settings& settings) const = 0;
+};
+
+/// Opens libhalo_torch on first use, and never closes it.
+const Runtime& open_runtime();
+
+}  // namespace halo::torch_model
+
+/// The library's entry. Its number changes with this header.
+extern "C" halo::torch_model::Runtime* halo_torch_runtime_1();

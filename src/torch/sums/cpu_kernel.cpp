@@ -1,0 +1,111 @@
+#include "core/simd.h"
+#include "torch/sums/sums.h"
+
+namespace halo::sums::HALO_SIMD {
+namespace {
+
+/// Row m starts at data + (index ? index[m] : m) * row_stride.
+template <class T>
+struct Matrix {
+  T* data;
+  const std::int64_t* index;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+
+  T* row(int m) const { return data + (index != nullptr ? index[m] : m) * row_stride; }
+};
+
+constexpr int kRows = 4;
+constexpr int kVectors = 2;
+
+template <class T>
+constexpr int kColumns = kVectors* simd::kLanes<T>;
+
+/// Copies `columns` columns of b from `first` on, and fills up with zeros.
+template <class T>
+void pack(const Matrix<T>& b, int depth, int first, int columns, T* panel) {
+  static_assert(kColumns<T> <= kMostColumns);
+  for (int k = 0; k < depth; ++k, panel += kColumns<T>) {
+    const T* from = b.row(k) + first * b.column_stride;
+    if (b.column_stride == 1 && columns == kColumns<T>) {
+      __builtin_memcpy(panel, from, kColumns<T> * sizeof(T));
+    } else {
+      __builtin_memset(panel, 0, kColumns<T> * sizeof(T));
+      for (int n = 0; n < columns; ++n) panel[n] = from[n * b.column_stride];
+    }
+  }
+}
+
+/// c[m][n] += sum over k of a[m][k] b[k][n], in tiles of kRows by kColumns that stay in registers.
+/// The rows of c are dense.
+template <class T>
+void multiply_add(const Matrix<T>& c, const Matrix<T>& a, const Matrix<T>& b, int rows, int depth,
+                  int width, T* panel) {
+  constexpr int kLanes = simd::kLanes<T>;
+  for (int first = 0; first < width; first += kColumns<T>) {
+    const int columns = width - first < kColumns<T> ? width - first : kColumns<T>;
+    pack(b, depth, first, columns, panel);
+    for (int top = 0; top < rows; top += kRows) {
+      const T* left[kRows];
+      for (int m = 0; m < kRows; ++m) left[m] = a.row(top + m < rows ? top + m : top);
+      simd::Vector<T> tile[kRows][kVectors] = {};
+      for (int k = 0; k < depth; ++k) {
+        HALO_UNROLL
+        for (int m = 0; m < kRows; ++m) {
+          HALO_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            tile[m][v] +=
+                left[m][k * a.column_stride] * simd::load(panel + k * kColumns<T> + v * kLanes);
+          }
+        }
+      }
+      HALO_UNROLL
+      for (int m = 0; m < kRows; ++m) {
+        if (top + m >= rows) break;
+        T* to = c.row(top + m) + first;
+        HALO_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          const simd::Vector<T> values = tile[m][v];
+          if ((v + 1) * kLanes <= columns) {
+            simd::store(to + v * kLanes, simd::load(to + v * kLanes) + values);
+          } else {
+            for (int n = v * kLanes; n < columns; ++n) to[n] += values[n - v * kLanes];
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+void add_pairs(const Sum<T>& sum, Range centres, T* panel) {
+  const std::int64_t senses = sum.senses;
+  const std::int64_t width = sum.width;
+  for (std::int64_t p = 0, count = 0; p < sum.pairs; p += count) {
+    const std::int64_t centre = sum.first[p];
+    count = 1;
+    while (count < kMostPairs && p + count < sum.pairs && sum.first[p + count] == centre) ++count;
+    if (centre < centres.begin || centre >= centres.end) continue;
+
+    const int pairs = static_cast<int>(count);
+    const Matrix<T> env{sum.env + centre * senses * width, nullptr, width, 1};
+    const Matrix<T> sense{sum.sense + p * senses, nullptr, senses, 1};
+    const Matrix<T> features{sum.features, sum.second + p, width, 1};
+    if (sum.result == Factor::env) {
+      const Matrix<T> transposed{sense.data, nullptr, 1, senses};
+      multiply_add(env, transposed, features, sum.senses, pairs, sum.width, panel);
+    } else if (sum.result == Factor::sense) {
+      const Matrix<T> transposed{env.data, nullptr, 1, width};
+      multiply_add(sense, features, transposed, pairs, sum.width, sum.senses, panel);
+    } else {
+      multiply_add(features, sense, env, pairs, sum.senses, sum.width, panel);
+    }
+  }
+}
+
+template void add_pairs(const Sum<float>&, Range, float*);
+template void add_pairs(const Sum<double>&, Range, double*);
+
+}  // namespace halo::sums::HALO_SIMD
