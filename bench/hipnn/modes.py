@@ -129,7 +129,7 @@ def dynamics(options: Namespace) -> list[Row]:
     for atoms in options.atoms:
         for model, system, kelvin, picoseconds in [
             ("Si.hipnn", SILICON.build(atoms), 1000, 0.001),
-            ("H2O.hipnn", _liquid_water(atoms), 300, 0.0005),
+            ("water.hipnn", _liquid_water(atoms), 300, 0.0005),
         ]:
             motion = f"""
                 neigh_modify every 1 delay 0 check yes

@@ -81,10 +81,12 @@ class Session:
         command = ["lmp"]
         if case.style == "halo/kk":
             command = [kokkos_lmp(), "-k", "on", "g", "1", "-sf", "kk"]
+        # LAMMPS's own -nonbuf works only with -partition.
+        command = ["stdbuf", "-oL", *command]
         if case.ranks > 1:
             command = ["mpirun", "-np", str(case.ranks), *command]
         self.process = subprocess.Popen(
-            [*command, "-nonbuf", "-nocite", "-log", "none"],
+            [*command, "-nocite", "-log", "none"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
