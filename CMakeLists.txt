@@ -3,6 +3,7 @@ project(pair_halo VERSION 0.1.0 LANGUAGES C CXX)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(HaloOptions)
+include(HaloLammps)
 
 add_subdirectory(src)
 include(HaloEnvironment)

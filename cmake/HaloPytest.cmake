@@ -1,0 +1,13 @@
+# halo_add_pytest(NAME [LABELS ...] [ARGS ...]) makes the current folder's pytest files one CTest
+# test, run in the environment of env.sh. ARGS go to pytest, in place of the folder.
+function(halo_add_pytest name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "LABELS;ARGS")
+  if(NOT test_ARGS)
+    set(test_ARGS .)
+  endif()
+  add_test(NAME ${name}
+           COMMAND bash -c [[source "$0" && exec "$@"]] ${PROJECT_BINARY_DIR}/env.sh
+                   ${HALO_PYTHON} -m pytest -q -rs -p no:cacheprovider ${test_ARGS}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES LABELS "pytest;${test_LABELS}" TIMEOUT 1800)
+endfunction()

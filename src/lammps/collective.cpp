@@ -1,0 +1,87 @@
+#include "lammps/collective.h"
+
+#include <climits>
+#include <exception>
+#include <new>
+
+#include "comm.h"
+#include "error.h"
+
+namespace halo::lammps {
+
+std::string first_failure(LAMMPS* lmp, const std::function<void()>& work) {
+  std::string message;
+  try {
+    work();
+  } catch (const std::bad_alloc&) {
+    message = "out of host memory";
+  } catch (const std::exception& error) {
+    message = error.what();
+  }
+  const int ranks = lmp->comm->nprocs;
+  const int first = static_cast<int>(reduce(lmp, message.empty() ? ranks : lmp->comm->me, MPI_MIN));
+  if (first == ranks) return {};
+  broadcast(lmp, message, first);
+  return first == 0 ? message : message + " (on rank " + std::to_string(first) + ")";
+}
+
+void succeed_together(LAMMPS* lmp, const std::function<void()>& work) {
+  const std::string message = first_failure(lmp, work);
+  if (!message.empty()) lmp->error->all(FLERR, "Pair style halo: " + message);
+}
+
+void fail_alone(LAMMPS* lmp, const std::string& message) {
+  if (lmp->comm->nprocs == 1) lmp->error->all(FLERR, "Pair style halo: " + message);
+  lmp->error->one(FLERR, "Pair style halo: " + message);
+}
+
+void warn(LAMMPS* lmp, const std::string& message) {
+  if (lmp->comm->me == 0) lmp->error->warning(FLERR, "Pair style halo: " + message);
+}
+
+void write_log(LAMMPS* lmp, const std::string& message) {
+  if (lmp->comm->me == 0) LAMMPS_NS::utils::logmesg(lmp, message);
+}
+
+double reduce(LAMMPS* lmp, double value, MPI_Op operation) {
+  double result = value;
+  MPI_Allreduce(&value, &result, 1, MPI_DOUBLE, operation, lmp->world);
+  return result;
+}
+
+void broadcast(LAMMPS* lmp, std::string& bytes, int root) {
+  int size = static_cast<int>(bytes.size());
+  MPI_Bcast(&size, 1, MPI_INT, root, lmp->world);
+  bytes.resize(size);
+  MPI_Bcast(bytes.data(), size, MPI_CHAR, root, lmp->world);
+}
+
+std::vector<std::string> gather(LAMMPS* lmp, const std::string& bytes, bool to_all) {
+  if (reduce(lmp, static_cast<double>(bytes.size()), MPI_SUM) > INT_MAX) {
+    lmp->error->all(FLERR, "Pair style halo: more than 2 GB to gather on one rank");
+  }
+  const int ranks = lmp->comm->nprocs;
+  int size = static_cast<int>(bytes.size());
+  std::vector<int> sizes(ranks);
+  MPI_Allgather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, lmp->world);
+  std::vector<int> starts(ranks + 1);
+  for (int rank = 0; rank < ranks; ++rank) starts[rank + 1] = starts[rank] + sizes[rank];
+
+  const bool receives = to_all || lmp->comm->me == 0;
+  std::string all(receives ? starts.back() : 0, '\0');
+  char* mine = const_cast<char*>(bytes.data());  // the serial stubs take no const
+  if (to_all) {
+    MPI_Allgatherv(mine, size, MPI_CHAR, all.data(), sizes.data(), starts.data(), MPI_CHAR,
+                   lmp->world);
+  } else {
+    MPI_Gatherv(mine, size, MPI_CHAR, all.data(), sizes.data(), starts.data(), MPI_CHAR, 0,
+                lmp->world);
+  }
+  std::vector<std::string> parts;
+  for (int rank = 0; receives && rank < ranks; ++rank) {
+    parts.push_back(all.substr(starts[rank], sizes[rank]));
+  }
+  return parts;
+}
+
+}  // namespace halo::lammps

@@ -1,0 +1,139 @@
+// Every kernel here has one thread for each scalar that it moves, with the scalars of an atom on
+// neighbouring threads. A buffer is [atoms][slots] doubles, viewed as scalars of the rows' type.
+#include <cuda_runtime.h>
+
+#include <string>
+
+#include "core/error.h"
+#include "lammps/memory_space.h"
+
+namespace halo::lammps {
+namespace {
+
+constexpr int kThreads = 256;
+
+void check(cudaError_t status) {
+  if (status != cudaSuccess) throw Error(std::string("CUDA: ") + cudaGetErrorString(status));
+}
+
+/// This thread's atom and scalar, of `width` scalars for each atom.
+struct Item {
+  std::int64_t atom;
+  int scalar;
+
+  __device__ explicit Item(int width) {
+    const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+    atom = index / width;
+    scalar = static_cast<int>(index - atom * width);
+  }
+};
+
+template <class T>
+__global__ void pack_rows(RowSlice rows, MessageAtoms atoms, double* buffer) {
+  const Item item(rows.scalars);
+  if (item.atom >= atoms.count) return;
+  const int atom = atoms[static_cast<int>(item.atom)];
+  const bool sends_zero = atoms.are_ghosts() && rows.is_folded(atom);
+  reinterpret_cast<T*>(buffer + item.atom * rows.slots)[item.scalar] =
+      sends_zero ? T{0} : rows.values<T>(atom)[item.scalar];
+}
+
+template <class T>
+__global__ void unpack_rows(RowSlice rows, MessageAtoms atoms, const double* buffer) {
+  const Item item(rows.scalars);
+  if (item.atom >= atoms.count) return;
+  const int atom = atoms[static_cast<int>(item.atom)];
+  const T value = reinterpret_cast<const T*>(buffer + item.atom * rows.slots)[item.scalar];
+  if (!atoms.are_ghosts()) {
+    atomicAdd(rows.values<T>(atom) + item.scalar, value);  // a list may hold an atom and its images
+  } else if (!rows.is_folded(atom)) {
+    rows.values<T>(atom)[item.scalar] = value;
+  }
+}
+
+template <class T>
+__device__ T& component(const Vectors& vectors, const Item& item) {
+  return static_cast<T*>(
+      vectors.data)[item.atom * vectors.atom_stride + item.scalar * vectors.axis_stride];
+}
+
+template <class T>
+__global__ void read_components(Vectors from, int atoms, double* to) {
+  const Item item(3);
+  if (item.atom < atoms) to[3 * item.atom + item.scalar] = component<T>(from, item);
+}
+
+template <class T>
+__global__ void add_components(const double* from, int atoms, Vectors to) {
+  const Item item(3);
+  if (item.atom < atoms) component<T>(to, item) += from[3 * item.atom + item.scalar];
+}
+
+class CudaSpace final : public MemorySpace {
+ public:
+  CudaSpace(int device, void* stream) : stream_(static_cast<cudaStream_t>(stream)) {
+    check(cudaSetDevice(device));
+  }
+
+  Device device() const override { return Device::cuda; }
+
+  void* allocate(std::size_t bytes) override {
+    void* data = nullptr;
+    if (cudaMalloc(&data, bytes) == cudaSuccess) return data;
+    throw Error("the GPU has no room for " + std::to_string(bytes) +
+                " more bytes: " + cudaGetErrorString(cudaGetLastError()));
+  }
+  void release(void* data) override {
+    if (data != nullptr) cudaFree(data);
+  }
+  void wait() override { check(cudaStreamSynchronize(stream_)); }
+
+  void zero(void* data, std::size_t bytes) override {
+    if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, stream_));
+  }
+  // Host memory here is pageable, and CUDA has read such memory by the time the call returns.
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
+  }
+  void download(void* to_host, const void* from, std::size_t bytes) override {
+    upload(to_host, from, bytes);
+    wait();
+  }
+
+  void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
+    launch(rows.scalar == Scalar::float32 ? pack_rows<float> : pack_rows<double>, atoms.count,
+           rows.scalars, rows, atoms, buffer);
+  }
+  void unpack(const RowSlice& rows, const MessageAtoms& atoms, const double* buffer) override {
+    launch(rows.scalar == Scalar::float32 ? unpack_rows<float> : unpack_rows<double>, atoms.count,
+           rows.scalars, rows, atoms, buffer);
+  }
+
+  void read_vectors(const Vectors& from, int atoms, double* to) override {
+    launch(from.scalar == Scalar::float32 ? read_components<float> : read_components<double>, atoms,
+           3, from, atoms, to);
+  }
+  void add_vectors(const double* from, int atoms, const Vectors& to) override {
+    launch(to.scalar == Scalar::float32 ? add_components<float> : add_components<double>, atoms, 3,
+           from, atoms, to);
+  }
+
+ private:
+  template <class... Arguments>
+  void launch(void (*kernel)(Arguments...), std::int64_t atoms, int width, Arguments... arguments) {
+    if (atoms == 0) return;
+    const auto blocks = static_cast<unsigned>((atoms * width + kThreads - 1) / kThreads);
+    kernel<<<blocks, kThreads, 0, stream_>>>(arguments...);
+    check(cudaGetLastError());
+  }
+
+  cudaStream_t stream_;
+};
+
+}  // namespace
+
+std::unique_ptr<MemorySpace> make_cuda_space(int device, void* stream) {
+  return std::make_unique<CudaSpace>(device, stream);
+}
+
+}  // namespace halo::lammps

@@ -1,0 +1,217 @@
+#include "lammps/driver.h"
+
+#include <algorithm>
+#include <climits>
+#include <new>
+#include <utility>
+
+#include "atom.h"
+#include "core/gpu.h"
+#include "core/trace.h"
+#include "exceptions.h"
+#include "force.h"
+#include "lammps/text.h"
+#include "pair.h"
+#include "update.h"
+
+namespace halo::lammps {
+
+struct Driver::Scratch {
+  explicit Scratch(MemorySpace& memory) : space(memory) {}
+
+  MemorySpace& space;
+  SpaceArray<int> element_of_type{space};
+  SpaceArray<int> type{space};
+  /// As they were at the last list. A GPU reports a fault late, when atoms may have been reordered.
+  SpaceArray<LAMMPS_NS::tagint> id{space};
+  SpaceArray<double> x{space};
+  SpaceArray<double> force{space};
+  SpaceArray<double> energy{space};
+  SpaceArray<double> virial{space};
+  SpaceArray<double> centroid_virial{space};
+  SpaceArray<double> outputs{space};
+};
+
+/// Other ranks may be waiting in an exchange, so a failure here cannot be agreed on.
+template <class Work>
+auto Driver::guarded(const Work& work) {
+  try {
+    return work();
+  } catch (const BadGeometry& fault) {
+    fail_alone(lmp_, describe(fault));
+  } catch (const LAMMPS_NS::LAMMPSException&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    fail_alone(lmp_, "out of host memory; set a lower budget with the memory keyword");
+  } catch (const std::exception& error) {
+    fail_alone(lmp_, error.what());
+  }
+}
+
+Driver::Driver(LAMMPS* lmp, LAMMPS_NS::Pair* pair, const LoadedModel& model, Placement placement,
+               const StyleOptions& options)
+    : lmp_(lmp), pair_(pair), model_(model), placement_(std::move(placement)), fold_(options.fold) {
+  const Settings& settings = placement_.settings;
+  succeed_together(lmp, [&] {
+    space_ = placement_.atoms_on_gpu ? make_cuda_space(settings.cuda_device, settings.cuda_stream)
+                                     : make_host_space();
+    scratch_ = std::make_shared<Scratch>(*space_);
+    scratch_->element_of_type.assign(model.element_of_type.data(), model.element_of_type.size());
+    exchange_ = std::make_unique<GhostExchange>(lmp, pair, *space_, options.pack == Device::cpu);
+    evaluator_ = bind(settings);
+  });
+}
+
+std::unique_ptr<Evaluator> Driver::bind(const Settings& settings) const {
+  std::unique_ptr<Evaluator> evaluator = model_.model->make_evaluator(settings);
+  if (settings.device == space_->device()) return evaluator;
+  return stage_through_host(std::move(evaluator), settings);
+}
+
+std::unique_ptr<Evaluator> Driver::make_evaluator(Precision precision) const {
+  Settings settings = placement_.settings;
+  settings.precision = precision;
+  settings.trace = nullptr;
+  std::unique_ptr<Evaluator> evaluator = bind(settings);
+  evaluator->set_list(list_);
+  return evaluator;
+}
+
+void Driver::set_list(const NeighborList& list, const AtomArrays& atoms) {
+  const TraceScope stage(placement_.settings.trace, "new list");
+  const int ghosts = lmp_->atom->nghost;
+  succeed_together(lmp_, [&] {
+    // LAMMPS makes its buffers half as large again as a message needs.
+    if (1.5 * ghosts * pair_->comm_forward <= INT_MAX) return;
+    throw Error(
+        text("%d ghost atoms with %d numbers each overflow LAMMPS's message buffers; use "
+             "more ranks",
+             ghosts, pair_->comm_forward));
+  });
+
+  list_ = list;
+  list_.owned = lmp_->atom->nlocal;
+  list_.atoms = list_.owned + ghosts;
+  // Folding saves only exchanges, and under newton on such a model has none of its own.
+  const bool exchanges = model_.model->info().halo_width > 0 || !lmp_->force->newton_pair;
+  guarded([&] { exchange_->number_rows(list_, fold_ && exchanges); });
+  succeed_together(lmp_, [&] {
+    try {
+      evaluator_->set_list(list_);
+    } catch (const BadGeometry& fault) {
+      throw Error(describe(fault));
+    }
+    scratch_->id.assign(atoms.id, list_.atoms);
+  });
+}
+
+void Driver::replace_types(const std::vector<int>& types) {
+  types_replaced_ = !types.empty();
+  if (types_replaced_) guarded([&] { scratch_->type.assign(types.data(), types.size()); });
+}
+
+Atoms Driver::engine_atoms(const AtomArrays& atoms, const double* host_x) {
+  const std::size_t size = std::size_t{3} * list_.atoms;
+  const auto* x = static_cast<const double*>(atoms.x.data);
+  if (host_x != nullptr) {
+    x = scratch_->x.assign(host_x, size);
+  } else if (!atoms.x.is_plain()) {
+    space_->read_vectors(atoms.x, list_.atoms, scratch_->x.reserve(size));
+    x = scratch_->x.data();
+  }
+  return {x, types_replaced_ ? scratch_->type.data() : atoms.type, scratch_->element_of_type.data(),
+          static_cast<int>(model_.element_of_type.size())};
+}
+
+void Driver::collect(double* values, int width, bool with_ghosts, double* to_host) {
+  if (values == nullptr) return;
+  if (!with_ghosts) exchange_->return_to_owners(values, width);
+  const std::size_t atoms = with_ghosts ? list_.atoms : list_.owned;
+  space_->download(to_host, values, atoms * width * sizeof(double));
+}
+
+Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool totals) {
+  return guarded([&] {
+    const std::size_t count = list_.atoms;
+    const bool newton = lmp_->force->newton_pair != 0;
+    // Without newton, LAMMPS neither clears nor returns the forces on ghosts.
+    const bool returns_forces = !newton && exchange_->needed();
+    const bool in_place = atoms.force.is_plain() && !returns_forces;
+
+    Request request;
+    request.totals = totals;
+    Tallies& tallies = request.tallies;
+    tallies.force =
+        in_place ? static_cast<double*>(atoms.force.data) : scratch_->force.zeroed(3 * count);
+    if (results.energy != nullptr) tallies.energy = scratch_->energy.zeroed(count);
+    if (results.virial != nullptr) tallies.virial = scratch_->virial.zeroed(6 * count);
+    if (results.centroid_virial != nullptr) {
+      tallies.centroid_virial = scratch_->centroid_virial.zeroed(9 * count);
+    }
+    Totals result = evaluator_->evaluate(engine_atoms(atoms, nullptr), *exchange_, request);
+
+    if (!in_place) {
+      const TraceScope stage(placement_.settings.trace, "return forces");
+      if (returns_forces) exchange_->return_to_owners(tallies.force, 3);
+      space_->add_vectors(tallies.force, newton ? list_.atoms : list_.owned, atoms.force);
+    }
+    collect(tallies.energy, 1, newton, results.energy);
+    collect(tallies.virial, 6, newton, results.virial);
+    collect(tallies.centroid_virial, 9, newton, results.centroid_virial);
+    if (placement_.settings.trace != nullptr) space_->wait();
+    return result;
+  });
+}
+
+ProbeResult Driver::probe(const AtomArrays& atoms, const Probe& probe) {
+  return guarded([&] {
+    const std::size_t owned = list_.owned;
+    Request request;
+    request.totals = true;
+    request.member = probe.member;
+    request.tallies.force = scratch_->force.zeroed(std::size_t{3} * list_.atoms);
+    request.tallies.energy = scratch_->energy.zeroed(list_.atoms);
+    std::size_t columns = 0;
+    for (const OutputInfo& output : probe.outputs) columns += output.width;
+    double* values = scratch_->outputs.zeroed(owned * columns);
+    for (const OutputInfo& output : probe.outputs) {
+      request.outputs.push_back({output.name, values, output.width});
+      values += owned * output.width;
+    }
+
+    Evaluator& evaluator = probe.evaluator != nullptr ? *probe.evaluator : *evaluator_;
+    Halo& halo = probe.halo != nullptr ? *probe.halo : *exchange_;
+    ProbeResult result;
+    result.totals = evaluator.evaluate(engine_atoms(atoms, probe.x), halo, request);
+    result.force.resize(3 * owned);
+    result.energy.resize(owned);
+    collect(request.tallies.force, 3, false, result.force.data());
+    collect(request.tallies.energy, 1, false, result.energy.data());
+    for (std::size_t i = 0; i < probe.outputs.size(); ++i) {
+      std::vector<double>& output = result.outputs.emplace_back(owned * probe.outputs[i].width);
+      space_->download(output.data(), request.outputs[i].values, output.size() * sizeof(double));
+    }
+    return result;
+  });
+}
+
+std::string Driver::describe(const BadGeometry& fault) const {
+  const auto id_of = [&](int atom) {
+    LAMMPS_NS::tagint id = 0;
+    if (static_cast<std::size_t>(atom) < scratch_->id.capacity()) {
+      space_->download(&id, scratch_->id.data() + atom, sizeof(id));
+    }
+    return static_cast<long long>(id);
+  };
+  const long long first = id_of(fault.first);
+  const long long second = id_of(fault.second);
+  const std::string when = " by step " + std::to_string(lmp_->update->ntimestep);
+  if (fault.first == fault.second) {
+    return text("atom %lld has a position that is not finite", first) + when;
+  }
+  return text("atoms %lld and %lld are on one spot, or a position is not finite,",
+              std::min(first, second), std::max(first, second)) +
+         when;
+}
+
+}  // namespace halo::lammps

@@ -1,0 +1,96 @@
+// Runs an evaluator on LAMMPS's atoms, wherever they lie.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/error.h"
+#include "core/evaluator.h"
+#include "lammps/ghost_exchange.h"
+#include "lammps/model_source.h"
+#include "lammps/placement.h"
+
+namespace halo::lammps {
+
+/// LAMMPS's arrays of owned and ghost atoms, in the driver's memory space.
+struct AtomArrays {
+  Vectors x;
+  Vectors force;
+  const int* type = nullptr;
+  const LAMMPS_NS::tagint* id = nullptr;
+};
+
+/// The per-atom host arrays that a step is to fill; null for those that it is not.
+struct PerAtomResults {
+  double* energy = nullptr;
+  double* virial = nullptr;
+  double* centroid_virial = nullptr;
+};
+
+/// An evaluation on the side, which changes nothing in LAMMPS.
+struct Probe {
+  const double* x = nullptr;  ///< host positions of all atoms, in place of LAMMPS's
+  int member = Request::kMean;
+  std::vector<OutputInfo> outputs;
+  Evaluator* evaluator = nullptr;  ///< from `Driver::make_evaluator`, in place of the one in use
+  Halo* halo = nullptr;            ///< in place of `Driver::exchange()`
+};
+
+/// Arrays are on the host and cover the owned atoms, with what fell on their ghosts.
+struct ProbeResult {
+  Totals totals;
+  std::vector<double> force;
+  std::vector<double> energy;
+  std::vector<std::vector<double>> outputs;
+};
+
+/// All functions are collective, and turn the engine's exceptions into LAMMPS errors.
+class Driver {
+ public:
+  Driver(LAMMPS* lmp, LAMMPS_NS::Pair* pair, const LoadedModel& model, Placement placement,
+         const StyleOptions& options);
+
+  /// `list` needs neither its counts of atoms nor its rows filled in.
+  void set_list(const NeighborList& list, const AtomArrays& atoms);
+
+  /// Adds to LAMMPS's forces. What falls on ghosts stays there only under `newton on`.
+  Totals step(const AtomArrays& atoms, const PerAtomResults& results, bool totals);
+
+  ProbeResult probe(const AtomArrays& atoms, const Probe& probe);
+
+  /// Like the evaluator in use, with the current list. Not collective; throws an `Error`.
+  std::unique_ptr<Evaluator> make_evaluator(Precision precision) const;
+
+  /// Host types to use in place of LAMMPS's from now on; an empty vector ends that.
+  void replace_types(const std::vector<int>& types);
+
+  const Placement& placement() const { return placement_; }
+  const NeighborList& list() const { return list_; }
+  GhostExchange& exchange() { return *exchange_; }
+  std::size_t memory_bytes() const { return evaluator_->memory_bytes(); }
+
+ private:
+  struct Scratch;
+
+  std::unique_ptr<Evaluator> bind(const Settings& settings) const;
+  Atoms engine_atoms(const AtomArrays& atoms, const double* host_x);
+  void collect(double* values, int width, bool with_ghosts, double* to_host);
+  std::string describe(const BadGeometry& fault) const;
+  template <class Work>
+  auto guarded(const Work& work);
+
+  LAMMPS* lmp_;
+  LAMMPS_NS::Pair* pair_;
+  const LoadedModel& model_;
+  Placement placement_;
+  bool fold_;
+  std::unique_ptr<MemorySpace> space_;
+  std::shared_ptr<Scratch> scratch_;
+  std::unique_ptr<GhostExchange> exchange_;
+  std::unique_ptr<Evaluator> evaluator_;
+  NeighborList list_;
+  bool types_replaced_ = false;
+};
+
+}  // namespace halo::lammps

@@ -1,0 +1,72 @@
+// All that differs between the two Kokkos interfaces of LAMMPS: the older one of 4 Feb and 22 Jul
+// 2025, and the newer one of 4 Jul 2026, in which atoms can be in single precision.
+#pragma once
+
+#include "atom_kokkos.h"
+#include "comm_kokkos.h"
+#include "kokkos_type.h"
+
+#if defined(LMP_KOKKOS_DOUBLE_DOUBLE) || defined(LMP_KOKKOS_SINGLE_DOUBLE) || \
+    defined(LMP_KOKKOS_SINGLE_SINGLE)
+#define HALO_NEWER_KOKKOS_INTERFACE
+#endif
+
+namespace halo::lammps {
+
+#ifdef HALO_NEWER_KOKKOS_INTERFACE
+
+using KokkosBuffer = DAT::tdual_double_1d;
+using KokkosPosition = KK_FLOAT;
+using KokkosForce = KK_ACC_FLOAT;
+
+inline void pack_pairs_on_device(LAMMPS_NS::CommKokkos& comm) {
+  comm.forward_pair_comm_legacy = comm.reverse_pair_comm_legacy = false;
+}
+
+#else
+
+using KokkosBuffer = DAT::tdual_xfloat_1d;
+using KokkosPosition = X_FLOAT;
+using KokkosForce = F_FLOAT;
+
+inline void pack_pairs_on_device(LAMMPS_NS::CommKokkos& comm) {
+  comm.forward_pair_comm_classic = comm.reverse_pair_comm_classic = false;
+}
+
+#endif
+
+/// A question for `lammps_config_accelerator`, and this build's answer to it.
+struct KokkosTrait {
+  const char* category;
+  const char* setting;
+  bool built;
+};
+
+#ifdef KOKKOS_ENABLE_CUDA
+constexpr bool kKokkosHasCuda = true;
+#else
+constexpr bool kKokkosHasCuda = false;
+#endif
+#ifdef KOKKOS_ENABLE_OPENMP
+constexpr bool kKokkosHasOpenMp = true;
+#else
+constexpr bool kKokkosHasOpenMp = false;
+#endif
+
+constexpr KokkosTrait kKokkosTraits[] = {
+    {"api", "cuda", kKokkosHasCuda},
+    {"api", "openmp", kKokkosHasOpenMp},
+    {"api", "hip", false},
+    {"api", "sycl", false},
+#ifdef HALO_NEWER_KOKKOS_INTERFACE
+    {"precision", "double", sizeof(KokkosPosition) == 8},
+    {"precision", "single", sizeof(KokkosForce) == 4},
+#ifdef LMP_KOKKOS_LAYOUT_LEGACY
+    {"layout", "legacy", true},
+#else
+    {"layout", "legacy", false},
+#endif
+#endif
+};
+
+}  // namespace halo::lammps

@@ -1,0 +1,156 @@
+#include "lammps/pair_halo_kokkos.h"
+
+#include <sstream>
+#include <type_traits>
+
+#include "atom_masks.h"
+#include "error.h"
+#include "neigh_list_kokkos.h"
+#include "neigh_request.h"
+#include "neighbor.h"
+
+namespace LAMMPS_NS {
+namespace {
+
+constexpr bool kHostOnly = std::is_same_v<LMPDeviceType, LMPHostType>;
+constexpr auto kAtomsRead = X_MASK | TYPE_MASK | TAG_MASK;
+
+template <class Array>
+auto device_view(Array& array) {
+  return array.template view<LMPDeviceType>();
+}
+
+template <class View>
+halo::lammps::Vectors vectors_of(const View& view) {
+  return {view.data(), halo::kScalarOf<typename View::value_type>,
+          static_cast<std::int64_t>(view.stride(0)), static_cast<std::int64_t>(view.stride(1))};
+}
+
+template <class Space>
+halo::NeighborList view_of(NeighList* list) {
+  const auto& lists = *static_cast<NeighListKokkos<Space>*>(list);
+  halo::NeighborList view;
+  view.centres = lists.inum;
+  view.centre = lists.d_ilist.data();
+  view.count = lists.d_numneigh.data();
+  view.table = lists.d_neighbors.data();
+  view.atom_stride = static_cast<std::int64_t>(lists.d_neighbors.stride(0));
+  view.slot_stride = static_cast<std::int64_t>(lists.d_neighbors.stride(1));
+  return view;
+}
+
+/// Kokkos's views change from release to release, and only this text tells which one is running.
+bool kokkos_version_matches() {
+  std::ostringstream running;
+  Kokkos::print_configuration(running);
+  const std::string label = "Kokkos Version: ";
+  const std::string built = label + std::to_string(KOKKOS_VERSION / 10000) + "." +
+                            std::to_string(KOKKOS_VERSION / 100 % 100) + ".";
+  return running.str().find(label) == std::string::npos ||
+         running.str().find(built) != std::string::npos;
+}
+
+}  // namespace
+
+PairHaloKokkos::PairHaloKokkos(LAMMPS* lmp, bool host_style)
+    : PairHalo(lmp), host_style_(host_style) {
+  if (lmp->kokkos == nullptr) {
+    error->all(FLERR, "Pair style halo/kk needs Kokkos switched on: start LAMMPS with -k on");
+  }
+  static const bool version_matches = kokkos_version_matches();
+  if (!version_matches) {
+    error->all(FLERR, "Pair style halo/kk was built for Kokkos " + std::to_string(KOKKOS_VERSION) +
+                          ", and this LAMMPS has another release; build pair_halo against it");
+  }
+  kokkosable = 1;
+  reverse_comm_device = 1;
+  atomKK = static_cast<AtomKokkos*>(atom);
+  datamask_read = kAtomsRead | F_MASK | ENERGY_MASK | VIRIAL_MASK;
+  datamask_modify = F_MASK | ENERGY_MASK | VIRIAL_MASK;
+}
+
+halo::lammps::Residence PairHaloKokkos::choose_residence() {
+  if (sizeof(halo::lammps::KokkosPosition) == 4 && !said_single_precision_) {
+    said_single_precision_ = true;
+    if (comm->me == 0) {
+      error->warning(FLERR,
+                     "Pair style halo/kk: this LAMMPS keeps positions in single precision, which "
+                     "limits the forces' accuracy whatever the precision keyword says");
+    }
+  }
+  halo::lammps::Residence residence;
+  residence.prefers_cpu = true;
+  execution_space = Host;
+  if (kHostOnly || host_style_ || options().wants_cpu() ||
+      (!options().device && info().only_device == halo::Device::cpu)) {
+    return residence;
+  }
+#ifdef KOKKOS_ENABLE_CUDA
+  const LMPDeviceType gpu;
+  residence.gpu = {gpu.cuda_device(), gpu.cuda_stream()};
+  execution_space = Device;
+  return residence;
+#else
+  error->all(FLERR,
+             "Pair style halo/kk has GPU kernels for CUDA only; with this Kokkos back end, use "
+             "halo/kk/host");
+#endif
+}
+
+// The model needs a full list, whatever the package's neigh option says.
+void PairHaloKokkos::request_list() {
+  NeighRequest* request = neighbor->add_request(this, NeighConst::REQ_FULL);
+  request->set_kokkos_device(on_gpu() || kHostOnly);
+  request->set_kokkos_host(!on_gpu() && !kHostOnly);
+}
+
+halo::NeighborList PairHaloKokkos::list_view() {
+  if (!on_gpu()) return view_of<LMPHostType>(list);
+  // LAMMPS chooses anew before every run. Where MPI is not GPU-aware, it then stages the buffers.
+  auto* brick = dynamic_cast<CommKokkos*>(comm);
+  if (brick != nullptr && options().pack == halo::Device::cuda) {
+    halo::lammps::pack_pairs_on_device(*brick);
+  }
+  return view_of<LMPDeviceType>(list);
+}
+
+halo::lammps::AtomArrays PairHaloKokkos::atom_arrays() {
+  atomKK->sync(execution_space, kAtomsRead);
+  if (!on_gpu()) return PairHalo::atom_arrays();
+  return {vectors_of(device_view(atomKK->k_x)), vectors_of(device_view(atomKK->k_f)),
+          device_view(atomKK->k_type).data(), device_view(atomKK->k_tag).data()};
+}
+
+void PairHaloKokkos::sync_host_arrays() {
+  atomKK->sync(Host, kAtomsRead | MASK_MASK | SPECIAL_MASK);
+}
+
+void PairHaloKokkos::begin_forces() {
+  atomKK->sync(execution_space, F_MASK);
+}
+
+void PairHaloKokkos::end_forces() {
+  atomKK->modified(execution_space, F_MASK);
+}
+
+int PairHaloKokkos::pack_forward_comm_kokkos(int n, DAT::tdual_int_1d listed,
+                                             halo::lammps::KokkosBuffer& buffer, int /*pbc_flag*/,
+                                             int* /*pbc*/) {
+  return pack({n, device_view(listed).data()}, device_view(buffer).data(), halo::Device::cuda);
+}
+
+void PairHaloKokkos::unpack_forward_comm_kokkos(int n, int first,
+                                                halo::lammps::KokkosBuffer& buffer) {
+  unpack({n, nullptr, first}, device_view(buffer).data(), halo::Device::cuda);
+}
+
+int PairHaloKokkos::pack_reverse_comm_kokkos(int n, int first, halo::lammps::KokkosBuffer& buffer) {
+  return pack({n, nullptr, first}, device_view(buffer).data(), halo::Device::cuda);
+}
+
+void PairHaloKokkos::unpack_reverse_comm_kokkos(int n, DAT::tdual_int_1d listed,
+                                                halo::lammps::KokkosBuffer& buffer) {
+  unpack({n, device_view(listed).data()}, device_view(buffer).data(), halo::Device::cuda);
+}
+
+}  // namespace LAMMPS_NS

@@ -1,0 +1,109 @@
+#include "lammps/placement.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <initializer_list>
+
+#include "comm.h"
+#include "core/error.h"
+#include "core/gpu.h"
+#include "lammps/text.h"
+#include "universe.h"
+
+namespace halo::lammps {
+namespace {
+
+std::optional<int> from_environment(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value >= '0' && *value <= '9') return std::atoi(value);
+  }
+  return std::nullopt;
+}
+
+// Launchers know the node across partitions, where a collective could hang. Slurm comes last: its
+// variables are also set, to the batch script's values, under an mpirun.
+std::optional<int> launcher_local_rank() {
+  return from_environment({"OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK",
+                           "MPI_LOCALRANKID", "PMI_LOCAL_RANK", "PALS_LOCAL_RANKID", "MPT_LRANK",
+                           "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID"});
+}
+
+std::optional<int> launcher_local_size() {
+  return from_environment({"OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE",
+                           "MPI_LOCALNRANKS", "PMI_LOCAL_SIZE", "PALS_LOCAL_SIZE",
+                           "SLURM_NTASKS_PER_NODE"});
+}
+
+/// This rank among the ranks of its partition that give the same name.
+struct Peers {
+  int rank = 0;
+  int count = 0;
+};
+
+Peers peers_by_name(LAMMPS* lmp, const std::string& name) {
+  const std::vector<std::string> names = gather(lmp, name, true);
+  return {static_cast<int>(std::count(names.begin(), names.begin() + lmp->comm->me, name)),
+          static_cast<int>(std::count(names.begin(), names.end(), name))};
+}
+
+std::string node_name() {
+  char name[MPI_MAX_PROCESSOR_NAME] = {};
+  int length = 0;
+  MPI_Get_processor_name(name, &length);
+  return name;
+}
+
+/// Ranks of other partitions cannot be counted, so they are taken to be spread evenly.
+int sharing_ranks(LAMMPS* lmp, const Peers& peers, int devices) {
+  if (lmp->universe->nworlds == 1) return peers.count;
+  return std::max(peers.count, (launcher_local_size().value_or(1) + devices - 1) / devices);
+}
+
+}  // namespace
+
+Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const ModelInfo& model,
+                           const Residence& residence) {
+  Placement placement;
+  placement.atoms_on_gpu = residence.gpu.has_value();
+  Settings& settings = placement.settings;
+  settings.precision = options.precision.value_or(model.default_precision);
+  settings.kernels = options.kernels;
+  settings.threads = lmp->comm->nthreads;
+  settings.memory_bytes = options.memory_bytes;
+
+  const std::optional<Device> wanted = options.device ? options.device : model.only_device;
+  const bool needs_gpu = placement.atoms_on_gpu || (wanted == Device::cuda && !options.wants_cpu());
+  GpuSurvey gpus;
+  if (needs_gpu || (!wanted && !options.wants_cpu() && !residence.prefers_cpu)) {
+    succeed_together(lmp, [&] {
+      gpus = survey_gpus();
+      if (needs_gpu && gpus.count == 0) throw Error("device cuda has no GPU: " + gpus.why_not);
+    });
+  }
+
+  const Peers node = peers_by_name(lmp, node_name());
+  if (reduce(lmp, gpus.count, MPI_MIN) == 0) {
+    if (reduce(lmp, gpus.count, MPI_MAX) > 0) warn(lmp, "some ranks see no GPU, so none is used");
+    settings.ranks_on_device = sharing_ranks(lmp, node, 1);
+    placement.description =
+        text("cpu (%d thread%s per rank)", settings.threads, settings.threads == 1 ? "" : "s");
+    return placement;
+  }
+
+  const GpuStream gpu = residence.gpu.value_or(
+      GpuStream{launcher_local_rank().value_or(node.rank) % gpus.count, nullptr});
+  GpuIdentity identity;
+  succeed_together(lmp, [&] { identity = identify_gpu(gpu.device); });
+  settings.device = Device::cuda;
+  settings.cuda_device = gpu.device;
+  settings.cuda_stream = gpu.stream;
+  settings.ranks_on_device = sharing_ranks(lmp, peers_by_name(lmp, identity.uuid), gpus.count);
+  placement.description =
+      text("cuda (%s, %d rank%s per GPU, atoms on the %s)", identity.name.c_str(),
+           settings.ranks_on_device, settings.ranks_on_device == 1 ? "" : "s",
+           placement.atoms_on_gpu ? "device" : "host");
+  return placement;
+}
+
+}  // namespace halo::lammps

@@ -1,0 +1,35 @@
+// Which device a rank evaluates on, and with how many others it shares it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/model.h"
+#include "core/settings.h"
+#include "lammps/collective.h"
+#include "lammps/style_options.h"
+
+namespace halo::lammps {
+
+struct GpuStream {
+  int device = 0;
+  void* stream = nullptr;
+};
+
+/// What LAMMPS has already decided.
+struct Residence {
+  std::optional<GpuStream> gpu;  ///< set when atoms and lists lie on a GPU
+  bool prefers_cpu = false;      ///< what `device auto` means under a Kokkos host style
+};
+
+struct Placement {
+  Settings settings;
+  bool atoms_on_gpu = false;
+  std::string description;  ///< for the log
+};
+
+/// Collective. All ranks take the same kind of device.
+Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const ModelInfo& model,
+                           const Residence& residence);
+
+}  // namespace halo::lammps

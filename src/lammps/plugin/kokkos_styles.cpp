@@ -1,0 +1,33 @@
+// The whole of libpair_halo_kokkos.so, as one translation unit: Kokkos's headers are slow to read.
+#include "lammps/pair_halo_kokkos.cpp"  // NOLINT(bugprone-suspicious-include)
+#include "lammps/plugin/styles.h"
+#include "library.h"
+
+using halo::lammps::Creator;
+using namespace LAMMPS_NS;
+
+namespace {
+
+template <class Style>
+Pair* create(LAMMPS* lmp) {
+  return new Style(lmp);
+}
+
+}  // namespace
+
+Creator pair_halo_kokkos_creator(const char* name) {
+  return std::string(name) == "halo/kk/host" ? reinterpret_cast<Creator>(create<PairHaloKokkosHost>)
+                                             : reinterpret_cast<Creator>(create<PairHaloKokkos>);
+}
+
+const char* pair_halo_kokkos_mismatch() {
+  static std::string mismatch;
+  mismatch.clear();
+  for (const auto& [category, setting, built] : halo::lammps::kKokkosTraits) {
+    if ((lammps_config_accelerator("KOKKOS", category, setting) != 0) == built) continue;
+    mismatch = std::string("the plugin was built for a Kokkos ") + (built ? "with " : "without ") +
+               category + " " + setting + ", unlike this LAMMPS";
+    break;
+  }
+  return mismatch.c_str();
+}

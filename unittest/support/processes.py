@@ -1,0 +1,126 @@
+"""Keeps LAMMPS running from one test to the next: starting MPI or CUDA costs more than a test."""
+
+import fcntl
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+DONE = "END OF THE TEST CASE"
+
+# For small runs on a machine with fewer cores than ranks. Other MPI libraries ignore these.
+MPI_DEFAULTS = {
+    "OMP_NUM_THREADS": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_ess_singleton_isolated": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "HWLOC_COMPONENTS": "-gl,-opencl,-cuda,-nvml,-pci",
+}
+
+
+def start(lmp, ranks, arguments, folder, environment=None):
+    """HALO_LMP_WRAPPER, e.g. `compute-sanitizer`, is put before lmp on each rank."""
+    if ranks > 1 and not shutil.which("mpirun"):
+        pytest.skip("needs mpirun")
+    launcher = ["mpirun", "-np", str(ranks)] if ranks > 1 else []
+    wrapper = os.environ.get("HALO_LMP_WRAPPER", "").split()
+    return subprocess.Popen(
+        [*launcher, *wrapper, lmp, "-nonbuf", "-nocite", "-log", "none", *arguments],
+        cwd=folder,
+        env=MPI_DEFAULTS | os.environ | (environment or {}),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+
+
+def read_output(process, timeout, until=None):
+    """What the process prints, up to a marker or its end. Running out of time fails the test."""
+    output = b""
+    deadline = time.monotonic() + timeout
+    while until is None or until.encode() not in output:
+        if not select.select([process.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
+            stop(process)
+            pytest.fail(f"LAMMPS hangs, or took over {timeout} s:\n{output.decode()[-3000:]}")
+        chunk = os.read(process.stdout.fileno(), 1 << 16)
+        if not chunk:
+            process.wait()
+            process.stdout.close()
+            break
+        output += chunk
+    return output.decode(errors="replace")
+
+
+def stop(process):
+    process.send_signal(signal.SIGTERM)
+    try:
+        process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+class Server:
+    """One LAMMPS that runs script after script, with `clear` between them.
+
+    Its ranks wait for the next script on a file lock, since waiting in MPI would keep cores busy.
+    The lock also ends them with this process: they then jump to a script that does not exist.
+    """
+
+    def __init__(self, lmp, ranks, flags, folder):
+        self.folder = folder
+        self.count = 0
+        self.gate = None
+        (folder / "in.0").write_text(self._wait_for_next())
+        self.process = start(lmp, ranks, [*flags, "-in", "in.0"], folder)
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
+
+    def _wait_for_next(self):
+        self.count += 1
+        gate = self.folder / f"gate.{self.count}"
+        self.gate = gate.open("w")
+        fcntl.flock(self.gate, fcntl.LOCK_EX)
+        return f'shell flock -s "{gate}" true\njump "{self.folder}/in.{self.count}"\n'
+
+    def _release(self, make_text):
+        gate, path = self.gate, self.folder / f"in.{self.count}"
+        path.write_text(make_text())
+        gate.close()
+
+    def run(self, script_file, timeout):
+        """Returns the output, and whether the script ran to its end."""
+        variables = set(re.findall(r"^\s*variable\s+(\w+)", script_file.read_text(), re.MULTILINE))
+        lines = [
+            f'shell cd "{script_file.parent}"',
+            f"include {script_file.name}",
+            "clear",
+            *(f"variable {name} delete" for name in variables),
+            f'print "{DONE}"\n',
+        ]
+        self._release(lambda: "\n".join(lines) + self._wait_for_next())
+        output = read_output(self.process, timeout, until=DONE)
+        if DONE not in output:
+            self.gate.close()
+        return output.partition(DONE)[0], DONE in output
+
+    def close(self):
+        """Returns what LAMMPS printed last."""
+        if not self.alive or self.gate.closed:
+            return ""
+        self._release(lambda: "")
+        return read_output(self.process, 60)
