@@ -1,2 +1,4 @@
 # The tests. Each folder adds its own.
+include(HaloPytest)
+add_subdirectory(lammps)
 add_subdirectory(sw)

@@ -1,6 +1,7 @@
 """The whole path from script to forces, against LAMMPS's own pair_style sw."""
 
 import pytest
+
 from support.lammps import assert_same, measure
 from support.systems import diamond
 

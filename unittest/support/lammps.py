@@ -145,7 +145,7 @@ class Lammps:
         self.servers = servers
         self.folder = folder
 
-    def _execute(self, script, backend, ranks, flags=(), fresh=False, env=None, timeout=300):
+    def _execute(self, script, backend, ranks, flags=(), fresh=False, env=None, timeout=120):
         backend = BACKENDS.get(backend, backend)
         lmp, flags = backend.executable(), (*backend.flags, *flags)
         script_file = self.folder / "in.test"

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
+import tty
 
 import pytest
 
@@ -36,14 +37,20 @@ def start(lmp, ranks, arguments, folder, environment=None):
         pytest.skip("needs mpirun")
     launcher = ["mpirun", "-np", str(ranks)] if ranks > 1 else []
     wrapper = os.environ.get("HALO_LMP_WRAPPER", "").split()
-    return subprocess.Popen(
-        [*launcher, *wrapper, lmp, "-nonbuf", "-nocite", "-log", "none", *arguments],
+    # LAMMPS writes whole lines at once only to a terminal.
+    screen, terminal = os.openpty()
+    tty.setraw(terminal)
+    process = subprocess.Popen(
+        [*launcher, *wrapper, lmp, "-nocite", "-log", "none", *arguments],
         cwd=folder,
         env=MPI_DEFAULTS | os.environ | (environment or {}),
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stdout=terminal,
+        stderr=terminal,
     )
+    os.close(terminal)
+    process.stdout = os.fdopen(screen, "rb", buffering=0)
+    return process
 
 
 def read_output(process, timeout, until=None):
@@ -54,12 +61,12 @@ def read_output(process, timeout, until=None):
         if not select.select([process.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
             stop(process)
             pytest.fail(f"LAMMPS hangs, or took over {timeout} s:\n{output.decode()[-3000:]}")
-        chunk = os.read(process.stdout.fileno(), 1 << 16)
-        if not chunk:
+        try:
+            output += process.stdout.read(1 << 16)
+        except OSError:  # the terminal's last writer has gone
             process.wait()
             process.stdout.close()
             break
-        output += chunk
     return output.decode(errors="replace")
 
 
