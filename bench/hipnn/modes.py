@@ -19,7 +19,6 @@ Row = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parents[2]
 ENSEMBLE_MEMBERS = 4
-NO_FOLDING = {"HALO_FOLD_GHOSTS": "0"}
 # Assumed for the prediction: seconds a message, and bytes a second out of one GPU.
 LINKS = {8: (10e-6, 150e9), 512: (20e-6, 25e9)}  # NVLink in a node; a 200 Gb/s card for each GPU
 
@@ -184,7 +183,7 @@ def halo(options: Namespace) -> list[Row]:
     """
     rows = []
     for case in _cases(options):
-        unfolded_case = replace(case, environment=NO_FOLDING)
+        unfolded_case = replace(case, keywords=f"{case.keywords} fold off")
         (_, _, row), (_, _, unfolded) = _timed(options, [case, unfolded_case])
         # All styles send the same rows, and the plain one can share a GPU among eight ranks.
         eight = replace(_on_ranks(case, 8), style="cpu" if case.style == "cpu" else "cuda")

@@ -56,7 +56,7 @@ class Timing:
     pair_seconds: float | None
     energy: float  # at the start
     force_norm: float
-    memory_bytes: float | None  # of the GPU, or what the process grew by; None if not alone
+    memory_bytes: float | None  # of the GPU, or what the process grew by; of a lone process
 
 
 def _number(pattern: str, text: str) -> float:
@@ -110,10 +110,13 @@ class Session:
         raise LammpsError("".join(lines[-12:]))
 
     def _resident_bytes(self) -> float:
-        return _number(r"resident set size: (\S+)", self.send("info memory")) * 2**20
+        """The peak so far."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return _number(r"^VmHWM:\s*(\d+) kB", status) * 2**10
 
     def set_up(self) -> None:
         case, system = self.case, self.case.system
+        self.send("# wait until LAMMPS has started")
         self.bytes_at_start = self._resident_bytes()
         device = "" if case.style == "halo/kk" else f"device {case.style}"
         with tempfile.TemporaryDirectory() as scratch:
@@ -150,7 +153,7 @@ class Session:
             runs = [self.run(math.ceil(intervals / 3) * LIST_INTERVAL) for _ in range(3)]
         step, pair = (statistics.median(column) for column in zip(*runs, strict=True))
         memory = None
-        if self.case.style == "cpu":
+        if alone and self.case.style == "cpu":
             memory = self._resident_bytes() - self.bytes_at_start
         elif alone:
             memory = float(query_gpu("memory.used")) * 2**20
@@ -184,7 +187,7 @@ def _time_each(cases: list[Case], seconds: float) -> Iterator[Timing | LammpsErr
             for session, set_up in zip(sessions, ready, strict=True):
                 try:
                     set_up.result()
-                    yield session.time(seconds, alone=len(group) == 1)
+                    yield session.time(seconds, alone=len(group) == group[0].ranks == 1)
                 except LammpsError as error:
                     yield error
 
