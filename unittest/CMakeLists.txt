@@ -2,3 +2,4 @@
 include(HaloPytest)
 add_subdirectory(lammps)
 add_subdirectory(sw)
+add_subdirectory(engine)

@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+
+add_library(engine_support STATIC support/seeded_model.cpp support/structure.cpp support/system.cpp)
+target_include_directories(engine_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(engine_support PUBLIC halo_hipnn halo_models)
+
+add_executable(test_engine cases.cpp test_kernels.cpp)
+target_link_libraries(test_engine PRIVATE engine_support GTest::gtest_main)
+# The time goes into the kernels, so optimising the tests would only slow the build.
+target_compile_options(test_engine PRIVATE -O0)
+
+function(add_engine_test name filter)
+  add_test(NAME engine.${name} COMMAND test_engine --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(engine.${name} PROPERTIES LABELS "engine;${ARGN}"
+                       ENVIRONMENT OMP_WAIT_POLICY=passive)
+endfunction()
+
+add_engine_test(shapes "*EveryShape*-*cuda*")
+add_engine_test(properties "*-*EveryShape*:*cuda*")
+add_engine_test(cuda "*cuda*" gpu)
+set_tests_properties(engine.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  \\] 0 tests")
+
+add_executable(time_engine ${PROJECT_SOURCE_DIR}/bench/time_engine.cpp)
+target_link_libraries(time_engine PRIVATE engine_support)
