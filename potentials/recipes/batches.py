@@ -55,24 +55,3 @@ class Batch:
     def sum_by_frame(self, values: Tensor) -> Tensor:
         sums = values.new_zeros((len(self.sizes), *values.shape[1:]))
         return sums.index_add(0, self.frame_of_atom, values)
-
-
-def squeeze_pairs(atoms: Atoms, closest: np.ndarray, rng: np.random.Generator) -> Atoms:
-    """Returns a copy in which a few pairs are closer than any in the data.
-
-    `closest[Z1, Z2]` is the data's shortest distance. `info["squeezed"]` lists the pairs.
-    """
-    squeezed = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
-    distances = squeezed.get_all_distances(mic=True)
-    np.fill_diagonal(distances, np.inf)
-    free = np.ones(len(atoms), dtype=bool)
-    pairs = []
-    for i in rng.permutation(len(atoms)):
-        j = rng.choice(np.argsort(distances[i] / closest[atoms.numbers[i], atoms.numbers])[:4])
-        if free[i] and free[j]:
-            target = rng.uniform(0.6, 0.97) * closest[atoms.numbers[i], atoms.numbers[j]]
-            squeezed.set_distance(i, j, target, mic=True)
-            pairs.append((i, j))
-            free &= np.minimum(distances[i], distances[j]) > 3.5
-    squeezed.info["squeezed"] = np.array(pairs)
-    return squeezed

@@ -16,11 +16,12 @@ import ase.io
 import numpy as np
 import torch
 from ase import Atoms
-from batches import Batch, Frame, find_pairs, squeeze_pairs
+from batches import Batch, Frame, find_pairs
 from dense_sums import predict, weights_first
 from hippynn.experiment.assembly import TrainingModules
 from hippynn.graphs import GraphModule, inputs, networks, physics, targets
 from pytorch_optimizer import SOAP
+from short_range import Wall, repulsion_penalty, squeezed_frames
 from torch import Tensor
 
 
@@ -34,6 +35,7 @@ class Recipe:
     weight_decay: float
     energy_weight: float  # of the squared error in eV/atom; that of forces in eV/A is 1
     stress_weights: dict[str, float]  # by config_type, of the squared error in eV/A^3
+    wall: Wall
 
 
 RECIPES = {
@@ -49,13 +51,15 @@ RECIPES = {
             "n_atom_layers": 3,
             "cusp_reg": 0.1,
         },
-        sigma=32.0,  # hippynn's narrower ones overfit the few short bonds
-        epochs=80,
+        sigma=28.0,  # hippynn's narrower ones overfit the few short bonds
+        epochs=100,
         frames_per_step=3,
         learning_rate=4e-3,
-        weight_decay=0.08,
+        weight_decay=0.1,
         energy_weight=60.0,
         stress_weights={"Elastic": 1000.0, "AIMD-NVT": 20.0, "Vacancy": 20.0},
+        # From 1.0 on, this follows the closest pairs of the training split.
+        wall=Wall((0.7, 0.92, 1.0, 1.04, 1.09), (20, 20, 12, 8, 5), frames=150),
     ),
     "water": Recipe(
         network={
@@ -76,41 +80,15 @@ RECIPES = {
         weight_decay=0.01,
         energy_weight=10.0,
         stress_weights={},
+        wall=Wall((0.6, 0.97), (6, 6), frames=60),
     ),
 }
 
-# The data say nothing of short distances, where a network is free to have holes. Every few steps,
-# a frame with squeezed pairs is added and penalised unless those pairs repel each other.
-SQUEEZED_FRAMES = 60
-SQUEEZE_EVERY = 3
-LEAST_REPULSION = 6.0  # eV/A
-REPULSION_WEIGHT = 1e-3
+SQUEEZE_EVERY = 3  # steps
 
 
 def read_frames(path: Path, cutoff: float) -> list[Frame]:
     return [find_pairs(atoms, cutoff) for atoms in ase.io.iread(path)]
-
-
-def squeezed_frames(frames: list[Frame], cutoff: float, rng: np.random.Generator) -> list[Frame]:
-    closest = np.full((119, 119), np.inf)
-    for frame in frames:
-        ends = frame.atoms.numbers[frame.centre], frame.atoms.numbers[frame.neighbor]
-        np.minimum.at(closest, ends, frame.vectors.norm(dim=1).numpy())
-    bulk = [frame.atoms for frame in frames if len(frame.atoms) >= 60]
-    chosen = rng.choice(len(bulk), SQUEEZED_FRAMES)
-    squeezed = [find_pairs(squeeze_pairs(bulk[k], closest, rng), cutoff) for k in chosen]
-    for atoms in (frame.atoms for frame in squeezed):
-        axes = np.array(
-            [atoms.get_distance(*p, mic=True, vector=True) for p in atoms.info["squeezed"]]
-        )
-        atoms.info["axes"] = axes / np.linalg.norm(axes, axis=1, keepdims=True)
-    return squeezed
-
-
-def repulsion_penalty(atoms: Atoms, forces: Tensor) -> Tensor:
-    first, second = atoms.info["squeezed"].T
-    push = ((forces[second] - forces[first]) * torch.tensor(atoms.info["axes"])).sum(1) / 2
-    return REPULSION_WEIGHT * torch.relu(LEAST_REPULSION - push).square().mean()
 
 
 def composition(atoms: Atoms, species: list[int]) -> np.ndarray:
@@ -146,7 +124,7 @@ def frame_loss(
 def train(recipe: Recipe, epochs: int, network: Any, head: Any, frames: list[Frame]) -> None:
     rng = np.random.default_rng(0)
     cutoff = network.dist_hard_max
-    squeezed = squeezed_frames(frames, cutoff, rng)
+    squeezed = squeezed_frames(frames, cutoff, recipe.wall, rng)
     if recipe.sigma is not None:
         for sensitivity in network.sensitivity_layers:
             sensitivity.requires_grad_(False).sigma.fill_(recipe.sigma)

@@ -7,16 +7,17 @@ from dataclasses import fields
 from pathlib import Path
 
 from pair_halo import __version__, model_file
+from pair_halo.dimers import DimerScan
+from pair_halo.engine import EngineMissingError, find_model
 from pair_halo.errors import HaloError
 from pair_halo.export import Options, export
 from pair_halo.export.units import DISTANCE_UNITS, ENERGY_UNITS
 from pair_halo.info import describe
 
 
-def _print_summary(path: Path) -> None:
-    content = model_file.read(path)
+def _summary(path: Path, content: model_file.ModelFile) -> str:
     try:
-        print(describe(content))
+        return describe(content)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise HaloError(f"{path} is damaged: {error!r}") from error
 
@@ -26,11 +27,21 @@ def _export(arguments: argparse.Namespace) -> None:
     for remark in export(arguments.sources, arguments.output, options):
         print(f"pair-halo: warning: {remark}", file=sys.stderr)
     print(f"wrote {arguments.output}")
-    _print_summary(arguments.output)
+    print(_summary(arguments.output, model_file.read(arguments.output)))
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    _print_summary(arguments.model)
+    path = find_model(arguments.model)
+    content = model_file.read(path)
+    summary = _summary(path, content)
+    if arguments.dimer:
+        print(*DimerScan(path, content.model["units"]).table(*arguments.dimer), sep="\n")
+        return
+    print(summary, end="\n\n")
+    try:
+        print(*DimerScan(path, content.model["units"]).summary(), sep="\n")
+    except EngineMissingError as error:
+        print(f"No dimer scan: {error}.")
 
 
 def _validate(arguments: argparse.Namespace) -> None:
@@ -92,6 +103,9 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_info_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_info)
     parser.add_argument("model", type=Path, metavar="FILE.hipnn")
+    parser.add_argument(
+        "--dimer", nargs=2, metavar="ELEMENT", help="print this dimer's whole curve, and no more"
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -137,7 +137,7 @@ ACTIVATIONS = {
     "leaky-relu": partial(torch.nn.LeakyReLU, 0.2),
     "prelu": torch.nn.PReLU,
     "elu": partial(torch.nn.ELU, 0.7),
-    "celu": partial(torch.nn.CELU, 0.6),
+    "celu": partial(torch.nn.CELU, 0.5),  # its derivative holds 1 / alpha in float32
     "silu": torch.nn.SiLU,
     "gelu": torch.nn.GELU,
     "gelu-tanh": partial(torch.nn.GELU, "tanh"),

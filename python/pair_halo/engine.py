@@ -1,0 +1,200 @@
+"""The C++ engine, through the C interface of src/capi/halo.h."""
+
+import ctypes
+import functools
+import itertools
+import os
+import weakref
+from collections.abc import Collection
+from ctypes import POINTER, c_char_p, c_double, c_int, c_longlong, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pair_halo import __version__
+from pair_halo.errors import HaloError
+from pair_halo.libraries import find_library
+
+LIBRARY = "halo_capi"
+
+
+class EngineMissingError(HaloError):
+    pass
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        *((name, c_char_p) for name in ("path", "units", "device", "precision", "kernels")),
+        ("zbl", POINTER(c_double)),
+        ("threads", c_int),
+        ("gpu", c_int),
+    )
+
+
+class _Info(ctypes.Structure):
+    _fields_ = (
+        *((name, POINTER(c_char_p)) for name in ("elements", "warnings", "output_names")),
+        ("output_widths", POINTER(c_int)),
+        ("device", c_char_p),
+        ("cutoff", c_double),
+        ("shortest_trusted_distance", c_double),
+        ("members", c_int),
+    )
+
+
+class _Structure(ctypes.Structure):
+    _fields_ = tuple((name, c_void_p) for name in ("positions", "cell", "elements"))
+
+
+class _Results(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("forces", "atom_energies", "atom_virials")),
+        ("outputs", POINTER(c_void_p)),
+        ("energy", c_double),
+        ("virial", c_double * 6),
+        ("closest_distance", c_double),
+    )
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    path = find_library(LIBRARY)
+    if path is None:
+        raise EngineMissingError(
+            f"lib{LIBRARY}.so is neither in LAMMPS_PLUGIN_PATH nor in this package; "
+            "build pair_halo and source its env.sh"
+        )
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise EngineMissingError(f"cannot load {path}: {error}") from error
+    signatures: dict[str, tuple[Any, ...]] = {
+        "halo_version": (),
+        "halo_open": (POINTER(_Options), POINTER(c_void_p), POINTER(_Info)),
+        "halo_set_pairs": (c_void_p, c_int, c_longlong, c_void_p, c_void_p),
+        "halo_evaluate": (c_void_p, POINTER(_Structure), c_int, POINTER(_Results)),
+    }
+    for name, arguments in signatures.items():
+        function = getattr(library, name)
+        function.argtypes, function.restype = arguments, c_char_p
+    library.halo_close.argtypes, library.halo_close.restype = (c_void_p,), None
+    if (version := library.halo_version().decode()) != __version__:
+        raise EngineMissingError(f"{path} is version {version}, and this package is {__version__}")
+    return library
+
+
+def _check(status: bytes | None) -> None:
+    if status is not None:
+        raise HaloError(status.decode(errors="replace"))
+
+
+def _strings(pointers: Any) -> list[str]:
+    entries = (pointers[index] for index in itertools.count())
+    return [entry.decode() for entry in itertools.takewhile(lambda e: e is not None, entries)]
+
+
+def _address(array: np.ndarray | None) -> int | None:
+    return None if array is None else array.ctypes.data
+
+
+def find_model(name: str | os.PathLike[str]) -> Path:
+    """Looks where LAMMPS would, and then among the models that ship with this package."""
+    listed = os.environ.get("LAMMPS_POTENTIALS", "").split(os.pathsep)
+    shipped = Path(__file__).parent / "share" / "pair_halo" / "potentials"
+    paths = (Path(folder, name) for folder in ("", *filter(None, listed), shipped))
+    return next((path for path in paths if path.exists()), Path(name))
+
+
+@dataclass
+class Evaluation:
+    energy: float
+    forces: np.ndarray
+    atom_energies: np.ndarray
+    virial: np.ndarray  # xx yy zz xy xz yz
+    atom_virials: np.ndarray | None
+    outputs: dict[str, np.ndarray]
+    closest_distance: float
+
+
+class Engine:
+    """A model on a device. The keywords are those of `pair_style halo`."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        units: str = "metal",
+        device: str = "auto",
+        precision: str | None = None,
+        kernels: str = "fused",
+        zbl: tuple[float, float] | None = None,
+        threads: int = 1,
+        gpu: int = 0,
+    ) -> None:
+        if zbl is not None and len(zbl) != 2:
+            raise HaloError("zbl takes two distances, R1 and R2")
+        words = (word and word.encode() for word in (units, device, precision or None, kernels))
+        radii = None if zbl is None else (c_double * 2)(*zbl)
+        options = _Options(os.fsencode(find_model(model)), *words, radii, threads, gpu)
+        if not (options.units and options.device and options.kernels):
+            raise HaloError("units, device and kernels must each be a word")
+        self._handle, info = c_void_p(), _Info()
+        _check(_library().halo_open(options, self._handle, info))
+        # At exit, CUDA may be gone already.
+        weakref.finalize(self, _library().halo_close, self._handle).atexit = False
+        self._atoms = 0
+        self.elements = _strings(info.elements)
+        self.warnings = _strings(info.warnings)
+        self.outputs = {n: info.output_widths[k] for k, n in enumerate(_strings(info.output_names))}
+        self.device: str = info.device.decode()
+        self.cutoff: float = info.cutoff
+        self.shortest_trusted_distance: float = info.shortest_trusted_distance
+        self.members: int = info.members
+
+    def element_index(self, name: str) -> int:
+        if name not in self.elements:
+            raise HaloError(f"the model has no element {name}; it has {' '.join(self.elements)}")
+        return self.elements.index(name)
+
+    def set_pairs(self, atoms: int, ends: np.ndarray, shifts: np.ndarray) -> None:
+        """A full list: `ends` [pairs, 2], and the second atom's `shifts` [pairs, 3] in cells."""
+        ends = np.ascontiguousarray(ends, np.intc).reshape(-1, 2)
+        shifts = np.ascontiguousarray(shifts, np.intc).reshape(len(ends), 3)
+        self._atoms = atoms
+        _check(
+            _library().halo_set_pairs(
+                self._handle, atoms, len(ends), *map(_address, (ends, shifts))
+            )
+        )
+
+    def evaluate(
+        self,
+        positions: np.ndarray,
+        cell: np.ndarray,
+        elements: np.ndarray,
+        *,
+        member: int | None = None,
+        atom_virials: bool = False,
+        outputs: Collection[str] = (),
+    ) -> Evaluation:
+        atoms = self._atoms
+        inputs = (
+            np.ascontiguousarray(positions, np.float64).reshape(atoms, 3),
+            np.ascontiguousarray(cell, np.float64).reshape(3, 3),
+            np.ascontiguousarray(elements, np.intc).reshape(atoms),
+        )
+        forces, energies = np.zeros((atoms, 3)), np.zeros(atoms)
+        virials = np.zeros((atoms, 6)) if atom_virials else None
+        values = {name: np.zeros((atoms, self.outputs[name])) for name in outputs}
+        targets = (c_void_p * len(self.outputs))(*(_address(values.get(n)) for n in self.outputs))
+        results = _Results(*map(_address, (forces, energies, virials)), targets)
+        structure = _Structure(*map(_address, inputs))
+        index = -1 if member is None else member
+        _check(_library().halo_evaluate(self._handle, structure, index, results))
+        columns = {name: v[:, 0] if v.shape[1] == 1 else v for name, v in values.items()}
+        virial = np.array(results.virial)
+        return Evaluation(
+            results.energy, forces, energies, virial, virials, columns, results.closest_distance
+        )

@@ -1,0 +1,242 @@
+#include "capi/halo.h"
+
+#include <algorithm>
+#include <exception>
+#include <memory>
+#include <new>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capi/image_list.h"
+#include "core/error.h"
+#include "core/gpu.h"
+#include "models/load_model.h"
+
+namespace halo {
+namespace {
+
+std::unique_ptr<Model> open_model(const HaloOptions& options) {
+  LoadOptions load;
+  load.units = options.units;
+  if (options.zbl != nullptr) {
+    // Any element may come up later, so each must have a nuclear charge.
+    load.elements = load_model(options.path, load)->info().elements;
+    load.keywords.zbl = {options.zbl[0], options.zbl[1]};
+  }
+  return load_model(options.path, load);
+}
+
+/// Whether `word` is the first choice; it must be one of the two.
+bool is_first(const char* option, std::string_view word, const char* first, const char* second) {
+  if (word != first && word != second) {
+    throw Error(std::string(option) + " must be " + first + " or " + second + ", not " +
+                std::string(word));
+  }
+  return word == first;
+}
+
+Device choose_device(const HaloOptions& options, const ModelInfo& info, Kernels kernels) {
+  const std::string_view word = options.device;
+  if (word == "auto") {
+    if (kernels == Kernels::reference) return Device::cpu;
+    if (!info.only_device) return survey_gpus().count > 0 ? Device::cuda : Device::cpu;
+    return *info.only_device;
+  }
+  return is_first("device", word, "cpu", "cuda") ? Device::cpu : Device::cuda;
+}
+
+Settings choose_settings(const HaloOptions& options, const ModelInfo& info) {
+  Settings settings;
+  if (!is_first("kernels", options.kernels, "fused", "reference")) {
+    settings.kernels = Kernels::reference;
+  }
+  settings.precision = info.default_precision;
+  if (options.precision != nullptr) {
+    const bool mixed = is_first("precision", options.precision, "mixed", "double");
+    settings.precision = mixed ? Precision::mixed : Precision::float64;
+  }
+  if (options.threads < 1) throw Error("threads must be at least 1");
+  settings.threads = options.threads;
+  settings.device = choose_device(options, info, settings.kernels);
+  if (settings.device == Device::cuda) {
+    const GpuSurvey gpus = survey_gpus();
+    if (gpus.count == 0) throw Error("device cuda is not available: " + gpus.why_not);
+    if (options.gpu < 0 || options.gpu >= gpus.count) {
+      throw Error("there is no GPU " + std::to_string(options.gpu) + " among the " +
+                  std::to_string(gpus.count) + " visible");
+    }
+    settings.cuda_device = options.gpu;
+  }
+  return settings;
+}
+
+template <class Items, class Name>
+std::vector<const char*> c_strings(const Items& items, Name name) {
+  std::vector<const char*> strings;
+  strings.reserve(items.size() + 1);
+  for (const auto& item : items) strings.push_back(name(item).c_str());
+  strings.push_back(nullptr);
+  return strings;
+}
+
+template <class Action>
+const char* status_of(Action action) {
+  thread_local std::string message;
+  try {
+    action();
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return "out of memory";
+  } catch (const std::exception& error) {
+    message = error.what();
+    return message.c_str();
+  }
+}
+
+}  // namespace
+}  // namespace halo
+
+struct HaloEngine {
+  explicit HaloEngine(const HaloOptions& options)
+      : model_(halo::open_model(options)),
+        settings_(halo::choose_settings(options, model_->info())),
+        evaluator_(model_->make_evaluator(settings_)),
+        element_of_type_(model_->info().elements.size()) {
+    if (settings_.device == halo::Device::cuda) {
+      evaluator_ = halo::stage_through_host(std::move(evaluator_), settings_);
+    }
+    std::iota(element_of_type_.begin(), element_of_type_.end(), 0);
+  }
+
+  HaloInfo describe() {
+    const halo::ModelInfo& info = model_->info();
+    const auto itself = [](const std::string& text) -> const std::string& { return text; };
+    elements_ = halo::c_strings(info.elements, itself);
+    warnings_ = halo::c_strings(info.warnings, itself);
+    output_names_ = halo::c_strings(
+        info.outputs, [](const halo::OutputInfo& output) -> const auto& { return output.name; });
+    for (const halo::OutputInfo& output : info.outputs) output_widths_.push_back(output.width);
+    return {elements_.data(),
+            warnings_.data(),
+            output_names_.data(),
+            output_widths_.data(),
+            settings_.device == halo::Device::cuda ? "cuda" : "cpu",
+            info.cutoff,
+            info.shortest_trusted_distance,
+            info.members};
+  }
+
+  void set_pairs(int owned, long long pairs, const int* ends, const int* shifts) {
+    list_.reset();  // a failure below must not leave the old list in use
+    auto list = std::make_unique<halo::ImageList>(owned, pairs, ends, shifts);
+    const auto atoms = static_cast<std::size_t>(list->atoms());
+    x_.resize(3 * atoms);
+    types_.resize(atoms);
+    forces_.resize(3 * atoms);
+    energies_.resize(atoms);
+    virials_.resize(6 * atoms);
+    evaluator_->set_list(list->view());
+    list_ = std::move(list);
+  }
+
+  void evaluate(const HaloStructure& structure, int member, HaloResults& results) {
+    if (!list_) throw halo::Error("there is no list of pairs");
+    const halo::Atoms atoms = place(structure);
+    const halo::Totals totals = run(atoms, make_request(member, results));
+    const auto owned = static_cast<std::size_t>(list_->owned());
+    std::copy_n(forces_.begin(), 3 * owned, results.forces);
+    std::copy_n(energies_.begin(), owned, results.atom_energies);
+    if (results.atom_virials != nullptr) {
+      std::copy_n(virials_.begin(), 6 * owned, results.atom_virials);
+    }
+    results.energy = totals.energy;
+    std::copy(totals.virial.begin(), totals.virial.end(), results.virial);
+    results.closest_distance = totals.closest_distance;
+  }
+
+ private:
+  halo::Atoms place(const HaloStructure& structure) {
+    const int types = static_cast<int>(element_of_type_.size());
+    list_->place(structure.positions, structure.cell, x_.data());
+    for (int atom = 0; atom < list_->atoms(); ++atom) {
+      types_[atom] = structure.elements[list_->owner(atom)];
+      if (types_[atom] < 0 || types_[atom] >= types) throw halo::Error("no such element");
+    }
+    return {x_.data(), types_.data(), element_of_type_.data(), types};
+  }
+
+  halo::Request make_request(int member, const HaloResults& results) {
+    const halo::ModelInfo& info = model_->info();
+    if (member < halo::Request::kMean || member >= info.members) {
+      throw halo::Error("there is no member " + std::to_string(member));
+    }
+    const auto zeroed = [](std::vector<double>& values) {
+      std::fill(values.begin(), values.end(), 0.0);
+      return values.data();
+    };
+    halo::Request request;
+    request.totals = true;
+    request.member = member;
+    request.tallies.force = zeroed(forces_);
+    request.tallies.energy = zeroed(energies_);
+    if (results.atom_virials != nullptr) request.tallies.virial = zeroed(virials_);
+    for (std::size_t k = 0; k < info.outputs.size(); ++k) {
+      if (results.outputs[k] == nullptr) continue;
+      request.outputs.push_back({info.outputs[k].name, results.outputs[k], info.outputs[k].width});
+    }
+    return request;
+  }
+
+  halo::Totals run(const halo::Atoms& atoms, const halo::Request& request) {
+    try {
+      halo::NoHalo no_halo;
+      return evaluator_->evaluate(atoms, no_halo, request);
+    } catch (const halo::BadGeometry& bad) {
+      throw halo::Error("atoms " + std::to_string(list_->owner(bad.first)) + " and " +
+                        std::to_string(list_->owner(bad.second)) +
+                        " overlap or have a position that is not finite");
+    }
+  }
+
+  std::unique_ptr<halo::Model> model_;
+  halo::Settings settings_;
+  std::unique_ptr<halo::Evaluator> evaluator_;
+  std::vector<int> element_of_type_;
+  std::unique_ptr<halo::ImageList> list_;
+
+  // For owned atoms and their images.
+  std::vector<double> x_, forces_, energies_, virials_;
+  std::vector<int> types_;
+
+  // What `HaloInfo` points to.
+  std::vector<const char*> elements_, warnings_, output_names_;
+  std::vector<int> output_widths_;
+};
+
+const char* halo_version() {
+  return HALO_VERSION;
+}
+
+const char* halo_open(const HaloOptions* options, HaloEngine** engine, HaloInfo* info) {
+  return halo::status_of([&] {
+    auto opened = std::make_unique<HaloEngine>(*options);
+    *info = opened->describe();
+    *engine = opened.release();
+  });
+}
+
+void halo_close(HaloEngine* engine) {
+  delete engine;
+}
+
+const char* halo_set_pairs(HaloEngine* engine, int atoms, long long pairs, const int* ends,
+                           const int* shifts) {
+  return halo::status_of([&] { engine->set_pairs(atoms, pairs, ends, shifts); });
+}
+
+const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,
+                          HaloResults* results) {
+  return halo::status_of([&] { engine->evaluate(*structure, member, *results); });
+}

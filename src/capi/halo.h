@@ -1,0 +1,73 @@
+/* The engine for one process, behind a C interface. python/pair_halo/engine.py mirrors it, and the
+ * two ship together. Arrays are row-major and lie in host memory.
+ *
+ * A function that returns `const char*` as its status gives NULL on success, and otherwise a
+ * message that is valid until the thread's next call. */
+#pragma once
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using) */
+typedef struct HaloEngine HaloEngine;
+
+typedef struct {
+  const char* path;
+  const char* units;     /* a LAMMPS unit style */
+  const char* device;    /* auto, cpu or cuda */
+  const char* precision; /* mixed or double; NULL for the model's default */
+  const char* kernels;   /* fused or reference */
+  const double* zbl;     /* R1 and R2, or NULL */
+  int threads;           /* of the CPU kernels */
+  int gpu;               /* ordinal among the visible GPUs */
+} HaloOptions;
+
+/* The strings and lists belong to the engine. Lists end with NULL. */
+typedef struct {
+  const char* const* elements;
+  const char* const* warnings;
+  const char* const* output_names;
+  const int* output_widths;
+  const char* device;
+  double cutoff;
+  double shortest_trusted_distance;
+  int members;
+} HaloInfo;
+
+typedef struct {
+  const double* positions; /* [atoms][3] */
+  const double* cell;      /* [3][3], one vector a row */
+  const int* elements;     /* [atoms]: indices into `HaloInfo::elements` */
+} HaloStructure;
+
+/* All are written, not added to. */
+typedef struct {
+  double* forces;         /* [atoms][3] */
+  double* atom_energies;  /* [atoms] */
+  double* atom_virials;   /* [atoms][6], or NULL */
+  double* const* outputs; /* for each output, [atoms][its width] or NULL */
+  double energy;
+  double virial[6];        /* xx yy zz xy xz yz; the stress is -virial / volume */
+  double closest_distance; /* infinite without pairs */
+} HaloResults;
+/* NOLINTEND(modernize-use-using) */
+
+const char* halo_version(void);
+
+const char* halo_open(const HaloOptions* options, HaloEngine** engine, HaloInfo* info);
+
+void halo_close(HaloEngine* engine);
+
+/* Gives a full list, which may hold pairs beyond the cutoff. Pair p runs from atom ends[p][0] to
+ * the image of atom ends[p][1] that is shifted by shifts[p] cell vectors. */
+const char* halo_set_pairs(HaloEngine* engine, int atoms, long long pairs, const int* ends,
+                           const int* shifts);
+
+/* `member` picks one member of an ensemble; -1 is their mean. */
+const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,
+                          HaloResults* results);
+
+#ifdef __cplusplus
+}
+#endif
