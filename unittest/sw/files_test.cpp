@@ -123,6 +123,7 @@ TEST(SwFiles, FaultsNameFileLineAndField) {
       {kLammps, "0.6 4 ", "0.6 4e9 ", ":2: p of entry 'A A A' is '4e9', above the limit of 100"},
       {kLammps, " 7.0 ", " ", ":2: entry 'A A A' ends before tol"},
       {kLammps, " 8.0 ", " ", ":9: entry 'B B B' ends before tol"},
+      {kLammps, " 7.0 ", " 7 1 2 3 ", ":2: entry 'A A A' has 14 numbers, where Stillinger-Weber"},
       {kLammps, "B B A", "B A B", ":8: duplicate entry 'B A B'; the first is on line 7"},
       {kLammps, "B B A", "#", ": missing entry 'B B A'"},
       {kLammps, "B", "C", ": there is no entry for element 'B'; the file has 'A', 'C'"},

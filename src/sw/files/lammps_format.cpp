@@ -63,6 +63,14 @@ Words next_entry(Text& text) {
 
 Entry read_entry(const Text& text, const Words& words) {
   const std::string name = name_of(words);
+  // Files of other potentials look the same but for their 14 or more numbers.
+  if (words.size() >= kWords + 3 &&
+      std::all_of(words.begin() + kWords, words.end(),
+                  [](const Word& word) { return is_number(word.text); })) {
+    text.fail(words[kWords].line,
+              name + " has " + std::to_string(words.size() - kNames) +
+                  " numbers, where Stillinger-Weber has 11; is it a Tersoff or Vashishta file?");
+  }
   std::array<double, std::size(kFields)> values{};
   for (std::size_t k = 0; k < values.size(); ++k) {
     values[k] = text.number(words[kNames + k], kFields[k], name);
