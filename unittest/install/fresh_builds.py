@@ -1,0 +1,145 @@
+"""Every way to install, each from a clone of the last commit that is deleted before the run.
+
+They take minutes, so pytest collects them only when given this file:
+
+    source build/env.sh && pytest unittest/install/fresh_builds.py
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from installs import (
+    MELT,
+    ROOT,
+    SILICON_EV_PER_ATOM,
+    assert_melts_silicon,
+    assert_silicon_ran,
+    shell,
+)
+
+LAMMPS_SOURCE = Path(os.environ["LAMMPS_SOURCE_DIR"])
+LAMMPS_BUILD = Path(os.environ["LAMMPS_BINARY_DIR"])
+NOBODY = 65534
+
+ASE_SILICON = """
+from ase.build import bulk
+from pair_halo.calculator import HaloCalculator
+atoms = bulk('Si', a=5.469)
+atoms.calc = HaloCalculator('Si.hipnn')
+print(atoms.get_potential_energy() / len(atoms))
+"""
+
+
+@pytest.fixture
+def clone(tmp_path):
+    shell(f'git clone --quiet "{ROOT}" clone', tmp_path)
+    return tmp_path / "clone"
+
+
+@pytest.fixture
+def compiling(tmp_path):
+    """An environment in which a clone gets the ccache hits of the build at hand."""
+    variables = {"CMAKE_GENERATOR": "Ninja", "CUDAARCHS": "90", "TMPDIR": tmp_path}
+    if shutil.which("ccache"):
+        variables |= {f"CMAKE_{name}_COMPILER_LAUNCHER": "ccache" for name in ("CXX", "CUDA")}
+        variables |= {"CCACHE_BASEDIR": tmp_path, "CCACHE_NOHASHDIR": 1}
+    return variables
+
+
+def test_cmake_install_and_cpack(clone, compiling, tmp_path):
+    steps = f"""
+        cmake -S . -B build -DLAMMPS_BINARY_DIR="{LAMMPS_BUILD}"
+        cmake --build build
+        cmake --install build --prefix ../prefix
+        cpack --config build/CPackConfig.cmake -B ..
+        mkdir ../unpacked
+        tar xf ../pair_halo-*.tar.gz -C ../unpacked --strip-components=1
+    """
+    shell(steps, clone, **compiling)
+    shutil.rmtree(clone)
+    assert_melts_silicon(tmp_path / "prefix", tmp_path)
+    assert_melts_silicon(tmp_path / "unpacked", tmp_path)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pip_install(source, clone, compiling, tmp_path):
+    shell(f'"{sys.executable}" -m venv venv', tmp_path)
+    pip = "venv/bin/python -m pip --quiet"
+    # A build folder inside the source is where ccache has seen it.
+    settings = (
+        f'--config-settings cmake.define.LAMMPS_BINARY_DIR="{LAMMPS_BUILD}" '
+        "--config-settings build-dir=build"
+    )
+    if source == "wheel":
+        shell(f"{pip} wheel --no-deps {settings} ./clone", tmp_path, **compiling)
+        shell(f'{pip} install "$(echo pair_halo-*.whl)[ase]"', tmp_path)
+    else:
+        requirement = f"pair-halo[ase] @ git+{clone.as_uri()}"
+        shell(f'{pip} install {settings} "{requirement}"', tmp_path, **compiling)
+    shutil.rmtree(clone)
+
+    package = shell("venv/bin/python -c 'import pair_halo; print(*pair_halo.__path__)'", tmp_path)
+    prefix = Path(package.strip())
+    assert prefix.is_relative_to(tmp_path)
+    assert_melts_silicon(prefix, tmp_path)
+    model = prefix / "share/pair_halo/potentials/Si.hipnn"
+    assert "Si" in shell(f'venv/bin/pair-halo info "{model}"', tmp_path).split()
+    energy = shell(f'venv/bin/python -c "{ASE_SILICON}"', tmp_path)
+    assert float(energy) == pytest.approx(SILICON_EV_PER_ATOM, abs=0.01)
+
+
+def test_build_without_root_or_network(clone):
+    """As on a cluster, which provides LAMMPS, MPI and a compiler."""
+    if os.geteuid() == 0:
+        user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+        offline = ["unshare", "--net", *user]
+    else:
+        user, offline = [], ["unshare", "--map-current-user", "--net"]
+    # pytest's own folders, and maybe the LAMMPS at hand, are closed to other users.
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        copy = f"""
+            mkdir lammps
+            cp -a "{LAMMPS_SOURCE}/src" "{LAMMPS_BUILD}"/{{lmp,liblammps.so*}} lammps
+            mv "{clone}" clone
+        """
+        shell(copy + (f"chown -R {NOBODY} ." if user else ""), home)
+        variables = {
+            "HOME": home,
+            "PATH": f"{home}/lammps:/usr/local/bin:/usr/bin:/bin",
+            "LD_LIBRARY_PATH": home / "lammps",
+        }
+        steps = f"""
+            test "$(id -u)" != 0
+            test -z "$(tail -n +2 /proc/net/route)"
+            cmake -S clone -B clone/build -DLAMMPS_SOURCE_DIR="{home}/lammps" \\
+                  -DMPI_CXX_COMPILER="{shutil.which("mpicxx")}" -DCMAKE_CXX_FLAGS_RELEASE=-O0
+            cmake --build clone/build
+            cmake --install clone/build --prefix prefix
+            rm -rf clone
+        """
+        shell(steps, home, offline, **variables)
+        assert_melts_silicon(home / "prefix", home, launcher=user, **variables)
+
+
+def test_compiled_into_lammps(clone, compiling, tmp_path):
+    steps = f"""
+        cmake -S "{LAMMPS_SOURCE}/cmake" -B build -DCMAKE_INSTALL_PREFIX=../prefix \\
+              -DCMAKE_PROJECT_lammps_INCLUDE="$PWD/cmake/HaloInLammps.cmake" \\
+              -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" \\
+              -DBUILD_SHARED_LIBS=on -DLAMMPS_INSTALL_RPATH=on -DDOWNLOAD_POTENTIALS=off \\
+              -DWITH_{{JPEG,PNG,FFMPEG,CURL}}=off
+        cmake --build build
+        cmake --install build
+        cp -r examples potentials/Si.hipnn ..
+    """
+    shell(steps, clone, **compiling)
+    shutil.rmtree(clone)
+    features = shell("prefix/bin/lmp -h", tmp_path).split()
+    assert "PLUGIN" not in features
+    assert {"halo", "halo/atom", "halo/check"} <= set(features)
+    assert_silicon_ran(shell(f"prefix/bin/lmp {MELT.format('.')}", tmp_path))
