@@ -1,7 +1,5 @@
 """The examples print what their READMEs say, which LAMMPS's sw and OpenKIM's driver gave."""
 
-import re
-
 import pytest
 from sw_support import POTENTIALS
 
@@ -10,9 +8,7 @@ from sw_support import POTENTIALS
 def test_example(lmp, script):
     path = POTENTIALS.parent / "examples" / script
     log = lmp.run("variable steps index 100\n" + path.read_text()).log
-    promised = re.findall(
-        r"^[a-zS][^`\n]* \d\.\d+ (?:A|eV).*", path.with_name("README.md").read_text(), re.M
-    )
+    promised = path.with_name("README.md").read_text().split("```")[3].strip().splitlines()
     assert len(promised) >= 3
-    for line in promised[:3]:
+    for line in promised[:3]:  # any after these needs the whole run
         assert line in log
