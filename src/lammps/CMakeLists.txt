@@ -9,10 +9,13 @@ endif()
 
 # The styles, but for halo/kk in pair_halo_kokkos.cpp. They know nothing of plugins.
 add_library(halo_styles OBJECT
+  check/finite_differences.cpp
+  check/reference_copy.cpp
   collective.cpp
   compute_halo_atom.cpp
   driver.cpp
   ghost_exchange.cpp
+  halo_check.cpp
   model_source.cpp
   pair_halo.cpp
   placement.cpp

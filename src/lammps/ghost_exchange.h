@@ -45,6 +45,7 @@ class GhostExchange final : public Halo {
   int pack(const MessageAtoms& atoms, double* buffer, Device where);
   void unpack(const MessageAtoms& atoms, const double* buffer, Device where);
 
+  MemorySpace& space_of(const Rows& rows) { return rows.device == Device::cpu ? *host_ : space_; }
   Traffic take_traffic();
 
  private:

@@ -64,7 +64,6 @@ void PairHalo::allocate() {
   memory->create(setflag, size, size, "pair:setflag");
   memory->create(cutsq, size, size, "pair:cutsq");
   std::fill_n(setflag[0], size * size, 0);
-  std::fill_n(cutsq[0], size * size, 0.0);
   allocated = 1;
 }
 
@@ -172,6 +171,8 @@ void PairHalo::init_style() {
   }
   size_buffers();
   request_list();
+  // Under pair_style hybrid, only this style's type pairs are then given a cutoff.
+  std::fill_n(cutsq[0], (atom->ntypes + 1) * (atom->ntypes + 1), 0.0);
   list_build_.reset();
   trial_deletions_ = has_trial_deletions(lmp);
   driver_->replace_types({});
@@ -304,17 +305,14 @@ void PairHalo::report_totals(const halo::Totals& totals) {
 
 void PairHalo::log_model() {
   said_.model = true;
-  const Placement& placement = driver_->placement();
   const double bytes = reduce(lmp, static_cast<double>(driver_->memory_bytes()), MPI_SUM);
-  write_log(lmp,
-            text("Pair style halo: model %s: %s\n"
-                 "  cutoff %.10g, layers %d, units %s (file: %s)\n"
-                 "  device %s, precision %s, kernels %s, memory %.3g kB per atom\n",
-                 source_->path.c_str(), info().description.c_str(), info().cutoff, info().layers,
-                 update->unit_style, info().file_units.c_str(), placement.description.c_str(),
-                 placement.settings.precision == halo::Precision::mixed ? "mixed" : "double",
-                 placement.settings.kernels == halo::Kernels::fused ? "fused" : "reference",
-                 bytes / 1e3 / static_cast<double>(std::max<bigint>(atom->natoms, 1))));
+  write_log(lmp, text("Pair style halo: model %s: %s\n"
+                      "  cutoff %.10g, layers %d, units %s (file: %s)\n"
+                      "  %s, memory %.3g kB per atom\n",
+                      source_->path.c_str(), info().description.c_str(), info().cutoff,
+                      info().layers, update->unit_style, info().file_units.c_str(),
+                      driver_->placement().summary().c_str(),
+                      bytes / 1e3 / static_cast<double>(std::max<bigint>(atom->natoms, 1))));
 }
 
 void PairHalo::finish() {

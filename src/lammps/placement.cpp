@@ -62,6 +62,12 @@ int sharing_ranks(LAMMPS* lmp, const Peers& peers, int devices) {
 
 }  // namespace
 
+std::string Placement::summary() const {
+  return text("device %s, precision %s, kernels %s", description.c_str(),
+              settings.precision == Precision::mixed ? "mixed" : "double",
+              settings.kernels == Kernels::fused ? "fused" : "reference");
+}
+
 Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const ModelInfo& model,
                            const Residence& residence) {
   Placement placement;

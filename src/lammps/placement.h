@@ -25,7 +25,10 @@ struct Residence {
 struct Placement {
   Settings settings;
   bool atoms_on_gpu = false;
-  std::string description;  ///< for the log
+  std::string description;  ///< of the device
+
+  /// Device, precision and kernels, for the log.
+  std::string summary() const;
 };
 
 /// Collective. All ranks take the same kind of device.

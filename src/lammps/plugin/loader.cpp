@@ -151,6 +151,7 @@ constexpr Style kStyles[] = {
     {"pair", "halo/kk/device", "pair style halo/kk/device", true},
     {"pair", "halo/kk/host", "pair style halo/kk/host", true},
     {"compute", "halo/atom", "compute halo/atom", false},
+    {"command", "halo/check", "command halo/check", false},
 };
 
 Creator creator_of(const Style& style, const Libraries& opened) {

@@ -5,6 +5,7 @@
 #include "force.h"
 #include "input.h"
 #include "lammps/compute_halo_atom.h"
+#include "lammps/halo_check.h"
 #include "lammps/pair_halo.h"
 #include "modify.h"
 
@@ -21,12 +22,17 @@ Compute* create_compute(LAMMPS* lmp, int narg, char** arg) {
   return new ComputeHaloAtom(lmp, narg, arg);
 }
 
+Command* create_check(LAMMPS* lmp) {
+  return new HaloCheck(lmp);
+}
+
 }  // namespace
 
 Creator pair_halo_creator(const char* name) {
   const std::string style = name;
   if (style == "halo") return reinterpret_cast<Creator>(create_pair);
   if (style == "halo/atom") return reinterpret_cast<Creator>(create_compute);
+  if (style == "halo/check") return reinterpret_cast<Creator>(create_check);
   return nullptr;
 }
 
