@@ -45,6 +45,7 @@ class CudaEvaluator final : public Evaluator {
     job_.list = list;
     job_.centres_per_warp = centres_per_warp(list.centres);
     job_.coarse = coarse_.reserve(list.atoms);
+    cuda::wait_for(stream_);  // a fault must come out while its atoms' indices still mean something
     totals_.throw_if_bad_geometry();
   }
 
