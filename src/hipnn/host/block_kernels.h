@@ -6,7 +6,6 @@
 
 #include "core/graph.h"
 #include "core/matrix_view.h"
-#include "core/settings.h"
 #include "hipnn/parameters.h"
 
 namespace halo::hipnn {
@@ -46,7 +45,6 @@ template <class T>
 std::unique_ptr<BlockKernels<T>> make_reference_kernels(const Parameters& parameters);
 
 template <class T>
-std::unique_ptr<BlockKernels<T>> make_cpu_kernels(const Parameters& parameters,
-                                                  const Settings& settings);
+std::unique_ptr<BlockKernels<T>> make_cpu_kernels(const Parameters& parameters, int threads);
 
 }  // namespace halo::hipnn

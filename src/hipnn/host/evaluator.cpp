@@ -27,7 +27,9 @@ class HostEvaluator final : public Evaluator {
         trace_(settings.trace),
         budget_(settings),
         schedule_(make_schedule(parameters)),
-        kernels_(make_reference_kernels<T>(parameters)),
+        kernels_(settings.kernels == Kernels::reference
+                     ? make_reference_kernels<T>(parameters)
+                     : make_cpu_kernels<T>(parameters, threads_)),
         graph_(threads_),
         edge_forces_(threads_),
         features_(parameters),

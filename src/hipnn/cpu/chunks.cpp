@@ -1,0 +1,124 @@
+#include "hipnn/cpu/chunks.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace halo::hipnn::cpu {
+namespace {
+
+constexpr int kCellBits = 10;
+constexpr int kLastCell = (1 << kCellBits) - 1;
+
+/// Moves bit k to bit 3 k.
+std::uint64_t spread_bits(int cell) {
+  std::uint64_t bits = 0;
+  for (int k = 0; k < kCellBits; ++k) bits |= static_cast<std::uint64_t>(cell >> k & 1) << (3 * k);
+  return bits;
+}
+
+}  // namespace
+
+void Chunks::sort_rows(const NeighborList& list, const Atoms& atoms, double cell) {
+  const auto coordinate = [&](int row, int axis) {
+    return atoms.x[3 * static_cast<std::ptrdiff_t>(list.atom_in(row)) + axis];
+  };
+  // Morton's code in the upper half of a key, and the row in the lower.
+  std::vector<std::uint64_t> keys(list.rows);
+  for (int axis = 0; axis < 3; ++axis) {
+    double low = std::numeric_limits<double>::infinity();
+    double high = -low;
+    for (int row = 0; row < list.rows; ++row) {
+      low = std::min(low, coordinate(row, axis));
+      high = std::max(high, coordinate(row, axis));
+    }
+    const double scale = 1 / std::max(cell, (high - low) / kLastCell);
+    for (int row = 0; row < list.rows; ++row) {
+      const double place = (coordinate(row, axis) - low) * scale;
+      keys[row] |= spread_bits(place < kLastCell ? static_cast<int>(place) : kLastCell)
+                   << (32 + axis);
+    }
+  }
+  for (int row = 0; row < list.rows; ++row) keys[row] |= static_cast<std::uint64_t>(row);
+  std::sort(keys.begin(), keys.end());
+  sorted_rows_.resize(list.rows);
+  for (int k = 0; k < list.rows; ++k) sorted_rows_[k] = static_cast<int>(keys[k] & 0xFFFFFFFF);
+}
+
+Chunks::Capacity Chunks::least_capacity(const Graph& graph) {
+  constexpr int kFraction = 32;
+  std::int64_t senders = graph.rows() / kFraction;
+  for (int centre = 0; centre < graph.owned(); ++centre) {
+    senders = std::max(senders, graph.first()[centre + 1] - graph.first()[centre]);
+  }
+  return {std::min(graph.owned(), graph.owned() / kFraction + 1),
+          static_cast<int>(std::min<std::int64_t>(senders, graph.rows()))};
+}
+
+void Chunks::divide(const Graph& graph, Capacity capacity) {
+  centres_.clear();
+  first_edge_.clear();
+  centres_.reserve(graph.owned());
+  first_edge_.reserve(graph.owned());
+  for (const int row : sorted_rows_) {
+    if (row >= graph.owned() || graph.element()[row] < 0) continue;
+    centres_.push_back(row);
+    first_edge_.push_back(graph.first()[row]);
+  }
+  described_chunk_ = -1;
+  const int count = static_cast<int>(centres_.size());
+  chunks_.assign(1, {0, count});
+  if (capacity.centres >= count && capacity.senders >= graph.rows()) return;
+
+  std::vector<int>& last_chunk_of_row = place_of_sender_;
+  last_chunk_of_row.assign(graph.rows(), -1);
+  const auto count_new_senders = [&](int centre) {
+    int senders = 0;
+    for (std::int64_t edge = graph.first()[centre]; edge < graph.first()[centre + 1]; ++edge) {
+      int& last_chunk = last_chunk_of_row[graph.neighbor()[edge]];
+      senders += last_chunk == chunks_.back().begin ? 0 : 1;
+      last_chunk = chunks_.back().begin;
+    }
+    return senders;
+  };
+  int senders = 0;
+  for (int place = 0; place < count; ++place) {
+    senders += count_new_senders(centres_[place]);
+    if (senders <= capacity.senders && place - chunks_.back().begin < capacity.centres) continue;
+    chunks_.back().end = place;
+    chunks_.push_back({place, count});
+    senders = count_new_senders(centres_[place]);
+  }
+}
+
+void Chunks::find_senders(const Graph& graph, Range chunk) {
+  if (chunk.begin == described_chunk_) return;
+  described_chunk_ = chunk.begin;
+  by_sender_.build(graph, centres_.data() + chunk.begin, chunk.size());
+  senders_.clear();
+  senders_.reserve(graph.rows());
+  place_of_sender_.resize(graph.rows());
+  for (const int row : sorted_rows_) {
+    if (by_sender_.first()[row + 1] == by_sender_.first()[row]) continue;
+    place_of_sender_[row] = static_cast<int>(senders_.size());
+    senders_.push_back(row);
+  }
+}
+
+std::size_t Chunks::bytes_for(const Graph& graph, int threads, bool with_senders) {
+  const std::size_t rows = graph.rows();
+  const std::size_t order =
+      rows * sizeof(int) + graph.owned() * (sizeof(int) + sizeof(std::int64_t));
+  if (!with_senders) return order;
+  // The entries may grow from chunk to chunk, and so get a buffer's slack.
+  return order + rows * (2 + threads) * sizeof(int) + (rows + 1) * sizeof(std::int64_t) +
+         graph.edges() * (sizeof(EdgesByNeighbor::Entry) + 1);
+}
+
+std::size_t Chunks::memory_bytes() const {
+  return (sorted_rows_.capacity() + centres_.capacity() + senders_.capacity() +
+          place_of_sender_.capacity()) *
+             sizeof(int) +
+         first_edge_.capacity() * sizeof(std::int64_t) + by_sender_.memory_bytes();
+}
+
+}  // namespace halo::hipnn::cpu

@@ -1,0 +1,124 @@
+// The CPU kernels' weights and memory. All blocks share one workspace.
+#include <algorithm>
+#include <vector>
+
+#include "hipnn/cpu/block_pass.h"
+#include "hipnn/cpu/tile.h"
+#include "hipnn/extent.h"
+#include "hipnn/host/block_kernels.h"
+#include "hipnn/schedule.h"
+
+namespace halo::hipnn {
+namespace {
+
+using namespace cpu;
+
+template <class T>
+class CpuKernels final : public BlockKernels<T> {
+ public:
+  CpuKernels(const Parameters& parameters, int threads)
+      : threads_(threads), cell_(network_cutoff(parameters) / 2), chunks_(threads) {
+    int one_pass_block = -1;
+    for (const Stage& stage : make_schedule(parameters)) {
+      if (stage.kind == StageKind::forward_backward) one_pass_block = stage.block;
+    }
+    for (const Network& network : parameters.networks) {
+      first_block_.push_back(blocks_.size());
+      for (int b = 0; b < static_cast<int>(network.blocks.size()); ++b) {
+        blocks_.push_back(
+            {{network.blocks[b], network.activation, b == 0}, b != one_pass_block, {}});
+        const Needs own = needs_of(blocks_.back().packed, blocks_.back().keeps_tape, threads);
+        needs_ = {std::max(needs_.per_thread, own.per_thread),
+                  std::max(needs_.per_row, own.per_row),
+                  std::max(needs_.per_sender, own.per_sender),
+                  std::max(needs_.per_centre, own.per_centre)};
+      }
+    }
+  }
+
+  std::size_t least_bytes(const Graph& graph) const override {
+    std::size_t bytes = Chunks::bytes_for(graph, threads_, needs_.per_sender > 0) +
+                        chunk_bytes(Chunks::least_capacity(graph)) +
+                        (threads_ * needs_.per_thread + graph.rows() * needs_.per_row) * sizeof(T);
+    for (const State& block : blocks_) {
+      bytes += block.packed.memory_bytes() + block.tape_size(graph) * sizeof(T);
+    }
+    return bytes;
+  }
+
+  void prepare(const Graph& graph, const NeighborList& list, const Atoms& atoms, bool list_is_new,
+               std::size_t spare_bytes) override {
+    if (list_is_new) chunks_.sort_rows(list, atoms, cell_);
+    const Chunks::Capacity capacity = affordable_capacity(graph, spare_bytes);
+    chunks_.divide(graph, capacity);
+    of_threads_.reserve(threads_ * needs_.per_thread);
+    of_rows_.reserve(graph.rows() * needs_.per_row);
+    of_senders_.reserve(capacity.senders * needs_.per_sender);
+    of_centres_.reserve(capacity.centres * needs_.per_centre);
+    for (State& block : blocks_) block.tape.reserve(block.tape_size(graph));
+  }
+
+  void run(const Graph& graph, const BlockTask<T>& task) override {
+    State& block = blocks_[first_block_[task.network] + task.block];
+    const Workspace<T> workspace{
+        {of_threads_.data(), static_cast<std::ptrdiff_t>(needs_.per_thread)},
+        of_rows_.data(),
+        of_senders_.data(),
+        of_centres_.data(),
+        block.keeps_tape ? block.tape.data() : nullptr};
+    run_block(block.packed, task, graph, chunks_, workspace, threads_);
+  }
+
+  std::size_t memory_bytes() const override {
+    std::size_t bytes = chunks_.memory_bytes() + of_threads_.bytes() + of_rows_.bytes() +
+                        of_senders_.bytes() + of_centres_.bytes();
+    for (const State& block : blocks_) bytes += block.packed.memory_bytes() + block.tape.bytes();
+    return bytes;
+  }
+
+ private:
+  struct State {
+    PackedBlock<T> packed;
+    bool keeps_tape;
+    Buffer<T> tape;
+
+    std::size_t tape_size(const Graph& graph) const {
+      return keeps_tape ? graph.owned() * Tape<T>::size(packed) : 0;
+    }
+  };
+
+  std::size_t chunk_bytes(Chunks::Capacity capacity) const {
+    return (capacity.centres * needs_.per_centre + capacity.senders * needs_.per_sender) *
+           sizeof(T);
+  }
+
+  Chunks::Capacity affordable_capacity(const Graph& graph, std::size_t spare_bytes) const {
+    const Chunks::Capacity least = Chunks::least_capacity(graph);
+    const Chunks::Capacity all{graph.owned(), graph.rows()};
+    const std::size_t wanted = chunk_bytes(all) - chunk_bytes(least);
+    if (wanted <= spare_bytes) return all;
+    const double share = static_cast<double>(spare_bytes) / static_cast<double>(wanted);
+    return {least.centres + static_cast<int>(share * (all.centres - least.centres)),
+            least.senders + static_cast<int>(share * (all.senders - least.senders))};
+  }
+
+  int threads_;
+  double cell_;
+  std::vector<State> blocks_;
+  std::vector<std::size_t> first_block_;  ///< [networks]
+  Needs needs_;
+  Chunks chunks_;
+  Buffer<T> of_threads_, of_rows_, of_senders_, of_centres_;
+};
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<BlockKernels<T>> make_cpu_kernels(const Parameters& parameters, int threads) {
+  return std::make_unique<CpuKernels<T>>(parameters, threads);
+}
+
+template std::unique_ptr<BlockKernels<float>> make_cpu_kernels(const Parameters&, int);
+template std::unique_ptr<BlockKernels<double>> make_cpu_kernels(const Parameters&, int);
+
+}  // namespace halo::hipnn

@@ -1,0 +1,204 @@
+#include "hipnn/cpu/packed_block.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "hipnn/formulas/harmonics.h"
+#include "hipnn/formulas/invariants.h"
+
+namespace halo::hipnn::cpu {
+namespace {
+
+/// The sensitivities whose |t| is below `reach` somewhere from `near` to `far`.
+Window find_window(const Interaction& layer, double near, double far, double reach, int alignment) {
+  const double rho_near = radial_coordinate(layer.radial, std::max(near, 1e-100)).value;
+  const double rho_far = radial_coordinate(layer.radial, far).value;
+  int first = layer.sensitivities();
+  int end = 0;
+  for (int nu = 0; nu < layer.sensitivities(); ++nu) {
+    const double nearest =
+        std::clamp(layer.centre[nu], std::min(rho_near, rho_far), std::max(rho_near, rho_far));
+    if (std::abs(nearest - layer.centre[nu]) * layer.sharpness[nu] >= reach) continue;
+    first = std::min(first, nu / alignment * alignment);
+    end = nu + 1;
+  }
+  if (end == 0) return {0, 0};
+  return {static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(end - first)};
+}
+
+Order cheapest_order(const Interaction& layer, bool is_first) {
+  if (is_first) return Order::one_hot;
+  // With one component both orders multiply as much, and this one does not do so for ghosts.
+  return layer.l_max == 0 ? Order::environment_first : Order::weights_first;
+}
+
+}  // namespace
+
+template <class T>
+PackedBlock<T>::PackedBlock(const Block& block, const Activation& network_activation, bool is_first)
+    : routines(HALO_SIMD_CHOOSE(routines<T>(block.interaction.l_max))),
+      activation(network_activation),
+      order(cheapest_order(block.interaction, is_first)),
+      components(hipnn::components(block.interaction.l_max)),
+      invariants(block.interaction.reduction == Reduction::invariants
+                     ? invariant_count(block.interaction.l_max, block.interaction.n_max)
+                     : 0),
+      inputs(block.interaction.self.inputs),
+      outputs(block.outputs) {
+  const Interaction& interaction = block.interaction;
+  layer.inputs = is_first ? inputs : padded(inputs);
+  layer.features = interaction.self.outputs;
+  layer.width = padded(layer.features);
+  pack_sensitivities(interaction);
+  pack_weights(interaction);
+  pack_reduction(interaction);
+  layers.push_back(pack_layer(interaction.self, block.wrapping));
+  for (const AtomLayer& atom : block.atom_layers) {
+    layers.push_back(pack_layer(atom.base, atom.wrapping));
+  }
+}
+
+template <class T>
+int PackedBlock<T>::sensitivities_beyond(double distance) const {
+  // One bin early, since the routines find the bin in T.
+  const double bin = std::min(distance / layer.envelope.cutoff, 1.0) * kWindowBins - 1;
+  int count = 0;
+  for (int k = std::max(0, static_cast<int>(bin)); k < kWindowBins; ++k) {
+    count = std::max(count, windows_[k].first + windows_[k].count);
+  }
+  return count;
+}
+
+template <class T>
+std::size_t PackedBlock<T>::memory_bytes() const {
+  std::size_t bytes = 0;
+  for (const Buffer<T>& buffer : storage_) bytes += buffer.bytes();
+  return bytes;
+}
+
+template <class T>
+T* PackedBlock<T>::allocate(std::size_t count) {
+  return storage_.emplace_back().assign_zeros(count);
+}
+
+template <class T>
+const T* PackedBlock<T>::pack_vector(const std::vector<double>& values, std::size_t count) {
+  T* packed = allocate(count);
+  std::copy(values.begin(), values.end(), packed);
+  return packed;
+}
+
+template <class T>
+template <class Weight>
+Panels<T> PackedBlock<T>::pack_panels(int depth, int columns, const Weight& weight) {
+  const int panel = routines.panel;
+  const std::ptrdiff_t row_stride = std::min(panel, padded(columns));
+  const std::ptrdiff_t panel_stride = depth * row_stride;
+  T* data = allocate((columns + panel - 1) / panel * panel_stride);
+  for (int column = 0; column < columns; ++column) {
+    T* top = data + column / panel * panel_stride + column % panel;
+    for (int k = 0; k < depth; ++k) {
+      // Weight decay leaves weights so small that their products would be slow subnormal numbers.
+      const double value = weight(k, column);
+      top[k * row_stride] = std::abs(value) < (sizeof(T) == 4 ? 1e-25 : 1e-100) ? 0 : T(value);
+    }
+  }
+  return {data, depth, padded(columns), row_stride, panel_stride};
+}
+
+/// `weight(input, output)`
+template <class T>
+template <class Weight>
+PackedLinear<T> PackedBlock<T>::pack_linear(int from, int to, const Weight& weight) {
+  return {pack_panels(from, to, weight),
+          pack_panels(to, from, [&](int output, int input) { return weight(input, output); })};
+}
+
+template <class T>
+PackedLinear<T> PackedBlock<T>::pack_linear(const Linear& linear) {
+  PackedLinear<T> packed = pack_linear(linear.inputs, linear.outputs, [&](int b, int a) {
+    return linear.weight[a * linear.inputs + b];
+  });
+  packed.bias = pack_vector(linear.bias, padded(linear.outputs));
+  return packed;
+}
+
+template <class T>
+PackedLayer<T> PackedBlock<T>::pack_layer(const Linear& base, const Wrapping& wrapping) {
+  PackedLayer<T> packed{pack_linear(base), {}, {}};
+  if (wrapping.res) packed.res = pack_linear(*wrapping.res);
+  if (wrapping.adjust) packed.adjust = pack_linear(*wrapping.adjust);
+  return packed;
+}
+
+template <class T>
+void PackedBlock<T>::pack_sensitivities(const Interaction& interaction) {
+  layer.envelope = interaction.envelope.as<T>();
+  layer.radial = interaction.radial;
+  layer.sensitivities = padded(interaction.sensitivities());
+  layer.centre = pack_vector(interaction.centre, layer.sensitivities + routines.lanes);
+  layer.sharpness = pack_vector(interaction.sharpness, layer.sensitivities + routines.lanes);
+
+  // Beyond it a sensitivity is below 1.5e-8 or 1.1e-15 of its peak.
+  const double reach = sizeof(T) == 4 ? 6.0 : 8.3;
+  const double step = interaction.envelope.cutoff / kWindowBins;
+  for (int bin = 0; bin < kWindowBins; ++bin) {
+    windows_.push_back(find_window(interaction, bin * step, (bin + 1) * step, reach,
+                                   order == Order::one_hot ? routines.lanes : 1));
+  }
+  windows_.push_back({0, 0});
+  layer.windows = windows_.data();
+}
+
+template <class T>
+void PackedBlock<T>::pack_weights(const Interaction& interaction) {
+  const int count = interaction.sensitivities();
+  const int features = layer.features;
+  const auto v = [&](int nu, int a, int b) {
+    const bool is_padding = nu >= count || a >= features || b >= inputs;
+    return is_padding ? 0 : interaction.weights[(nu * features + a) * inputs + b];
+  };
+  if (order == Order::one_hot) {
+    const int run = layer.sensitivities;
+    weights =
+        pack_linear(inputs * run, features, [&](int k, int a) { return v(k % run, a, k / run); });
+  } else if (order == Order::environment_first) {
+    const int run = layer.inputs;
+    weights =
+        pack_linear(count * run, features, [&](int k, int a) { return v(k / run, a, k % run); });
+  } else {
+    const int run = layer.width;
+    weights =
+        pack_linear(inputs, count * run, [&](int b, int k) { return v(k / run, k % run, b); });
+  }
+}
+
+template <class T>
+void PackedBlock<T>::pack_reduction(const Interaction& interaction) {
+  const int features = layer.features;
+  const int width = layer.width;
+  if (invariants == 0) {
+    T* scales = allocate(static_cast<std::size_t>(interaction.l_max) * width);
+    for (int k = 0; k < interaction.l_max * features; ++k) {
+      scales[k / features * width + k % features] = T(interaction.norm_scales[k]);
+    }
+    layer.norm_scales = scales;
+    layer.cusp_reg = T(interaction.cusp_reg);
+    return;
+  }
+  layer.n_max = interaction.n_max;
+  layer.group_norm = interaction.group_norm_eps.has_value();
+  layer.group_norm_eps = T(interaction.group_norm_eps.value_or(0));
+  layer.is_feature = pack_vector(std::vector<double>(features, 1), width);
+  const Linear& source = interaction.mixing;
+  mixing = pack_linear(invariants * width, features, [&](int input, int output) {
+    const int a = input % width;
+    return a < features ? source.weight[output * source.inputs + input / width * features + a] : 0;
+  });
+  mixing.bias = pack_vector(source.bias, width);
+}
+
+template class PackedBlock<float>;
+template class PackedBlock<double>;
+
+}  // namespace halo::hipnn::cpu

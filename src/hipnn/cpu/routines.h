@@ -1,0 +1,131 @@
+// The inner loops of the CPU kernels, which exist once for each SIMD level (cpu/simd/), and the
+// plain data that they take. `by_x` is dE/dx. A *padded* width is a whole number of vectors; the
+// padding of weights is zero, and that of other arrays is finite.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/graph.h"
+#include "core/matrix_view.h"
+#include "core/simd_level.h"
+#include "hipnn/formulas/sensitivity.h"
+
+namespace halo::hipnn::cpu {
+
+/// The right-hand side of a product: `depth` rows of `columns` (padded), cut into panels of
+/// `Routines::panel` columns.
+template <class T>
+struct Panels {
+  const T* data;
+  int depth;
+  int columns;
+  std::ptrdiff_t row_stride;
+  std::ptrdiff_t panel_stride;
+};
+
+/// c = a b + bias + addend. `bias` and `addend.data` may be null, and `addend` may be `c`.
+template <class T>
+struct Product {
+  int rows;
+  MatrixView<const T> a;
+  Panels<T> b;
+  const T* bias;
+  MatrixView<const T> addend;
+  MatrixView<T> c;
+};
+
+/// The sensitivities that are not zero to rounding at some distance.
+struct Window {
+  std::uint16_t first;
+  std::uint16_t count;
+};
+
+constexpr int kWindowBins = 256;
+
+/// An interaction layer, apart from its matrices.
+template <class T>
+struct Layer {
+  Envelope<T> envelope;
+  Radial radial;
+  int sensitivities;      ///< S, padded
+  const T* centre;        ///< [S and one more vector]
+  const T* sharpness;     ///< as `centre`
+  const Window* windows;  ///< [kWindowBins + 1], by r kWindowBins / cutoff
+
+  int inputs;  ///< F, padded; in a first block, the number of elements
+  int width;   ///< D, padded
+
+  const T* norm_scales;  ///< [l_max][width]
+  T cusp_reg;
+
+  int n_max;
+  bool group_norm;
+  T group_norm_eps;
+  int features;         ///< D, not padded
+  const T* is_feature;  ///< [width]: 1, and 0 in the padding
+};
+
+/// The edges of one centre.
+template <class T>
+struct CentreEdges {
+  int count;
+  const int* neighbor;
+  const Vec3<double>* separation;
+  T* by_separation;  ///< [count][3], added to going backward
+};
+
+/// The edges of one neighbour, the sender.
+template <class T>
+struct SenderEdges {
+  int count;
+  const EdgesByNeighbor::Entry* entries;
+  const std::int64_t* first_edge;  ///< by the entries' place
+  const Vec3<double>* separation;  ///< [edges]
+  T* by_separation;                ///< [edges][3], added to
+};
+
+/// What the invariants of some atoms keep for the way back.
+template <class T>
+struct InvariantArrays {
+  T* out;                ///< [atoms][M][width]; going backward it is replaced by `by_out`
+  T* normalised;         ///< J: [atoms][K][width]
+  T* inverse_deviation;  ///< [atoms][K]
+};
+
+/// For one l_max. Each is described where it is defined.
+template <class T>
+struct Routines {
+  int lanes;
+  int panel;
+
+  void (*multiply)(const Product<T>& product);
+  void (*softplus)(T* y, T* slope, std::size_t count, T beta, T threshold);
+  void (*silu)(T* y, T* slope, std::size_t count);
+
+  void (*norms)(const Layer<T>& layer, int atoms, T* out, T* y);
+  void (*norms_backward)(const Layer<T>& layer, int atoms, T* slope, const T* by_y);
+  void (*invariants)(const Layer<T>& layer, int atoms, const InvariantArrays<T>& arrays);
+  void (*invariants_backward)(const Layer<T>& layer, int atoms, const InvariantArrays<T>& arrays,
+                              T* by_normalised);
+
+  void (*sum_elements)(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
+                       T* environment);
+  void (*sum_elements_backward)(const Layer<T>& layer, const CentreEdges<T>& edges,
+                                const int* element, const T* by_environment);
+  void (*sum_features)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
+                       T* environment);
+  void (*sum_features_backward)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
+                                const T* by_environment, T* by_z);
+  void (*sum_messages)(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView<const T> q,
+                       const int* place_of_row, T* messages, T* out);
+  void (*sum_messages_backward)(const Layer<T>& layer, const SenderEdges<T>& edges, const T* q,
+                                const T* by_out, T* by_q);
+};
+
+/// Edges are taken in batches of this many.
+constexpr int kBatch = 32;
+
+HALO_SIMD_DECLARE(template <class T> Routines<T> routines(int l_max);)
+
+}  // namespace halo::hipnn::cpu

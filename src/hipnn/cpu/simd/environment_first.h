@@ -1,0 +1,126 @@
+// Sums over one centre's edges that come before the product with V. That order is the cheaper one
+// where the input is one-hot, and where there is a single tensor component.
+#pragma once
+
+#include "hipnn/cpu/simd/edge_batch.h"
+
+namespace halo::hipnn::cpu::HALO_SIMD {
+
+/// environment[m][element of j][nu] += sum over j of Y_m s_nu. Lanes are sensitivities; the layer's
+/// windows start on whole vectors.
+template <class T, int L>
+void sum_elements(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
+                  T* environment) {
+  constexpr int kM = components(L);
+  const int sensitivities = layer.sensitivities;
+  const int stride = layer.inputs * sensitivities;
+  EdgeBatch<T> batch(layer);
+  alignas(64) T y[kM][kBatch];
+  for (int first = 0; first < edges.count; first += kBatch) {
+    batch.template take<false>(edges, first);
+    if constexpr (L > 0) batch.template write_harmonics<L>(y);
+    for (int edge = 0; edge < batch.count(); ++edge) {
+      const Window window = batch.window(edge);
+      T* sums = environment + element[edges.neighbor[first + edge]] * sensitivities + window.first;
+      for (int k = 0; k < window.count; k += kLanes<T>) {
+        const auto s = Strip<T, 1>::from(batch.values(edge) + k);
+        s.add_to(sums + k, 1);
+        HALO_UNROLL
+        for (int m = 1; m < kM; ++m) s.add_to(sums + m * stride + k, y[m][edge]);
+      }
+    }
+  }
+}
+
+/// dE/dY_m = sum over nu of by_environment s_nu;  dE/dr = sum over m, nu of by_environment Y_m
+/// s'_nu
+template <class T, int L>
+void sum_elements_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
+                           const T* by_environment) {
+  constexpr int kM = components(L);
+  const int sensitivities = layer.sensitivities;
+  const int stride = layer.inputs * sensitivities;
+  EdgeBatch<T> batch(layer);
+  alignas(64) T y[kM][kBatch];
+  for (int first = 0; first < edges.count; first += kBatch) {
+    batch.template take<true>(edges, first);
+    if constexpr (L > 0) batch.template write_harmonics<L>(y);
+    for (int edge = 0; edge < batch.count(); ++edge) {
+      const Window window = batch.window(edge);
+      const T* by_sums =
+          by_environment + element[edges.neighbor[first + edge]] * sensitivities + window.first;
+      Vector<T> by_r{};
+      Vector<T> by_y[kM] = {};
+      for (int k = 0; k < window.count; k += kLanes<T>) {
+        const Vector<T> s = load(batch.values(edge) + k);
+        Vector<T> by_s = load(by_sums + k);
+        HALO_UNROLL
+        for (int m = 1; m < kM; ++m) {
+          const Vector<T> by_sum = load(by_sums + m * stride + k);
+          by_s += y[m][edge] * by_sum;
+          by_y[m] += s * by_sum;
+        }
+        by_r += by_s * load(batch.slopes(edge) + k);
+      }
+      batch.template add_gradient<L>(edge, by_r, by_y, edges.by_separation + 3 * (first + edge));
+    }
+  }
+}
+
+/// environment[nu][b] += sum over j of s_nu z[j][b]. Lanes are features.
+template <class T>
+void sum_features(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z, T* environment) {
+  const std::ptrdiff_t inputs = layer.inputs;
+  EdgeBatch<T> batch(layer);
+  for (int first = 0; first < edges.count; first += kBatch) {
+    batch.template take<false>(edges, first);
+    const int count = batch.count();
+    const int* neighbor = edges.neighbor + first;
+    for_each_vector_group<T>(layer.inputs, [&](auto size, int b) {
+      using Part = Strip<T, decltype(size)::kValue>;
+      for (int edge = 0; edge < count; ++edge) {
+        const Window window = batch.window(edge);
+        const T* s = batch.values(edge);
+        const Part z_j = Part::from(z + neighbor[edge] * inputs + b);
+        T* sums = environment + window.first * inputs + b;
+        for (int k = 0; k < window.count; ++k, sums += inputs) z_j.add_to(sums, s[k]);
+      }
+    });
+  }
+}
+
+/// by_z[j][b] += sum over nu of s_nu by_environment[nu][b]
+/// dE/dr = sum over nu, b of s'_nu by_environment[nu][b] z[j][b]
+template <class T>
+void sum_features_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
+                           const T* by_environment, T* by_z) {
+  const std::ptrdiff_t inputs = layer.inputs;
+  EdgeBatch<T> batch(layer);
+  for (int first = 0; first < edges.count; first += kBatch) {
+    batch.template take<true>(edges, first);
+    for (int edge = 0; edge < batch.count(); ++edge) {
+      const Window window = batch.window(edge);
+      const T* s = batch.values(edge);
+      const T* slope = batch.slopes(edge);
+      const std::ptrdiff_t row = edges.neighbor[first + edge] * inputs;
+      Vector<T> by_r{};
+      for_each_vector_group<T>(
+          layer.inputs, [&](auto size, int b) __attribute__((always_inline)) {
+            using Part = Strip<T, decltype(size)::kValue>;
+            Part by_z_j{};
+            Part along_r{};
+            const T* by_sums = by_environment + window.first * inputs + b;
+            for (int k = 0; k < window.count; ++k, by_sums += inputs) {
+              const Part by_sum = Part::from(by_sums);
+              by_z_j.add(s[k], by_sum);
+              along_r.add(slope[k], by_sum);
+            }
+            by_r += along_r.add_dot(Part::from(z + row + b), Vector<T>{});
+            by_z_j.add_to(by_z + row + b, 1);
+          });
+      batch.template add_gradient<0>(edge, by_r, nullptr, edges.by_separation + 3 * (first + edge));
+    }
+  }
+}
+
+}  // namespace halo::hipnn::cpu::HALO_SIMD

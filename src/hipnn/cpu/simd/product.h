@@ -1,0 +1,62 @@
+// The matrix product. Weights are packed once, when the model is loaded, and each thread multiplies
+// its own few rows, so there is nothing for a BLAS to add, and no second pool of threads.
+#pragma once
+
+#include "hipnn/cpu/routines.h"
+#include "hipnn/cpu/simd/groups.h"
+
+namespace halo::hipnn::cpu::HALO_SIMD {
+
+/// A patch of c, six rows of a panel, fills three quarters of the registers.
+constexpr int kPatchRows = 6;
+constexpr int kPanelVectors = simd::kRegisters / 8;
+
+/// Rows `row` and on, columns `column` and on, summed over k from `begin` to `end`.
+template <class T, int Rows, int Vectors>
+__attribute__((noinline)) void multiply_patch(const Product<T>& product, int row, int column,
+                                              int begin, int end) {
+  using Part = Strip<T, Vectors>;
+  Part sums[Rows];
+  const MatrixView<const T> addend = begin > 0 ? product.c : product.addend;
+  const Part bias =
+      begin == 0 && product.bias != nullptr ? Part::from(product.bias + column) : Part{};
+  HALO_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    sums[r] = bias;
+    if (addend.data != nullptr) sums[r].add(1, Part::from(addend[row + r] + column));
+  }
+
+  const MatrixView<const T> a = product.a.from(row);
+  const std::ptrdiff_t b_stride = product.b.row_stride;
+  const T* b = product.b.data + column / (kPanelVectors * kLanes<T>)*product.b.panel_stride +
+               begin * b_stride;
+#pragma GCC unroll 2
+  for (std::ptrdiff_t k = begin; k < end; ++k, b += b_stride) {
+    const Part b_row = Part::from(b);
+    HALO_UNROLL
+    for (int r = 0; r < Rows; ++r) sums[r].add(a[r][k], b_row);
+  }
+
+  const MatrixView<T> c = product.c.from(row, column);
+  HALO_UNROLL
+  for (int r = 0; r < Rows; ++r) sums[r].write(c[r]);
+}
+
+template <class T>
+void multiply(const Product<T>& product) {
+  // This much of a panel stays in the first-level cache while all rows pass over it.
+  constexpr int kDepth = simd::kBytes == 64 ? 128 : 256;
+  int begin = 0;
+  do {
+    const int end = begin + kDepth < product.b.depth ? begin + kDepth : product.b.depth;
+    for_each_group<kPanelVectors>(product.b.columns / kLanes<T>, [&](auto vectors, int vector) {
+      for_each_group<kPatchRows>(product.rows, [&](auto rows, int row) {
+        multiply_patch<T, decltype(rows)::kValue, decltype(vectors)::kValue>(
+            product, row, vector * kLanes<T>, begin, end);
+      });
+    });
+    begin = end;
+  } while (begin < product.b.depth);
+}
+
+}  // namespace halo::hipnn::cpu::HALO_SIMD
