@@ -33,12 +33,13 @@ def build_library(folder: Path, with_gpu: bool) -> Path:
     root = Path(torch.__file__).parent
     library = folder / "libgaussian.so"
     compiler = os.environ.get("CXX", "c++")
+    command: list[str | Path]
     command = [compiler, "-std=c++20", "-O1", "-shared", "-fPIC", HERE / "gaussian.cpp"]
     command += ["-isystem", root / "include", "-L", root / "lib", "-ltorch_cpu", "-o", library]
     if with_gpu:
         kernel = folder / "libkernel.a"
-        nvcc = ["nvcc", "-arch=native", "-Xcompiler=-fPIC", "--lib", HERE / "gaussian.cu"]
-        subprocess.run([*nvcc, "-o", kernel], check=True)
+        nvcc = ["nvcc", "-arch=native", "-Xcompiler=-fPIC", "--lib"]
+        subprocess.run([*nvcc, HERE / "gaussian.cu", "-o", kernel], check=True)
         toolkit = Path(shutil.which("nvcc") or "").resolve().parent.parent
         command += ["-DUSE_CUDA", kernel, "-L", toolkit / "lib64", "-L", toolkit / "lib"]
         command += ["-lcudart_static", "-ltorch_cuda", f"-Wl,-rpath,{root / 'lib'}"]

@@ -58,7 +58,7 @@ class Declaration:
             for item in declared:
                 if item not in known:
                     raise HaloError(f"{self.op} has no tensor {kind} {item!r}; it has {known}")
-                if declared.count(item) > 1:
+                if sum(other == item for other in declared) > 1:
                     raise HaloError(f"{self.op}: {kind} {item!r} is declared twice")
 
 

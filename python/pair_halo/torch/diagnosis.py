@@ -63,7 +63,9 @@ class _Value:
         return all(x.shape == self.expected.shape for x in self.found)
 
     def is_right(self) -> bool:
-        """True also for a layout that is not per atom, edge or system, which cannot be judged."""
+        """True also for what cannot be judged: indices, and unknown layouts."""
+        if not self.expected.is_floating_point():
+            return True
         if any(x.shape[1:] != self.expected.shape[1:] for x in self.found):
             return True
         if self.is_per_atom():
@@ -73,7 +75,7 @@ class _Value:
         return not self.is_per_system() or all(self._near(x) for x in self.found)
 
     def has_stale_halo(self) -> bool:
-        return self.is_per_atom() and not all(
+        return self.expected.is_floating_point() and not all(
             self._near(x[: len(d.atoms)], self.expected[d.atoms])
             for d, x in zip(self.domains, self.found, strict=True)
         )

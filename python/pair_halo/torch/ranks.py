@@ -121,8 +121,8 @@ def _caller() -> str:
     return ""
 
 
-def _floats(named: Any) -> dict[Any, Tensor]:
-    return {k: x.clone() for k, x in named if isinstance(x, Tensor) and x.is_floating_point()}
+def _tensors(named: Any) -> dict[Any, Tensor]:
+    return {key: x.clone() for key, x in named if isinstance(x, Tensor)}
 
 
 class Rank(TorchDispatchMode):
@@ -145,9 +145,9 @@ class Rank(TorchDispatchMode):
         op = func._schema.name
         if not self.record:
             return self._call(op, func, args, kwargs or {})
-        inputs = _floats(zip((a.name for a in func._schema.arguments), args, strict=False))
+        inputs = _tensors(zip((a.name for a in func._schema.arguments), args, strict=False))
         result = self._call(op, func, args, kwargs or {})
-        outputs = _floats(enumerate(result if isinstance(result, tuple) else (result,)))
+        outputs = _tensors(enumerate(result if isinstance(result, tuple) else (result,)))
         self.calls.append(Call(op, inputs, outputs, _caller()))
         return result
 

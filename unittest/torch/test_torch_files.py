@@ -1,0 +1,117 @@
+"""Files and installations that cannot work give one error that names the cause."""
+
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch_models import ROOT, Opaque, example, graph_of, rewritten
+
+import pair_halo.torch as halo
+from support.backends import on_backends, plugin_folder
+from support.systems import diamond
+
+pytestmark = pytest.mark.usefixtures("library")
+
+
+def script(lmp, model, keywords="device cpu", element="Si"):
+    commands = f"pair_style halo {keywords}\npair_coeff * * {model} {element}\nrun 0"
+    return diamond().read_commands(lmp.folder) + commands
+
+
+def only_for(device):
+    def change(manifest):
+        manifest["programs"] = [manifest["programs"][0] | {"device": device}]
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: m.update(version=2), "format version 2"),
+        (lambda m: m.update(torch_version="2.1.0"), "compiled with Torch 2.1.0"),
+        (lambda m: m.update(cutoff=-1), "cutoff"),
+        (lambda m: m.update(elements=["Ge", "C"]), "no element Si; its elements are Ge C"),
+        (lambda m: m.update(operators=["lost::op"]), "lost::op"),
+        (lambda m: m["crc32"].update(byteorder=1), "checksum of byteorder"),
+        (lambda m: m["programs"][0].update(architecture="VSX"), "compiled for VSX"),
+        (only_for("cuda"), "compiled for cuda, not cpu"),
+    ],
+)
+def test_a_file_for_another_setting(lmp, packages, change, message):
+    model = rewritten(packages["torch-sw"], lmp.folder / "changed.pt2", change)
+    error = lmp.error(script(lmp, model))
+    assert "changed.pt2" in error and message in error
+
+
+def test_truncated_and_bare_files(lmp, packages):
+    (lmp.folder / "short").write_bytes(packages["torch-sw"].read_bytes()[:-3000])
+    assert "truncated" in lmp.error(script(lmp, "short"), ranks=2)
+    torch.jit.script(Opaque()).save(lmp.folder / "bare.pt")
+    assert "pair_halo.torch.export" in lmp.error(script(lmp, "bare.pt"))
+
+
+def test_options_that_the_file_cannot_meet(lmp, packages):
+    model = packages["message-passing"]
+    assert "float32 only" in lmp.error(script(lmp, model, "device cpu precision double"))
+    assert "zbl is not for Torch" in lmp.error(script(lmp, model, "zbl 1 2"))
+
+
+def test_the_content_says_what_a_file_is(lmp, packages):
+    renamed = shutil.copy(packages["torch-sw"], lmp.folder / "my model.txt")
+    assert "AOTInductor" in lmp.run(script(lmp, f'"{renamed}"')).log
+
+
+@on_backends("kk")
+def test_a_cpu_package_beside_a_gpu(lmp, backend, packages):
+    model = rewritten(packages["torch-sw"], lmp.folder / "cpu.pt2", only_for("cpu"))
+    assert "Loop time" in lmp.run(script(lmp, model, "")).log
+    assert "compiled for cpu, not cuda" in lmp.error(script(lmp, model, ""), backend)
+
+
+def test_one_operator_from_two_libraries(lmp, packages):
+    other = rewritten(
+        packages["gaussian"],
+        lmp.folder / "other.pt2",
+        lambda m: m["libraries"][0].update(sha256=""),
+    )
+    commands = f"{script(lmp, packages['gaussian'])}\npair_coeff * * {other} Si"
+    assert "gaussian::energy from a different library" in lmp.error(commands)
+
+
+def test_a_custom_library_that_does_not_load(lmp, packages):
+    with zipfile.ZipFile(packages["gaussian"]) as archive:
+        record = next(name for name in archive.namelist() if "libgaussian" in name)
+    records = {record.removeprefix("model/"): b"not a library"}
+    model = rewritten(packages["gaussian"], lmp.folder / "broken.pt2", records=records)
+    assert "cannot load its custom library" in lmp.error(script(lmp, model), fresh=True)
+
+
+def test_without_libtorch(lmp, scripts, tmp_path):
+    ignore = shutil.ignore_patterns("libhalo_torch.so")
+    plugin = shutil.copytree(plugin_folder(), tmp_path / "plugin", ignore=ignore)
+    environment = {"LAMMPS_PLUGIN_PATH": str(plugin)}
+    assert "Loop time" in lmp.run(script(lmp, "Si.hipnn"), env=environment).log
+    assert "built without LibTorch" in lmp.error(script(lmp, scripts["torch-sw"]), env=environment)
+    assert b"libtorch_cpu" not in (plugin / "libpair_halo.so").read_bytes()
+
+
+def test_with_another_libtorch(lmp, scripts, tmp_path):
+    empty = ["cc", "-shared", "-x", "c", "/dev/null", "-o", tmp_path / "libtorch_cpu.so"]
+    subprocess.run(empty, check=True)
+    environment = {"LD_LIBRARY_PATH": str(tmp_path)}
+    error = lmp.error(script(lmp, scripts["torch-sw"]), ranks=2, env=environment)
+    assert "LibTorch" in error and "LD_LIBRARY_PATH" in error
+
+
+def test_version_1_still_loads(lmp):
+    """The file is the Stillinger-Weber example for silicon."""
+    system = diamond().rattled()
+    state = lmp.evaluate(system, Path(__file__).parent / "version-1.pt")
+    model = example("torch-sw").read_model(ROOT / "potentials/Si.sw", ["Si"])
+    expected = halo.predict(model, graph_of(system, ["Si"], model.cutoff))
+    np.testing.assert_allclose(state.forces, expected.forces, atol=1e-10)
