@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sw_support import POTENTIALS, assert_relative, lammps_files
 
+from support.backends import on_backends
 from support.lammps import measure
 from support.systems import diamond
 
@@ -121,6 +122,27 @@ def test_dynamics_follow_stock(lmp, backend, elements, precision, tolerance):
     ours = setup(lmp, system, backend.style(precision=precision), coefficients)
     state = lmp.run(ours + run, backend).state()
     assert_relative(state, lmp.run(setup(lmp, system, "sw", coefficients) + run).state(), tolerance)
+
+
+@on_backends("cpu", "cuda", "kk")
+def test_a_large_system_equals_its_cell(lmp, backend):
+    """On a GPU, it is large enough for full warps and for several passes of the grid."""
+    system = mixture(POTENTIALS / "Si.sw")
+
+    def per_cell(style, copies, *where):
+        script = f"""replicate {copies} {copies} {copies}
+            pair_style {style}
+            pair_coeff * * Si.sw Si
+            neighbor 1 bin
+            fix 1 all nve
+            thermo_style custom step pe pxx pxy fnorm
+            run 3 post no
+            print "cell $(pe/atoms:%.15g) $(pxx:%.15g) $(pxy:%.15g) $(fnorm^2/atoms:%.15g)"
+            """
+        return lmp.run(system.read_commands(lmp.folder) + script, *where).values("cell")[0]
+
+    found = per_cell(backend.style(), 21 if backend.gpu else 4, backend)
+    np.testing.assert_allclose(found, per_cell("sw", 1), rtol=1e-9)
 
 
 def test_null_types_under_hybrid(lmp, backend):
