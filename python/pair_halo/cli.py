@@ -13,6 +13,7 @@ from pair_halo.errors import HaloError
 from pair_halo.export import Options, export
 from pair_halo.export.units import DISTANCE_UNITS, ENERGY_UNITS
 from pair_halo.info import describe
+from pair_halo.torch_info import describe_torch_model
 
 
 def _summary(path: Path, content: model_file.ModelFile) -> str:
@@ -32,6 +33,9 @@ def _export(arguments: argparse.Namespace) -> None:
 
 def _info(arguments: argparse.Namespace) -> None:
     path = find_model(arguments.model)
+    if not arguments.dimer and (description := describe_torch_model(path)):
+        print(description)
+        return
     content = model_file.read(path)
     summary = _summary(path, content)
     if arguments.dimer:

@@ -1,5 +1,6 @@
 """Files and installations that cannot work give one error that names the cause."""
 
+import re
 import shutil
 import subprocess
 import zipfile
@@ -106,6 +107,18 @@ def test_with_another_libtorch(lmp, scripts, tmp_path):
     environment = {"LD_LIBRARY_PATH": str(tmp_path)}
     error = lmp.error(script(lmp, scripts["torch-sw"]), ranks=2, env=environment)
     assert "LibTorch" in error and "LD_LIBRARY_PATH" in error
+
+
+@pytest.mark.parametrize("name", ["gaussian", "message-passing", "torch-sw"])
+def test_example_script_conserves_energy(lmp, packages, name):
+    (input_file,) = (ROOT / "examples" / name).glob("in.*")
+    commands = (
+        f"variable model index {packages[name]}\nvariable cells index 2\ninclude {input_file}"
+    )
+    log = lmp.run(f"variable steps index 50\n{commands}").log
+    start, *_, end = re.findall(r"^ +\d+ +\S+ +(\S+) +(\S+) *$", log, re.MULTILINE)
+    potential, total = np.array(end, float) - np.array(start, float)
+    assert abs(total) < 0.01 * abs(potential)
 
 
 def test_version_1_still_loads(lmp):

@@ -82,6 +82,17 @@ def test_command_validates_saved_models(packages, scripts, gaussian, capsys):
     assert '"pair_halo::envsum", scatter_outputs=[0]' in capsys.readouterr().out
 
 
+def test_info_describes_a_saved_model(packages, capsys):
+    assert cli.main(["info", str(packages["message-passing"])]) == 0
+    assert "charge[1], features[32]" in capsys.readouterr().out
+
+
+def test_an_existing_script_is_exported_unchanged(tmp_path):
+    script = torch.jit.script(Opaque())
+    assert halo.export(script, tmp_path / "model.pt", declarations=DECLARATIONS, **OPAQUE).passed
+    assert "gather" not in script.code
+
+
 def test_command_names_the_operator_in_compiled_code(gaussian, tmp_path, capsys):
     path = tmp_path / "undeclared.pt2"
     libraries = [name for name in torch.ops.loaded_libraries if "libgaussian" in name]

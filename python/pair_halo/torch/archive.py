@@ -15,10 +15,10 @@ import torch
 from pair_halo.errors import HaloError
 from pair_halo.torch.graph import Inputs, Results, differentiate
 from pair_halo.torch.ranks import Program
+from pair_halo.torch_info import MANIFEST
 
 FORMAT = "pair_halo.torch"
 VERSION = 1
-MANIFEST = "extra/pair_halo.json"
 DTYPES = {"mixed": torch.float32, "double": torch.float64}
 
 Manifest = dict[str, Any]

@@ -1,5 +1,6 @@
 """Turns a model and its gradient into AOTInductor code for any number of rows and edges."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,4 +65,6 @@ def compile_program(exported: Any, threaded: bool) -> list[Any]:
         "cpp.dynamic_threads": threaded,
     }
     arguments, _ = exported.example_inputs
-    return aot_compile(exported.module(check_guards=False), arguments, options=options)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # Torch's, about its own code
+        return aot_compile(exported.module(check_guards=False), arguments, options=options)
