@@ -44,9 +44,10 @@ class State:
         return -self.virial / self.volume
 
 
-def measure(name="state", columns="", units="metal"):
-    """Commands that `run 0` and save what `Run.state(name)` reads. They reset thermo_style."""
+def measure(name="state", columns="", units="metal", steps=0):
+    """Commands that run, and save the last step for `Run.state(name)`. They reset thermo_style."""
     stress = " ".join(f"c_atom_stress[{k}]" for k in range(1, 7))
+    values = f"id type x y z fx fy fz c_atom_energy {stress}"
     virial = " ".join(f"$(c_virial[{k}]:%.17g)" for k in range(1, 7))
     return textwrap.dedent(f"""
         compute atom_energy all pe/atom
@@ -54,9 +55,9 @@ def measure(name="state", columns="", units="metal"):
         compute virial all pressure NULL virial
         thermo_style custom step pe c_virial[1]
         thermo_modify norm no
-        dump state all custom 1 {name}.dump id type x y z fx fy fz c_atom_energy {stress} {columns}
+        dump state all custom $(step+{steps}+(step+{steps}==0)) {name}.dump {values} {columns}
         dump_modify state sort id format float %.17g
-        run 0 post no
+        run {steps} post no
         print "{PRESSURE_UNIT[units]} $(pe:%.17g) $(vol:%.17g) {virial}" file {name}.txt screen no
         undump state
         thermo_style one
@@ -91,9 +92,10 @@ class Run:
 
     def state(self, name="state"):
         unit, energy, volume, *pressure = np.loadtxt(self.folder / f"{name}.txt")
-        names, *lines = (self.folder / f"{name}.dump").read_text().splitlines()[8:]
+        frame = (self.folder / f"{name}.dump").read_text().rpartition("ITEM: ATOMS")[2]
+        names, *lines = frame.splitlines()
         table = np.array([line.split() for line in lines], float)
-        table = table.reshape(len(lines), len(names.split()) - 2)
+        table = table.reshape(len(lines), len(names.split()))
         return State(
             energy=energy,
             virial=np.array(pressure)[TENSOR_OF_SIX] * volume / unit,
@@ -117,7 +119,7 @@ class Run:
 class Servers:
     """The running LAMMPS processes of a test session, the least recently used first."""
 
-    MOST = 8
+    MOST = 12
 
     def __init__(self, make_folder):
         self.make_folder = make_folder

@@ -36,14 +36,15 @@ def start(lmp, ranks, arguments, folder, environment=None):
     if ranks > 1 and not shutil.which("mpirun"):
         pytest.skip("needs mpirun")
     launcher = ["mpirun", "-np", str(ranks)] if ranks > 1 else []
-    wrapper = os.environ.get("HALO_LMP_WRAPPER", "").split()
+    environment = MPI_DEFAULTS | os.environ | (environment or {})
+    wrapper = environment.get("HALO_LMP_WRAPPER", "").split()
     # LAMMPS writes whole lines at once only to a terminal.
     screen, terminal = os.openpty()
     tty.setraw(terminal)
     process = subprocess.Popen(
         [*launcher, *wrapper, lmp, "-nocite", "-log", "none", *arguments],
         cwd=folder,
-        env=MPI_DEFAULTS | os.environ | (environment or {}),
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=terminal,
         stderr=terminal,

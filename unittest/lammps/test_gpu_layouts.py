@@ -1,0 +1,58 @@
+"""A trajectory on the GPU, however it is split, packed and chunked, equals that of one CPU rank."""
+
+import functools
+import re
+
+import pytest
+from suite import DRIFT, HIPNN, TILED, water
+
+from support.backends import CPU, on_backends
+from support.lammps import assert_same, measure
+
+# ranks, keywords, commands
+LAYOUTS = {
+    "1": (1, "", ""),
+    "1-unfolded": (1, "fold no", ""),
+    "1-unfolded-host-packing": (1, "fold no pack host", ""),
+    "2": (2, "", ""),
+    "2-device-packing": (2, "pack device", ""),
+    "2-tiled": (2, "", TILED),
+    "4": (4, "", ""),
+    "4-device-packing": (4, "pack device fold no", ""),
+    "4-tiled": (4, "", TILED),
+}
+
+
+@functools.cache
+def system():
+    return water().repeated(6, 5, 5).rattled(0.02)
+
+
+def script(lmp, backend, keywords="", after=""):
+    return HIPNN.script(lmp, backend, system(), keywords) + DRIFT + after + measure(steps=20)
+
+
+def kilobytes_per_atom(state):
+    return float(re.search(r"memory (\S+) kB per atom", state.log)[1])
+
+
+@pytest.fixture(scope="module")
+def known():
+    return {}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@on_backends("kk", "cuda")
+def test_equals_one_cpu_rank(lmp, known, backend, layout):
+    ranks, keywords, after = LAYOUTS[layout]
+    if "pack" in keywords and not backend.kokkos:
+        pytest.skip("only halo/kk packs on the device")
+    whole = lmp.run(script(lmp, backend, keywords, after), backend, ranks).state()
+    if not known:
+        known["cpu"] = lmp.run(script(lmp, CPU), CPU).state()
+    assert_same(whole, known["cpu"], 1e-8)
+
+    budget = 0.75e-6 * kilobytes_per_atom(whole) * len(whole.ids) / ranks
+    chunked = lmp.run(script(lmp, backend, f"{keywords} memory {budget}", after), backend, ranks)
+    assert kilobytes_per_atom(chunked.state()) < 0.9 * kilobytes_per_atom(whole)
+    assert_same(chunked.state(), known["cpu"], 1e-8)

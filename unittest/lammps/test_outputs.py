@@ -1,0 +1,103 @@
+"""compute halo/atom, the members' energies, and the profile."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from suite import CHARGES, DATA, DRIFT, HIPNN, TORCH, Model, fast_backends, water
+
+from support.backends import CPU, REFERENCE
+from support.lammps import assert_same, measure
+
+ENSEMBLE = Model("ensemble", DATA / "ensemble.hipnn", water())
+EXAMPLE = Path(__file__).parents[2] / "examples" / "uncertainty"
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+@fast_backends
+def test_ensemble_outputs_equal_hippynn(lmp, backend, ranks):
+    members = json.loads((DATA / "ensemble.json").read_text())
+    script = f"""{ENSEMBLE.script(lmp, backend)}
+        compute out all halo/atom force_spread hierarchicality energy_spread
+        compute halo all pair halo
+        fix log all print 1 "members $(c_halo[2]:%.17g) $(c_halo[3]:%.17g) $(c_halo[4]:%.17g)"
+        {measure(columns="c_out[*]")}"""
+    run = lmp.run(script, backend, ranks)
+    state = run.state()
+    expected = [
+        np.sqrt(np.var(members["forces"], axis=0, ddof=1).sum(axis=1)),
+        np.mean(members["hierarchicality"], axis=0),
+        np.std(members["energies"], axis=0, ddof=1),
+    ]
+    assert state.columns == pytest.approx(np.transpose(expected), rel=0, abs=1e-8)
+    assert state.forces == pytest.approx(np.mean(members["forces"], axis=0), rel=0, abs=1e-8)
+    assert run.values("members")[0] == pytest.approx(members["energy"], rel=0, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("model", "names", "columns"),
+    [
+        (ENSEMBLE, "force_spread", "c_out"),
+        (CHARGES, "charge", "c_out"),
+        (TORCH, "features charge", "c_out[*]"),
+    ],
+    ids=["spread", "charge", "torch"],
+)
+@fast_backends
+def test_outputs_in_a_run_are_current_and_change_nothing(lmp, backend, model, names, columns):
+    compute = f"group odd id 1:99:2\ncompute out odd halo/atom {names}\n"
+    start = model.script(lmp, backend) + DRIFT
+    plain = lmp.run(start + measure(steps=6), backend, ranks=2).state()
+    often = f"dump often all custom 1 often {columns}\n"
+    script = start + compute + often + measure(columns=columns, steps=6) + "write_data final.data"
+    state = lmp.run(script, backend, ranks=2).state()
+    model.assert_same(state, plain)
+
+    again = "units metal\nread_data final.data\n" + model.commands(REFERENCE) + compute
+    expected = lmp.run(again + measure(columns=columns)).state().columns
+    assert state.columns == pytest.approx(expected, rel=0, abs=10 * model.tolerance)
+    assert state.columns[::2].any(axis=1).all()
+    assert not state.columns[1::2].any()
+
+
+def test_compute_picks_its_instance_under_hybrid(lmp):
+    script = f"""{water().read_commands(lmp.folder)}
+        pair_style hybrid/overlay {CPU.style()} {CPU.style()}
+        {HIPNN.coeff(substyle="halo 1")}
+        {CHARGES.coeff(substyle="halo 2")}
+        compute out all halo/atom 2 charge"""
+    state = lmp.run(script + measure(columns="c_out")).state()
+    alone = CHARGES.script(lmp, CPU) + "compute out all halo/atom charge" + measure(columns="c_out")
+    assert state.columns == pytest.approx(lmp.run(alone).state().columns, abs=1e-12)
+
+
+def test_unknown_output_lists_those_of_the_model(lmp):
+    script = HIPNN.script(lmp, CPU) + "compute out all halo/atom force_spread"
+    assert re.search("not an ensemble.*hierarchicality", lmp.error(script, ranks=2, fresh=True))
+
+
+@fast_backends
+def test_profile_and_trace(lmp, backend):
+    def run(keywords):
+        script = HIPNN.script(lmp, backend, keywords=keywords) + DRIFT + measure(steps=4)
+        return lmp.run(script, backend, ranks=2).state()
+
+    plain, traced = run(""), run("trace steps.json")
+    assert_same(traced, plain)
+    assert "time per stage" not in plain.log
+    assert "time per stage, over 4 evaluations" in traced.log
+    for stage in ("graph", "layer 1", "layer 2", "halo", "forces"):
+        assert re.search(rf"^  .*{stage}.* +[\d.]+ +[\d.]+ +[\d.]+$", traced.log, re.MULTILINE)
+    assert re.search(r"Halo per rank and evaluation: [\d.]+ messages, [1-9]", traced.log)
+
+    events = json.loads((lmp.folder / "steps.json").read_text())
+    steps = [event for event in events if event["name"] == "pair halo"]
+    assert sorted(event["pid"] for event in steps) == [0] * 4 + [1] * 4
+    for event in (event for event in events if event["ph"] == "X"):
+        assert any(
+            step["pid"] == event["pid"]
+            and step["ts"] <= event["ts"] <= step["ts"] + step["dur"] - event["dur"] + 0.01
+            for step in steps
+        )
