@@ -44,7 +44,9 @@ Device choose_device(const HaloOptions& options, const ModelInfo& info, Kernels 
     if (!info.only_device) return survey_gpus().count > 0 ? Device::cuda : Device::cpu;
     return *info.only_device;
   }
-  return is_first("device", word, "cpu", "cuda") ? Device::cpu : Device::cuda;
+  if (word == "cpu") return Device::cpu;
+  if (word == "cuda") return Device::cuda;
+  throw Error("device must be auto, cpu or cuda, not " + std::string(word));
 }
 
 Settings choose_settings(const HaloOptions& options, const ModelInfo& info) {

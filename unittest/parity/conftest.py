@@ -2,6 +2,18 @@ import functools
 
 import pytest
 
+pytest.register_assert_rewrite("comparison")
+
+
+def pytest_configure(config):
+    for notice in (
+        "Using non-standard custom kernel",
+        "Sparse invariant checks",
+        "HIP-HOP-NN is",
+        "Wolf",
+    ):
+        config.addinivalue_line("filterwarnings", f"ignore:{notice}")
+
 
 @pytest.fixture(scope="session")
 def exported(tmp_path_factory):

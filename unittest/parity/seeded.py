@@ -1,28 +1,23 @@
 """Builds seeded models with hippynn, saves them as hippynn does, and evaluates them with it."""
 
 import copy
-import os
-import warnings
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
+from hippynn import settings as hippynn_settings
+from hippynn.custom_kernels import set_custom_kernels
+from hippynn.experiment import assemble_for_training
+from hippynn.experiment.serialization import create_structure_file
+from hippynn.graphs import GraphModule, inputs, loss, networks, physics, targets
+from hippynn.graphs.nodes.indexers import acquire_encoding_padding
+from hippynn.graphs.nodes.pairs import PeriodicPairIndexer
+from hippynn.layers.hiplayers import tensors
 
-os.environ["HIPPYNN_USE_CUSTOM_KERNELS"] = "False"
-os.environ["HIPPYNN_WARN_LOW_DISTANCES"] = "False"
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")
-    from hippynn.custom_kernels import set_custom_kernels
-    from hippynn.experiment import assemble_for_training
-    from hippynn.experiment.serialization import create_structure_file
-    from hippynn.graphs import GraphModule, inputs, loss, networks, physics, targets
-    from hippynn.graphs.nodes.indexers import acquire_encoding_padding
-    from hippynn.graphs.nodes.pairs import PeriodicPairIndexer
-    from hippynn.layers.hiplayers import tensors
-
-    set_custom_kernels("_pytorch_raw")  # every other choice takes seconds to compile
+set_custom_kernels("_pytorch_raw")  # every other choice takes seconds to compile
+hippynn_settings.WARN_LOW_DISTANCES = False
 
 CUTOFF = 3.75
 NETWORK = {
@@ -102,9 +97,8 @@ class Model:
         torch.save(modules.model.state_dict(), folder / "best_model.pt")
         return folder
 
-    def evaluator(self, dtype=torch.float64):
-        graph = copy.deepcopy(self.graph()).to(dtype)
-        return lambda atoms: evaluate(graph, atoms, dtype, names=list(self.per_atom))
+    def evaluate(self, atoms, dtype=torch.float64):
+        return evaluate(self.graph(), atoms, dtype, names=list(self.per_atom))
 
 
 @torch.no_grad()
@@ -143,6 +137,7 @@ def default_dtype(dtype):
 
 def evaluate(graph, atoms, dtype=torch.float64, names=(), output=0):
     """Energy, forces and virial (xx yy zz xy xz yz) by autograd, then the named outputs."""
+    graph = copy.deepcopy(graph).to(dtype)
     with default_dtype(dtype):
         positions = torch.tensor(atoms.positions, dtype=dtype, requires_grad=True)
         strain = torch.eye(3, requires_grad=True)

@@ -7,14 +7,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
-from seeded import CUTOFF, Builder, with_float64_constants
-
-# isort: split
 import repulsions
+import torch
 from hippynn.graphs import physics, targets
 from hippynn.layers import hiplayers
 from hippynn.layers import physics as screenings
+from seeded import CUTOFF, Builder, with_float64_constants
+from structures import structures
 
 from pair_halo.export import Options, export
 
@@ -66,9 +65,9 @@ def atomization(kind, **settings):
     return builder.model(targets.AtomizationEnergyNode("head", network))
 
 
-def charged(screening, second_network=None, **charge_settings):
+def charged(screening, second_network=None, width=12, **charge_settings):
     builder = Builder(reach=RADIUS)
-    network = builder.network("HipnnVec")
+    network = builder.network("HipnnVec", n_features=width)
     head = targets.HEnergyNode("head", network)
     if second_network:
         network = builder.network("Hipnn", name="charge network", **second_network)
@@ -218,6 +217,7 @@ VARIANTS = {
         ]
     ),
     "charged-ensemble": Case([partial(charged, SCREENINGS["wolf"])] * 2),
+    "wide-charged-ensemble": Case([partial(charged, damped_wolf, SECOND_NETWORK, width=64)] * 2),
 }
 CASES = KINDS | VARIANTS
 
@@ -238,14 +238,21 @@ class Exported:
         self.folders = [model.save(folder / f"{name}-{k}") for k, model in enumerate(self.models)]
         self.path = folder / f"{name}.hipnn"
         export(self.folders, self.path, Options("eV", **self.case.options))
-        self._evaluators = {}
+        self.structures = structures(self.case.species)
+        self._results = {}
 
-    def members(self, atoms, dtype=torch.float64):
-        if dtype not in self._evaluators:
-            self._evaluators[dtype] = [model.evaluator(dtype) for model in self.models]
-        return [evaluate(atoms) for evaluate in self._evaluators[dtype]]
+    def members(self, structure, dtype=torch.float64):
+        if (structure, dtype) not in self._results:
+            atoms = self.structures[structure]
+            self._results[structure, dtype] = [
+                model.evaluate(atoms, dtype) for model in self.models
+            ]
+        return self._results[structure, dtype]
 
-    def expected(self, atoms, dtype=torch.float64):
-        members = self.members(atoms, dtype)
-        shared = [key for key in members[0] if all(key in member for member in members)]
-        return {key: np.mean([member[key] for member in members], axis=0) for key in shared}
+    def expected(self, structure, dtype=torch.float64):
+        return mean_of(self.members(structure, dtype))
+
+
+def mean_of(members):
+    shared = [key for key in members[0] if all(key in member for member in members)]
+    return {key: np.mean([member[key] for member in members], axis=0) for key in shared}

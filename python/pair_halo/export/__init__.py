@@ -1,7 +1,5 @@
 """Converts hippynn models to `.hipnn` files. It needs neither hippynn nor PyTorch."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -82,11 +80,7 @@ def _blaming(path: Path) -> Iterator[None]:
         ) from error
     except OSError as error:
         raise HaloError(f"cannot read {error.filename or path}: {error.strerror}") from error
-    except (
-        *(AttributeError, LookupError, TypeError, ValueError, RecursionError),
-        *(zipfile.BadZipFile, zlib.error),
-    ) as error:
-        # The file is untrusted data, so any part of it may have an unexpected form.
+    except Exception as error:  # the file is untrusted, so any part may have an unexpected form
         raise HaloError(f"{path} is damaged, or is not a hippynn model: {error!r}") from error
 
 

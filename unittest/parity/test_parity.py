@@ -1,0 +1,161 @@
+"""Every kind of model gives hippynn's results in LAMMPS."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from comparison import assert_matches, results_of, system_of
+from zoo import CASES, KINDS, VARIANTS
+
+from support.backends import backend_params, on_backends
+
+# Along z the slab leaves ranks empty.
+GRIDS = {1: "", 2: "processors 1 1 2", 4: "processors 1 1 4"}
+
+
+def run(lmp, model, structure, backend, ranks=1, **options):
+    system = system_of(model.structures[structure], beads="beads" in model.case.options)
+    if structure == "slab":
+        options["before"] = GRIDS[ranks]
+    return lmp.evaluate(system, model.path, backend, ranks, **options)
+
+
+def placements(**ranks_of_backend):
+    return [
+        pytest.param(*backend.values, ranks, id=f"{backend.id}-{ranks}", marks=backend.marks)
+        for backend in backend_params(*ranks_of_backend)
+        for ranks in ranks_of_backend[backend.id]
+    ]
+
+
+@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize(
+    "backend,ranks",
+    placements(reference=(1, 4), cpu=(1, 2, 4), cuda=(1, 2, 4), kk=(1, 2, 4), kkhost=(1, 2)),
+)
+def test_kind(lmp, exported, name, backend, ranks):
+    backend.executable()
+    model = exported(name)
+    for structure in model.structures:
+        state = run(lmp, model, structure, backend, ranks)
+        assert_matches(state, model.expected(structure), model.case.tolerance)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize(
+    "backend,ranks", placements(reference=(1,), cpu=(1, 4), cuda=(1, 4), kk=(1,))
+)
+def test_variant(lmp, exported, name, backend, ranks):
+    backend.executable()
+    model = exported(name)
+    assert_matches(run(lmp, model, "triclinic", backend, ranks), model.expected("triclinic"))
+
+
+@pytest.mark.parametrize("name", KINDS)
+@on_backends("cpu", "cuda", "kk")
+def test_one_rank_exchanges_through_its_own_ghosts(lmp, exported, name, backend):
+    backend.executable()
+    model = exported(name)
+    state = run(lmp, model, "tiny", backend, keywords="fold no")
+    assert_matches(state, model.expected("tiny"), model.case.tolerance)
+
+
+@pytest.mark.parametrize("name", ["wide", "wide-plain", "hop-wide", "wide-charged-ensemble"])
+@pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 2), cuda=(1, 2), kk=(1,)))
+def test_in_chunks(lmp, exported, name, backend, ranks):
+    """A replicated cell repeats hippynn's results, whole and under a tight memory budget."""
+    backend.executable()
+    model = exported(name)
+    system, copies = system_of(model.structures["triclinic"]).repeated(4, 2, 2), 16
+    cell = model.expected("triclinic")
+    expected = {
+        "energy": copies * cell["energy"],
+        "virial": copies * cell["virial"],
+        "forces": np.tile(cell["forces"], (copies, 1)),
+    }
+
+    def gigabytes_per_rank(keywords):
+        state = lmp.evaluate(system, model.path, backend, ranks, keywords=keywords)
+        assert_matches(state, expected)
+        kilobytes = float(re.search(r"memory (\S+) kB per atom", state.log)[1])
+        return 1e-6 * kilobytes * len(system.symbols) / ranks
+
+    budget = 0.75 * gigabytes_per_rank("")
+    assert gigabytes_per_rank(f"memory {budget}") <= 1.1 * budget
+
+
+def rms(errors):
+    return np.sqrt(np.mean(np.square(np.concatenate([np.ravel(error) for error in errors]))))
+
+
+@pytest.mark.parametrize("name", CASES)
+@on_backends("cpu", "cuda")
+def test_mixed_errs_at_most_twice_as_much_as_hippynn_in_float32(lmp, exported, name, backend):
+    backend.executable()
+    model = exported(name)
+    chosen = list(model.structures) if name in KINDS else ["triclinic"]
+    exact = [model.expected(structure) for structure in chosen]
+    theirs = [model.expected(structure, torch.float32) for structure in chosen]
+    ours = [results_of(run(lmp, model, s, backend, precision="mixed")) for s in chosen]
+    # The six numbers of one virial are too few to compare two random errors.
+    for quantity in {"energies", "forces", "virial" if name in KINDS else "forces"} & set(exact[0]):
+        our_error, their_error = (
+            rms(
+                result[quantity] - truth[quantity]
+                for result, truth in zip(results, exact, strict=True)
+            )
+            for results in (ours, theirs)
+        )
+        assert our_error <= 2 * their_error, quantity
+
+
+@pytest.mark.parametrize("name", ["quad", "alf-charges"])
+@pytest.mark.parametrize("backend,ranks", placements(cpu=(4,), cuda=(2,), kk=(1, 2)))
+def test_mixed_keeps_its_accuracy_through_the_halo(lmp, exported, name, backend, ranks):
+    backend.executable()
+    model = exported(name)
+    exact, theirs = (
+        model.expected("triclinic", t)["forces"] for t in (torch.float64, torch.float32)
+    )
+    ours = run(lmp, model, "triclinic", backend, ranks, precision="mixed").forces
+    assert rms([ours - exact]) <= 2 * rms([theirs - exact])
+
+
+@pytest.mark.parametrize(
+    "name", ["quad", "first-is-interacting", "alf-charges", "output-charges", "charged-ensemble"]
+)
+@pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,)))
+def test_per_atom_outputs(lmp, exported, name, backend, ranks):
+    backend.executable()
+    model = exported(name)
+    expected = model.expected("triclinic")
+    (output,) = {"charge", "hierarchicality"} & set(expected)
+    options = {"after": f"compute out all halo/atom {output}", "columns": "c_out"}
+    state = run(lmp, model, "triclinic", backend, ranks, **options)
+    np.testing.assert_allclose(state.columns[:, 0], expected[output], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["ensemble", "charged-ensemble", "mixed-ensemble"])
+@pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,)))
+def test_members_and_their_spread(lmp, exported, name, backend, ranks):
+    backend.executable()
+    model = exported(name)
+    members = model.members("triclinic")
+    totals = " ".join(f"$(c_totals[{k + 2}]:%.17g)" for k in range(len(members)))
+    after = f"""
+        compute totals all pair {"halo/kk" if backend.kokkos else "halo"}
+        thermo_style custom step c_totals[1]
+        run 0 post no
+        print "members {totals}"
+        compute spread all halo/atom energy_spread force_spread"""
+    state = run(lmp, model, "triclinic", backend, ranks, after=after, columns="c_spread[*]")
+    printed = next(line for line in state.log.splitlines() if line.startswith("members "))
+    energies, forces = (
+        np.array([member[key] for member in members]) for key in ("energies", "forces")
+    )
+    np.testing.assert_allclose(
+        np.array(printed.split()[1:], float), energies.sum(axis=1), atol=1e-8, rtol=0
+    )
+    spreads = energies.std(axis=0, ddof=1), np.linalg.norm(forces.std(axis=0, ddof=1), axis=1)
+    np.testing.assert_allclose(state.columns.T, spreads, rtol=0, atol=1e-8)
