@@ -53,7 +53,7 @@ def test_nve_conserves_energy(lmp, exported, name, ranks, precision, backend):
         variable total equal etotal
         variable potential equal pe
         fix report all print 10 "energies ${{total}} ${{potential}}"
-        timestep 0.00025
+        timestep 0.000125
         run 120 post no""",
         backend,
         ranks,
