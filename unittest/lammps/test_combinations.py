@@ -109,18 +109,18 @@ def test_second_pair_coeff_replaces_the_first(lmp, backend, model):
 def test_gcmc_counts_the_one_body_energy(lmp, backend, model, ranks):
     gas = System(("O",) * 4, np.array(list(np.ndindex(2, 2, 1))) * 20.0 + 3, np.eye(3) * 40)
     lone = model.expected(lmp, gas).energy / 4
-    assert abs(lone) > 0.06  # else the test could not tell
+    kelvin = abs(lone) / 300 * 11604.5  # cold enough to decide, and exp() does not overflow
 
     def survivors(chemical_potential):
         script = f"""{model.script(lmp, backend, gas)}
             group first id 1:4
-            fix mc all gcmc 1 40 0 1 3 10 {chemical_potential} 0 full_energy max 5
+            fix mc all gcmc 1 40 0 1 3 {kelvin} {chemical_potential} 0 full_energy max 5
             run 1 post no
             print "left $(count(first))" """
         return lmp.run(script, backend, ranks).values("left")
 
-    assert survivors(lone + 0.05) == 4
-    assert survivors(lone - 0.05) == 0
+    assert survivors(lone + abs(lone) / 3) == 4
+    assert survivors(lone - abs(lone) / 3) == 0
 
 
 def bonded_water(special_bonds):

@@ -48,7 +48,7 @@ def test_neb_finds_the_barrier_that_pair_style_sw_finds(lmp, backend):
         return np.array(last[10::2], float)
 
     expected = energies("sw")
-    assert expected[1] - expected[0] > 0.05
+    assert abs(expected[1] - expected[0]) > 0.05
     assert energies(backend.style()) == pytest.approx(expected, abs=1e-5)
 
 

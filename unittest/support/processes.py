@@ -117,6 +117,7 @@ class Server:
             f'shell cd "{script_file.parent}"',
             f"include {script_file.name}",
             "clear",
+            "thermo_modify warn reset",  # else LAMMPS falls silent after 100 warnings
             *(f"variable {name} delete" for name in variables),
             f'print "{DONE}"\n',
         ]
