@@ -2,14 +2,17 @@
 # core/simd_level.h, with HALO_SIMD defined as the level's name, and adds them to the target.
 include_guard(GLOBAL)
 
+# The levels share their source, and each takes the sanitizers half a minute to compile.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT HALO_SANITIZE)
+  set(HALO_X86_LEVELS avx2 avx512 CACHE INTERNAL "")
+else()
+  set(HALO_X86_LEVELS "" CACHE INTERNAL "")
+endif()
+
 function(halo_simd_sources target)
-  set(levels baseline)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    list(APPEND levels avx2 avx512)
-  endif()
   set(flags_avx2 -mavx2 -mfma)
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
-  foreach(level IN LISTS levels)
+  foreach(level IN ITEMS baseline ${HALO_X86_LEVELS})
     set(objects ${target}_${level})
     add_library(${objects} OBJECT ${ARGN})
     target_link_libraries(${objects} PRIVATE halo_core)

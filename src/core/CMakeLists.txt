@@ -2,6 +2,9 @@ include(HaloSimd)
 
 add_library(halo_core STATIC edge_forces.cpp graph.cpp host_memory.cpp input_file.cpp simd_level.cpp units.cpp)
 target_include_directories(halo_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
+if(NOT HALO_X86_LEVELS)
+  target_compile_definitions(halo_core PUBLIC HALO_BASELINE_ONLY)
+endif()
 
 if(HALO_CUDA)
   add_subdirectory(cuda)

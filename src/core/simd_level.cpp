@@ -10,7 +10,7 @@ namespace halo {
 namespace {
 
 SimdLevel widest_supported() {
-#ifdef __x86_64__
+#ifndef HALO_BASELINE_ONLY
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return SimdLevel::baseline;
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");

@@ -30,7 +30,7 @@ const char* name_of(SimdLevel level);
   }
 
 /// Evaluates `level::expression` for `simd_level()`.
-#ifdef __x86_64__
+#ifndef HALO_BASELINE_ONLY
 #define HALO_SIMD_CHOOSE(...)                                              \
   (::halo::simd_level() == ::halo::SimdLevel::avx512 ? avx512::__VA_ARGS__ \
    : ::halo::simd_level() == ::halo::SimdLevel::avx2 ? avx2::__VA_ARGS__   \

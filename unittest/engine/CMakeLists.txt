@@ -4,7 +4,7 @@ add_library(engine_support STATIC support/seeded_model.cpp support/structure.cpp
 target_include_directories(engine_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(engine_support PUBLIC halo_hipnn halo_models)
 
-add_executable(test_engine cases.cpp test_kernels.cpp)
+add_executable(test_engine cases.cpp sample_file.cpp test_kernels.cpp test_model_file.cpp)
 target_link_libraries(test_engine PRIVATE engine_support GTest::gtest_main)
 # The time goes into the kernels, so optimising the tests would only slow the build.
 target_compile_options(test_engine PRIVATE -O0)

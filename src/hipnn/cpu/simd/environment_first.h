@@ -56,7 +56,7 @@ void sum_elements_backward(const Layer<T>& layer, const CentreEdges<T>& edges, c
         Vector<T> by_s = load(by_sums + k);
         HALO_UNROLL
         for (int m = 1; m < kM; ++m) {
-          const Vector<T> by_sum = load(by_sums + m * stride + k);
+          const Vector<T> by_sum = in_register(load(by_sums + m * stride + k));
           by_s += y[m][edge] * by_sum;
           by_y[m] += s * by_sum;
         }
@@ -111,7 +111,7 @@ void sum_features_backward(const Layer<T>& layer, const CentreEdges<T>& edges, c
             Part along_r{};
             const T* by_sums = by_environment + window.first * inputs + b;
             for (int k = 0; k < window.count; ++k, by_sums += inputs) {
-              const Part by_sum = Part::from(by_sums);
+              const Part by_sum = Part::held(by_sums);
               by_z_j.add(s[k], by_sum);
               along_r.add(slope[k], by_sum);
             }

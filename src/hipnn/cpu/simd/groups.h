@@ -45,6 +45,16 @@ HALO_INLINE void for_each_vector_group(int width, const Work& work) {
                              __attribute__((always_inline)) { work(size, first * kLanes<T>); });
 }
 
+/// Hides where a value came from. GCC would otherwise load it again for each use, or clear an array
+/// of vectors with a slow string instruction.
+template <class V>
+HALO_INLINE V in_register(V value) {
+#ifdef __AVX2__
+  __asm__("" : "+v"(value));
+#endif
+  return value;
+}
+
 /// N vectors that lie `stride` scalars apart.
 template <int N, class T>
 HALO_INLINE void load_column(const T* from, int stride, Vector<T>* column) {
@@ -67,6 +77,14 @@ struct Strip {
     Strip strip;
     HALO_UNROLL
     for (int n = 0; n < N; ++n) strip.part[n] = load(scalars + n * kLanes<T>);
+    return strip;
+  }
+
+  /// For a strip that is used more than once.
+  static HALO_INLINE Strip held(const T* scalars) {
+    Strip strip;
+    HALO_UNROLL
+    for (int n = 0; n < N; ++n) strip.part[n] = in_register(load(scalars + n * kLanes<T>));
     return strip;
   }
 
@@ -93,6 +111,17 @@ struct Strip {
   HALO_INLINE Vector<T> add_dot(const Strip& other, Vector<T> sum) const {
     HALO_UNROLL
     for (int n = 0; n < N; ++n) sum += part[n] * other.part[n];
+    return sum;
+  }
+
+  /// this += factor x, and returns sum + x . other. Only one vector of x is held at a time.
+  HALO_INLINE Vector<T> add_and_dot(T factor, const T* x, const Strip& other, Vector<T> sum) {
+    HALO_UNROLL
+    for (int n = 0; n < N; ++n) {
+      const Vector<T> x_n = in_register(load(x + n * kLanes<T>));
+      part[n] += factor * x_n;
+      sum += x_n * other.part[n];
+    }
     return sum;
   }
 

@@ -83,7 +83,9 @@ void sum_messages_backward(const Layer<T>& layer, const SenderEdges<T>& edges, c
       const int next = first + edge + 1 < edges.count ? edge + 1 : edge;
       const T* next_g = by_out + entries[next].place * (kM * width);
       Vector<T> by_r{};
-      Vector<T> by_y[kM] = {};
+      Vector<T> by_y[kM];
+      const Vector<T> zero = in_register(Vector<T>{});
+      for (Vector<T>& sum : by_y) sum = zero;
       for_each_vector_group<T>(
           layer.width, [&](auto size, int a) __attribute__((always_inline)) {
             using Part = Strip<T, decltype(size)::kValue>;
@@ -91,7 +93,7 @@ void sum_messages_backward(const Layer<T>& layer, const SenderEdges<T>& edges, c
             Part w{};
             Part along_r{};
             for (int k = 0; k < window.count; ++k) {
-              const Part q_nu = Part::from(q + start + k * width);
+              const Part q_nu = Part::held(q + start + k * width);
               w.add(s[k], q_nu);
               along_r.add(slope[k], q_nu);
             }
@@ -100,9 +102,7 @@ void sum_messages_backward(const Layer<T>& layer, const SenderEdges<T>& edges, c
 #pragma GCC unroll 1
             for (int m = 1; m < kM; ++m) {
               Part::prefetch(next_g + m * width + a);
-              const Part g_m = Part::from(g + m * width + a);
-              u.add(y[m][edge], g_m);
-              by_y[m] = g_m.add_dot(w, by_y[m]);
+              by_y[m] = u.add_and_dot(y[m][edge], g + m * width + a, w, by_y[m]);
             }
             by_r = u.add_dot(along_r, by_r);
             for (int k = 0; k < window.count; ++k) u.add_to(by_q + start + k * width, s[k]);
