@@ -74,6 +74,27 @@ def test_a_cpu_package_beside_a_gpu(lmp, backend, packages):
     assert "compiled for cpu, not cuda" in lmp.error(script(lmp, model, ""), backend)
 
 
+@on_backends("cuda", "kk")
+def test_a_package_for_the_gpu_alone(lmp, backend, packages):
+    model = rewritten(
+        packages["torch-sw"], lmp.folder / "gpu.pt2", lambda m: m.update(programs=m["programs"][1:])
+    )
+    log = lmp.run(script(lmp, model, "") + "\nhalo/check", backend, 2).log
+    assert "halo/check PASSED" in log
+
+
+def test_the_ase_calculator_shares_the_process_with_pytorch(packages, gaussian):
+    from ase import Atoms
+
+    from pair_halo.calculator import HaloCalculator
+
+    system = diamond().rattled()
+    atoms = Atoms(system.symbols, system.positions, cell=system.cell, pbc=True)
+    atoms.calc = HaloCalculator(packages["gaussian"])
+    expected = halo.predict(gaussian.Gaussian(), graph_of(system, ["Si"], 5.0))
+    np.testing.assert_allclose(atoms.get_forces(), expected.forces, atol=1e-12)
+
+
 def test_one_operator_from_two_libraries(lmp, packages):
     other = rewritten(
         packages["gaussian"],

@@ -196,6 +196,32 @@ def test_one_compiled_graph_serves_a_melt(lmp, backend, packages):
     assert_same(state, final_state("sw", "Si.sw", "cpu"), 1e-7, per_atom=False)
 
 
+def check_commands(lmp, backend, path, system=CRYSTAL):
+    style = f"pair_style {backend.style(precision=None)}"
+    commands = [style, f"pair_coeff * * {path} {' '.join(system.elements)}", "halo/check"]
+    return system.read_commands(lmp.folder) + "\n".join(commands)
+
+
+@pytest.mark.parametrize("file", ["gaussian.pt2", "message-passing.pt2", "message-passing.pt"])
+def test_halo_check_passes(lmp, backend, file, saved):
+    system = silicon(CRYSTAL) if file == "gaussian.pt2" else CRYSTAL
+    log = lmp.run(check_commands(lmp, backend, saved[file], system), backend, 2).log
+    assert "halo/check PASSED" in log
+
+
+def test_halo_check_finds_a_missing_declaration(lmp, backend, scripts):
+    log = lmp.run(check_commands(lmp, backend, scripts["undeclared"]), backend, 2).log
+    assert "halo/check FAILED" in log
+
+
+def test_threads_and_a_second_precision(lmp, backend, packages):
+    system = CRYSTAL.repeated(3, 3, 3)
+    options = {"precision": "mixed", "env": {"OMP_NUM_THREADS": "2"}}
+    state = lmp.evaluate(system, packages["opaque"], backend, **options)
+    expected = predict("opaque", system).forces.numpy()
+    assert 1e-10 < np.abs(state.forces - expected).max() / np.abs(expected).max() < 1e-3
+
+
 def test_units_are_converted(lmp, backend, tmp_path):
     units = {"energy_unit": "meV", "distance_unit": "bohr", "declarations": DECLARATIONS}
     halo.export(Opaque(), tmp_path / "bohr.pt", check=False, **OPAQUE, **units)

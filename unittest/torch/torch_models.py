@@ -81,4 +81,5 @@ def rewritten(source, target, change=None, records=None):
 
 
 if __name__ == "__main__":
-    halo.export(Opaque(), sys.argv[1], declarations=DECLARATIONS, **OPAQUE)
+    options = {"precisions": ["double", "mixed"], "threaded": True}
+    halo.export(Opaque(), sys.argv[1], declarations=DECLARATIONS, **options, **OPAQUE)
