@@ -7,6 +7,7 @@ integration. No route of hippynn into LAMMPS can therefore be faster.
 import multiprocessing
 import os
 import statistics
+import subprocess
 import sys
 import time
 import warnings
@@ -116,6 +117,18 @@ def _compile_triton_kernels(workloads: list[Workload]) -> None:
             job.result()
 
 
+def _numpy_core_flops(size: int) -> float:
+    """PyTorch's BLAS is below the peak on some processors, so NumPy's gets a try too."""
+    program = f"""if True:
+        import numpy, timeit
+        matrix = numpy.ones(({size}, {size}), "float32")
+        print(min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10)))
+    """
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    seconds = float(subprocess.check_output([sys.executable, "-c", program], env=one_thread))
+    return 2 * size**3 / seconds
+
+
 def _measure_machine(device: str) -> Machine:
     size, elements = (8192, 2**28) if device == "cuda" else (1024, 2**25)
     matrix = torch.rand(size, size, device=device)
@@ -130,6 +143,8 @@ def _measure_machine(device: str) -> Machine:
         # Three TF32 products make one that is as accurate as float32.
         matrix_flops = max(vector_flops, product_flops() / 3)
         torch.set_float32_matmul_precision("highest")
+    else:
+        vector_flops = matrix_flops = max(vector_flops, _numpy_core_flops(size))
     bandwidth = 2 * 4 * elements / _seconds(lambda: target.copy_(source), device, 3)
     return Machine(vector_flops, matrix_flops, bandwidth)
 

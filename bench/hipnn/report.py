@@ -44,7 +44,7 @@ def plot_rates(result_files: list[Path], output: Path) -> None:
             points = curves.setdefault(row["workload"], {}).setdefault(column, {})
             points[row["atoms"]] = row["atoms"] / row[column] * 1e3
 
-    figure = Figure(figsize=(2.1 * len(curves) + 1, 3.2), layout="constrained")
+    figure = Figure(figsize=(max(7, 2.1 * len(curves) + 1), 3.2), layout="constrained")
     panels = figure.subplots(1, len(curves), sharex=True, sharey=True, squeeze=False)[0]
     for panel, (workload, columns) in zip(panels, curves.items(), strict=True):
         for column, (label, style) in styles.items():
