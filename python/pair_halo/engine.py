@@ -103,7 +103,7 @@ def find_model(name: str | os.PathLike[str]) -> Path:
     """Looks where LAMMPS would, and then among the models that ship with this package."""
     listed = os.environ.get("LAMMPS_POTENTIALS", "").split(os.pathsep)
     shipped = Path(__file__).parent / "share" / "pair_halo" / "potentials"
-    paths = (Path(folder, name) for folder in ("", *filter(None, listed), shipped))
+    paths = (Path(folder, name) for folder in ("", *listed, str(shipped)))
     return next((path for path in paths if path.exists()), Path(name))
 
 
@@ -189,8 +189,8 @@ class Engine:
         virials = np.zeros((atoms, 6)) if atom_virials else None
         values = {name: np.zeros((atoms, self.outputs[name])) for name in outputs}
         targets = (c_void_p * len(self.outputs))(*(_address(values.get(n)) for n in self.outputs))
-        results = _Results(*map(_address, (forces, energies, virials)), targets)
-        structure = _Structure(*map(_address, inputs))
+        results = _Results(_address(forces), _address(energies), _address(virials), targets)
+        structure = _Structure(*(array.ctypes.data for array in inputs))
         index = -1 if member is None else member
         _check(_library().halo_evaluate(self._handle, structure, index, results))
         columns = {name: v[:, 0] if v.shape[1] == 1 else v for name, v in values.items()}
