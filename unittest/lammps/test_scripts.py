@@ -93,7 +93,7 @@ SCRIPTS = {
     ),
     "gcmc": Script(
         1,
-        "fix mc all gcmc 1 3 1 2 3 1e6 0 0.2 full_energy overlap_cutoff 1.0",
+        "fix mc all gcmc 1 3 1 2 3 1e6 0 0.2 full_energy overlap_cutoff 0.7",
         3,
         shape=in_vacuum,
         sign="f_mc[4]+f_mc[6]>0",
