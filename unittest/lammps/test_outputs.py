@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +103,13 @@ def test_profile_and_trace(lmp, backend):
             and step["ts"] <= event["ts"] <= step["ts"] + step["dur"] - event["dur"] + 0.01
             for step in steps
         )
+
+
+def test_example_halts_and_saves_the_uncertain_frame(lmp):
+    silicon = EXAMPLE.parents[1] / "potentials" / "Si.hipnn"
+    CPU.executable()
+    command = [sys.executable, EXAMPLE / "make_ensemble.py", silicon, lmp.folder / "ensemble.hipnn"]
+    subprocess.run(command, check=True)
+    run = lmp.run(f'variable threshold index 0.02\ninclude "{EXAMPLE}/in.halt"', fresh=True)
+    assert 0 < int(re.search(r"saved uncertain.dump at step (\d+)", run.log)[1]) < 2000
+    assert np.loadtxt(lmp.folder / "uncertain.dump", skiprows=9)[:, 5].max() > 0.02
