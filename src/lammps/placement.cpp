@@ -1,39 +1,16 @@
 #include "lammps/placement.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <initializer_list>
 
 #include "comm.h"
 #include "core/error.h"
 #include "core/gpu.h"
+#include "lammps/launcher.h"
 #include "lammps/text.h"
 #include "universe.h"
 
 namespace halo::lammps {
 namespace {
-
-std::optional<int> from_environment(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value >= '0' && *value <= '9') return std::atoi(value);
-  }
-  return std::nullopt;
-}
-
-// Launchers know the node across partitions, where a collective could hang. Slurm comes last: its
-// variables are also set, to the batch script's values, under an mpirun.
-std::optional<int> launcher_local_rank() {
-  return from_environment({"OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK",
-                           "MPI_LOCALRANKID", "PMI_LOCAL_RANK", "PALS_LOCAL_RANKID", "MPT_LRANK",
-                           "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID"});
-}
-
-std::optional<int> launcher_local_size() {
-  return from_environment({"OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE",
-                           "MPI_LOCALNRANKS", "PMI_LOCAL_SIZE", "PALS_LOCAL_SIZE",
-                           "SLURM_NTASKS_PER_NODE"});
-}
 
 /// This rank among the ranks of its partition that give the same name.
 struct Peers {
@@ -57,7 +34,7 @@ std::string node_name() {
 /// Ranks of other partitions cannot be counted, so they are taken to be spread evenly.
 int sharing_ranks(LAMMPS* lmp, const Peers& peers, int devices) {
   if (lmp->universe->nworlds == 1) return peers.count;
-  return std::max(peers.count, (launcher_local_size().value_or(1) + devices - 1) / devices);
+  return std::max(peers.count, (launched_ranks_on_node().value_or(1) + devices - 1) / devices);
 }
 
 }  // namespace
@@ -97,8 +74,8 @@ Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const Model
     return placement;
   }
 
-  const GpuStream gpu = residence.gpu.value_or(
-      GpuStream{launcher_local_rank().value_or(node.rank) % gpus.count, nullptr});
+  const GpuStream gpu =
+      residence.gpu.value_or(GpuStream{gpu_of_this_rank(gpus.count, node.rank), nullptr});
   GpuIdentity identity;
   succeed_together(lmp, [&] { identity = identify_gpu(gpu.device); });
   settings.device = Device::cuda;

@@ -51,6 +51,7 @@ def test_equals_one_cpu_rank(lmp, known, backend, layout):
     if not known:
         known["cpu"] = lmp.run(script(lmp, CPU), CPU).state()
     assert_same(whole, known["cpu"], 1e-8)
+    assert re.search(f"device cuda .* {ranks} ranks? per GPU", whole.log)
 
     budget = 0.75e-6 * kilobytes_per_atom(whole) * len(whole.ids) / ranks
     chunked = lmp.run(script(lmp, backend, f"{keywords} memory {budget}", after), backend, ranks)

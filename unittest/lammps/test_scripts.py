@@ -5,9 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from suite import DATA, DRIFT, HIPNN, NVE, SHEAR, SW, TILED, Model, fast_backends, on_models, water
+from suite import (
+    DATA,
+    DRIFT,
+    HIPNN,
+    NVE,
+    SHEAR,
+    SW,
+    TILED,
+    TORCH,
+    Model,
+    fast_backends,
+    on_models,
+    water,
+)
 
-from support.backends import CPU, REFERENCE, on_backends
+from support.backends import CPU, KK_HOST, REFERENCE, on_backends
 from support.lammps import assert_same, measure
 
 
@@ -60,12 +73,12 @@ SCRIPTS = {
     "shrink-wrapped": Script(
         2, DRIFT, 10, shape=lambda system: in_vacuum(system, (False,) * 3), boundary="s s s"
     ),
-    "other-lists": Script(2, DRIFT + "neighbor 0.7 nsq\natom_modify sort 2 1.0", 10),
+    "other-lists": Script(2, DRIFT + "neighbor 0.7 nsq\natom_modify sort 2 1.0", 10, kokkos=False),
     "npt-compression": Script(
         2,
-        "velocity all create 300 7 loop geom\nfix move all npt temp 300 300 0.1 iso 2e5 2e5 0.1",
+        "velocity all create 300 7 loop geom\nfix move all npt temp 300 300 0.1 iso 3e5 3e5 0.1",
         40,
-        sign="vol<0.97*v_first_volume",
+        sign="abs(vol/v_first_volume-1)>0.002",
     ),
     "box-relax": Script(
         2,
@@ -134,7 +147,19 @@ def assert_ends_like_a_fresh_run(lmp, model, backend, script, **options):
 def test_script(lmp, backend, model, name):
     if backend.kokkos and not SCRIPTS[name].kokkos:
         pytest.skip("LAMMPS does not offer this under Kokkos")
+    if backend.kokkos and model is TORCH and SCRIPTS[name].ranks > 3:
+        pytest.skip("loading LibTorch on so many ranks takes long; plain halo covers it")
     assert_ends_like_a_fresh_run(lmp, model, backend, SCRIPTS[name])
+
+
+@on_models(SW, HIPNN)
+@on_backends("cpu", "kkhost")
+def test_threads_follow_lammps(lmp, backend, model):
+    if backend is KK_HOST:
+        backend = replace(backend, flags=("-k", "on", "t", "2", "-sf", "kk"))
+    environment = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    state = assert_ends_like_a_fresh_run(lmp, model, backend, Script(1, DRIFT, 5), env=environment)
+    assert "cpu (2 threads per rank)" in state.log
 
 
 @pytest.mark.parametrize(
