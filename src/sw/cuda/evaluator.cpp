@@ -13,7 +13,7 @@ namespace {
 
 /// A warp works through its centres in rounds, so a small system is faster spread thinly.
 int centres_per_warp(int centres) {
-  constexpr int kWarpsToFillGpu = 4096;
+  constexpr int kWarpsToFillGpu = 2048;
   int count = 4;
   while (count < 32 && centres / count > kWarpsToFillGpu) count *= 2;
   return count;

@@ -104,11 +104,15 @@ class Warp {
 
   __device__ void report_totals() const {
     if (kWanted == Wanted::forces || job_.totals.sums == nullptr) return;
-    cuda::add_warp_sum(job_.totals.sums + cuda::TotalsView::kEnergy, energy_);
+    // The totals share a cache line, where requests queue up, so seven lanes make one request.
+    static_assert(cuda::TotalsView::kEnergy == 0 && cuda::TotalsView::kVirial == 1);
+    double total = cuda::lane_sum(energy_);
 #pragma unroll
     for (int c = 0; c < 6; ++c) {
-      cuda::add_warp_sum(job_.totals.sums + cuda::TotalsView::kVirial + c, virial_[c]);
+      const double sum = cuda::lane_sum(virial_[c]);
+      if (lane_index() == 1 + c) total = sum;
     }
+    if (lane_index() < 7) atomicAdd(job_.totals.sums + lane_index(), total);
     cuda::report_closest(job_.totals, sqrt(closest_squared_));
   }
 
