@@ -18,12 +18,12 @@ FURTHER_STYLES = {
     "sw/mod maxdelcs 0.1 0.9": "maxdelcs 0.1 0.9 gradient lammps",
     "sw/mod maxdelcs 0.3 0.3": "maxdelcs 0.3 0.3",
 }
-# spce.sw is for sw/angle/table, and stock sw refuses it too.
-SHIPPED = [
-    path
+# By content, as the examples hold copies. spce.sw is for sw/angle/table, and sw refuses it too.
+SHIPPED = {
+    path.read_bytes(): path
     for path in lammps_files("**/*.sw") + lammps_files("**/*.sw.mod")
     if "spce" not in path.name and not path.name.startswith("in.")
-]
+}
 ASYMMETRIC = "CdTeZnSeHgS0.sw"
 
 
@@ -84,7 +84,9 @@ def stock(lmp, system, style, path, units="metal"):
 
 
 @pytest.mark.parametrize("ranks", [1, 4])
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize(
+    "path", list(SHIPPED.values()), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
 def test_every_file_that_lammps_ships(lmp, backend, path, ranks):
     system = mixture(path)
     for style, keywords in STYLES.items():
