@@ -3,12 +3,13 @@
 import re
 import shutil
 import subprocess
+import zipfile
 from dataclasses import replace
 
 import pytest
 from suite import DATA, HIPNN, SW, TORCH, Model, fast_backends, on_models, water
 
-from support.backends import CPU, has_gpu, on_backends
+from support.backends import CPU, has_gpu, on_backends, plugin_folder
 from support.systems import diamond
 
 BOX = "units metal\nregion box block 0 9 0 9 0 9\ncreate_box 2 box\nmass * 1\n"
@@ -24,6 +25,8 @@ BAD_SCRIPTS = {
     "foreign-keyword": (WATER.replace("cpu", "cpu maxdelcs 0 1") + "water.hipnn O H", 1, "maxdel"),
     "missing-file": (WATER + "nowhere.hipnn O H", 3, "nowhere.hipnn"),
     "truncated-file": (WATER + "half.hipnn O H", 3, "half.hipnn"),
+    "foreign-file": (WATER + "picture.png O H", 2, "picture.png"),
+    "checkpoint": (WATER + "best_model.pt O H", 2, "best_model.pt.*pair-halo export"),
     "folder": (WATER + ". O H", 1, r"\.: "),
     "unknown-element": (WATER + "water.hipnn O Xx", 2, r"Xx.*O,? H"),
     "no-elements": (WATER + "water.hipnn", 2, "2 atom types.*elements O H"),
@@ -47,6 +50,9 @@ def test_bad_script(lmp, name):
     script, ranks, expected = BAD_SCRIPTS[name]
     (lmp.folder / "half.hipnn").write_bytes((DATA / "ensemble.hipnn").read_bytes()[:20000])
     (lmp.folder / "negative.sw").write_text("\nSi Si Si 2.2 -2.1 1.8 21 1.2 -0.33 7 0.6 4 0 0\n")
+    (lmp.folder / "picture.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    with zipfile.ZipFile(lmp.folder / "best_model.pt", "w") as checkpoint:
+        checkpoint.writestr("best_model/data.pkl", b"\x80\x02}.")
     assert re.search(expected, lmp.error(script, ranks=ranks, fresh=True))
 
 
@@ -154,6 +160,17 @@ def test_other_kokkos_is_explained(lmp, backend):
     source = "int lammps_config_accelerator(char* package, char* kind, char* name) { return 1; }"
     message = lmp.error("pair_style halo", backend, env=preloading(lmp, source))
     assert "halo/kk cannot be used: the plugin was built for a Kokkos without" in message
+
+
+def test_loader_follows_a_link_and_explains_a_lone_copy(lmp):
+    CPU.executable()
+    only_here = {"LAMMPS_PLUGIN_PATH": str(lmp.folder)}
+    loader = lmp.folder / "haloplugin.so"
+    loader.symlink_to(plugin_folder() / loader.name)
+    assert "model water.hipnn" in lmp.run(WATER + "water.hipnn O H\nrun 0", env=only_here).log
+    loader.unlink()
+    shutil.copy(plugin_folder() / loader.name, loader)
+    assert "libpair_halo.so" in lmp.error("pair_style halo", env=only_here)
 
 
 def test_halo_kk_without_kokkos_is_explained(lmp):

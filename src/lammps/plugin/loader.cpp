@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <mpi.h>
 
+#include <climits>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -75,7 +77,8 @@ struct Library {
   void open(const char* name) {
     Dl_info self{};
     dladdr(reinterpret_cast<void*>(&host_mpi), &self);
-    const std::string path = self.dli_fname;
+    char resolved[PATH_MAX];  // a folder of plugins may hold just a link to this library
+    const std::string path = realpath(self.dli_fname, resolved) ? resolved : self.dli_fname;
     handle = dlopen((path.substr(0, path.rfind('/') + 1) + name).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) problem = dlerror();
   }
