@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import sys
 import time
-import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from typing import Any
 import torch
 
 from floor import Machine, Work, count_work
-from seeded_models import energy_node
+from seeded_models import energy_node, import_hippynn
 from workloads import SENSITIVITIES, System, Workload
 
 # Triton tunes its kernels on the first system that it sees. This many atoms fill a GPU.
@@ -35,16 +34,10 @@ class PeerResult:
 
 
 def _import_hippynn(device: str) -> Any:
-    if device == "cuda":
-        # hippynn would load these slower kernels too, which costs seconds in every process.
-        sys.modules.update(dict.fromkeys(["numba", "cupy"]))  # type: ignore[arg-type]
-    else:
+    if device == "cpu":
         os.environ["NUMBA_NUM_THREADS"] = "1"
         torch.set_num_threads(1)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse invariant checks")
-        import hippynn
-
+    hippynn = import_hippynn(with_numba=device == "cpu")
     hippynn.settings.WARN_LOW_DISTANCES = False  # the check waits for the device
     hippynn.custom_kernels.set_custom_kernels("triton" if device == "cuda" else "numba")
     return hippynn
@@ -153,9 +146,11 @@ class Peer:
     def __init__(self, device: str, workloads: list[Workload]) -> None:
         self.device = device
         if device == "cuda":
+            print("Compiling hippynn's Triton kernels", flush=True)
             _compile_triton_kernels(workloads)
         self.version = _import_hippynn(device).__version__
         if device == "cuda":
+            print("Tuning them", flush=True)
             _shorten_triton_trials()
             for workload in workloads:
                 self._prepare(workload, workload.material.build(TUNING_ATOMS))[0]()

@@ -4,6 +4,7 @@ PyTorch and hippynn are imported on first use: they take seconds, and a run of t
 needs neither once the files exist.
 """
 
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -13,8 +14,22 @@ from pair_halo.export import Options, export
 from workloads import ATOM_LAYERS, INTERACTION_LAYERS, NUMBERS, SENSITIVITIES, Workload
 
 
+def import_hippynn(with_numba: bool = False) -> Any:
+    """hippynn without its optional packages, which can take half a minute to import."""
+    if "hippynn" not in sys.modules:
+        unused = ["pytorch_lightning", "cupy", "h5py", "ase", "matplotlib", "MDAnalysis", "lammps"]
+        for name in unused if with_numba else [*unused, "numba"]:
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import hippynn
+
+    return hippynn
+
+
 def energy_node(workload: Workload, seed: int = 0) -> Any:
     """hippynn's energy node; its first parent is the network."""
+    import_hippynn()
     import torch
     from hippynn.graphs import inputs, networks, targets
 
