@@ -61,8 +61,16 @@ def assert_predicted(state, expected, tolerance):
 
 
 @pytest.fixture
-def saved(packages, scripts, gaussian):
-    return {path.name: path for path in [*packages.values(), *scripts.values()]}
+def saved(request):
+    """Finds a file by its name. A test of TorchScript alone waits for no compiler."""
+
+    def find(file):
+        name, form = file.split(".")
+        if name == "gaussian":
+            request.getfixturevalue("gaussian")
+        return request.getfixturevalue("packages" if form == "pt2" else "scripts")[name]
+
+    return find
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 4])
@@ -81,7 +89,7 @@ def test_equals_eager(lmp, backend, ranks, file, saved):
     for system in SYSTEMS.values():
         system = system if "C" in eager(name)[1] else silicon(system)
         state = lmp.evaluate(
-            system, saved[file], backend, ranks, precision=precision, before=ALONG_X
+            system, saved(file), backend, ranks, precision=precision, before=ALONG_X
         )
         assert_predicted(state, predict(name, system), tolerance)
 
@@ -94,7 +102,7 @@ def test_other_routes_of_the_halo(lmp, backend, keywords, before, saved):
     system = CRYSTAL.repeated(1, 2, 2)  # comm_style tiled needs a cell wider than the cutoff
     for file, precision in (("opaque.pt2", "double"), ("message-passing.pt", "mixed")):
         options = {"keywords": keywords, "before": before, "precision": precision}
-        state = lmp.evaluate(system, saved[file], backend, 1 if keywords else 2, **options)
+        state = lmp.evaluate(system, saved(file), backend, 1 if keywords else 2, **options)
         assert_predicted(state, predict(Path(file).stem, system), 5e-5)
 
 
@@ -150,7 +158,7 @@ def test_hipnn_on_the_sums_equals_the_native_one(lmp, backend, name, system, tmp
 @pytest.mark.parametrize("file", ["message-passing.pt2", "message-passing.pt"])
 def test_named_outputs(lmp, backend, file, saved):
     options = {"after": "compute out all halo/atom charge features", "columns": "c_out[*]"}
-    state = lmp.evaluate(CRYSTAL, saved[file], backend, 2, precision=None, **options)
+    state = lmp.evaluate(CRYSTAL, saved(file), backend, 2, precision=None, **options)
     outputs = predict("message-passing", CRYSTAL).outputs
     expected = torch.cat([outputs["charge"], outputs["features"]], dim=1)
     np.testing.assert_allclose(state.columns, expected, atol=2e-5)
@@ -164,7 +172,7 @@ def test_null_types_are_no_part_of_any_sum(lmp, backend, file, saved):
         {replace(CRYSTAL, symbols=symbols).read_commands(lmp.folder, ["X", "Si", "C"])}
         pair_style hybrid/overlay zbl 0.1 0.2 {backend.style()}
         pair_coeff * * zbl 1 1
-        pair_coeff * * halo {saved[file]} NULL Si C
+        pair_coeff * * halo {saved(file)} NULL Si C
         {measure()}
     """
     state = lmp.run(script, backend, 2).state()
@@ -205,7 +213,7 @@ def check_commands(lmp, backend, path, system=CRYSTAL):
 @pytest.mark.parametrize("file", ["gaussian.pt2", "message-passing.pt2", "message-passing.pt"])
 def test_halo_check_passes(lmp, backend, file, saved):
     system = silicon(CRYSTAL) if file == "gaussian.pt2" else CRYSTAL
-    log = lmp.run(check_commands(lmp, backend, saved[file], system), backend, 2).log
+    log = lmp.run(check_commands(lmp, backend, saved(file), system), backend, 2).log
     assert "halo/check PASSED" in log
 
 
