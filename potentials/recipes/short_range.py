@@ -1,7 +1,8 @@
-"""Keeps a network repulsive at distances where the data are sparse or absent.
+"""Teaches a network a repulsive wall at distances where the data are sparse or absent.
 
-There a network is free to have holes. So copies of training frames get a few pairs squeezed
-together, and are penalised unless those pairs repel each other. They have no other label.
+There a network is free to have holes, and hot atoms find them. So copies of training frames get a
+few pairs squeezed together. A copy's labels are its frame's, plus the change in a Morse potential.
+These labels are rough, and weigh little.
 """
 
 from dataclasses import dataclass
@@ -12,56 +13,75 @@ from ase import Atoms
 from batches import Frame, find_pairs
 from torch import Tensor
 
-WEIGHT = 1e-3
 SEPARATION = 3.5  # angstrom, between squeezed pairs
+FORCE_WEIGHT = 0.05
+ENERGY_WEIGHT = 0.003
 
 
 @dataclass(frozen=True)
 class Wall:
-    """The least repulsion, against the distance as a fraction of the shortest in the data."""
+    """A Morse potential for bonds, and the distances that pairs are squeezed to."""
 
-    fractions: tuple[float, ...]
-    repulsions: tuple[float, ...]  # eV/A
+    depth: float
+    stiffness: float
+    bond: float
+    longest_bond: float
+    distances: tuple[float, float]
     frames: int
 
+    def energy(self, vectors: Tensor) -> Tensor:
+        decay = torch.exp(self.stiffness * (self.bond - vectors.norm(dim=1)))
+        return self.depth * (1 - decay).square().sum() / 2  # each pair is listed twice
 
-def squeeze(atoms: Atoms, closest: np.ndarray, wall: Wall, rng: np.random.Generator) -> Atoms:
-    """`closest[Z1, Z2]` is the shortest distance in the data."""
-    squeezed = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
-    distances = squeezed.get_all_distances(mic=True)
-    np.fill_diagonal(distances, np.inf)
-    free = np.ones(len(atoms), dtype=bool)
-    pairs, fractions = [], []
-    for i in rng.permutation(len(atoms)):
-        shortest = closest[atoms.numbers[i], atoms.numbers]
-        j = rng.choice(np.argsort(distances[i] / shortest)[:4])
+
+def squeeze(frame: Frame, wall: Wall, rng: np.random.Generator) -> np.ndarray:
+    """Displacements that shorten some bonds, which lie well apart."""
+    lengths = frame.vectors.norm(dim=1).numpy()
+    moves = np.zeros((len(frame.atoms), 3))
+    free = np.ones(len(frame.atoms), dtype=bool)
+    for pair in rng.permutation(np.flatnonzero(lengths < wall.longest_bond)):
+        i, j = int(frame.centre[pair]), int(frame.neighbor[pair])
         if free[i] and free[j]:
-            fractions.append(rng.uniform(wall.fractions[0], wall.fractions[-1]))
-            squeezed.set_distance(i, j, fractions[-1] * shortest[j], mic=True)
-            pairs.append((i, j))
-            free &= np.minimum(distances[i], distances[j]) > SEPARATION
-    axes = np.array([squeezed.get_distance(i, j, mic=True, vector=True) for i, j in pairs])
-    squeezed.info = {
-        "squeezed": np.array(pairs),
-        "axes": torch.tensor(axes / np.linalg.norm(axes, axis=1, keepdims=True)),
-        "least": torch.tensor(np.interp(fractions, wall.fractions, wall.repulsions)),
-    }
-    return squeezed
+            shrink = 1 - rng.uniform(*wall.distances) / lengths[pair]
+            moves[i] = shrink / 2 * frame.vectors[pair].numpy()
+            moves[j] = -moves[i]
+            near = np.isin(frame.centre.numpy(), (i, j)) & (lengths < SEPARATION)
+            free[frame.neighbor.numpy()[near]] = False
+    return moves
+
+
+def squeezed_frame(frame: Frame, cutoff: float, wall: Wall, rng: np.random.Generator) -> Frame:
+    moves = torch.tensor(squeeze(frame, wall, rng), dtype=torch.float32, requires_grad=True)
+    bonds = frame.vectors.norm(dim=1) < wall.longest_bond
+
+    def energy_and_forces(displacements: Tensor) -> tuple[float, Tensor]:
+        vectors = frame.vectors + displacements[frame.neighbor] - displacements[frame.centre]
+        energy = wall.energy(vectors[bonds])
+        return energy.item(), -torch.autograd.grad(energy, displacements)[0]
+
+    (after, pushed), (before, at_rest) = energy_and_forces(moves), energy_and_forces(0 * moves)
+    source = frame.atoms
+    atoms = Atoms(
+        source.numbers, source.positions + moves.detach().numpy(), cell=source.cell, pbc=True
+    )
+    atoms.info = {"labels": source.info["labels"], "change": (after - before, pushed - at_rest)}
+    return find_pairs(atoms, cutoff)
 
 
 def squeezed_frames(
     frames: list[Frame], cutoff: float, wall: Wall, rng: np.random.Generator
 ) -> list[Frame]:
-    closest = np.full((119, 119), np.inf)
-    for frame in frames:
-        ends = frame.atoms.numbers[frame.centre], frame.atoms.numbers[frame.neighbor]
-        np.minimum.at(closest, ends, frame.vectors.norm(dim=1).numpy())
-    bulk = [frame.atoms for frame in frames if len(frame.atoms) >= 60]
-    chosen = rng.choice(len(bulk), wall.frames)
-    return [find_pairs(squeeze(bulk[k], closest, wall, rng), cutoff) for k in chosen]
+    chosen = rng.choice(len(frames), wall.frames)
+    return [squeezed_frame(frames[k], cutoff, wall, rng) for k in chosen]
 
 
-def repulsion_penalty(atoms: Atoms, forces: Tensor) -> Tensor:
-    first, second = atoms.info["squeezed"].T
-    push = ((forces[second] - forces[first]) * atoms.info["axes"]).sum(1) / 2
-    return WEIGHT * torch.relu(atoms.info["least"] - push).square().mean()
+def squeezed_loss(atoms: Atoms, energy: Tensor, forces: Tensor) -> Tensor:
+    """The larger a Morse correction, the less it is trusted."""
+    (true_energy, true_forces), (more_energy, more_forces) = (
+        atoms.info["labels"],
+        atoms.info["change"],
+    )
+    doubt = 1 + more_forces.square().sum(1, keepdim=True) / 25
+    force_loss = ((forces - true_forces - more_forces).square() / doubt).mean()
+    energy_loss = ((energy - true_energy - more_energy) / (1 + abs(more_energy) / 5)).square()
+    return FORCE_WEIGHT * force_loss + ENERGY_WEIGHT * energy_loss

@@ -21,21 +21,21 @@ from dense_sums import predict, weights_first
 from hippynn.experiment.assembly import TrainingModules
 from hippynn.graphs import GraphModule, inputs, networks, physics, targets
 from pytorch_optimizer import SOAP
-from short_range import Wall, repulsion_penalty, squeezed_frames
+from short_range import Wall, squeezed_frames, squeezed_loss
 from torch import Tensor
 
 
 @dataclass(frozen=True)
 class Recipe:
     network: dict[str, Any]
-    sigma: float | None  # holds the sensitivities at this sharpness; None trains them
     epochs: int
     frames_per_step: int
     learning_rate: float
     weight_decay: float
     energy_weight: float  # of the squared error in eV/atom; that of forces in eV/A is 1
     stress_weights: dict[str, float]  # by config_type, of the squared error in eV/A^3
-    wall: Wall
+    wall: Wall | None = None
+    fixed_sensitivities: tuple[tuple[float, float], ...] = ()  # mu and sigma; else they are trained
 
 
 RECIPES = {
@@ -43,23 +43,35 @@ RECIPES = {
         network={
             "possible_species": [0, 14],
             "n_features": 32,
-            "n_sensitivities": 16,
-            "dist_soft_min": 1.5,
+            "n_sensitivities": 14,
+            "dist_soft_min": 1.2,
             "dist_soft_max": 4.8,
             "dist_hard_max": 5.0,
             "n_interaction_layers": 2,
             "n_atom_layers": 3,
             "cusp_reg": 0.1,
         },
-        sigma=28.0,  # hippynn's narrower ones overfit the few short bonds
-        epochs=100,
+        epochs=90,
         frames_per_step=3,
         learning_rate=4e-3,
         weight_decay=0.1,
         energy_weight=60.0,
         stress_weights={"Elastic": 1000.0, "AIMD-NVT": 20.0, "Vacancy": 20.0},
-        # From 1.0 on, this follows the closest pairs of the training split.
-        wall=Wall((0.7, 0.92, 1.0, 1.04, 1.09), (20, 20, 12, 8, 5), frames=150),
+        # This Morse potential's force follows that on the closest pairs of the training split.
+        wall=Wall(
+            depth=1.7,
+            stiffness=1.45,
+            bond=2.35,
+            longest_bond=2.8,
+            distances=(1.35, 2.0),
+            frames=1500,
+        ),
+        # Narrow sensitivities would memorise the few short bonds, so two broad ones cover them.
+        fixed_sensitivities=(
+            (1.2, 7.0),
+            (1.75, 13.0),
+            *((1 / inverse, 28.0) for inverse in np.linspace(1 / 2.1, 1 / 4.8, 12)),
+        ),
     ),
     "water": Recipe(
         network={
@@ -73,18 +85,16 @@ RECIPES = {
             "n_atom_layers": 2,
             "cusp_reg": 0.1,
         },
-        sigma=None,
-        epochs=12,
+        epochs=10,
         frames_per_step=1,
         learning_rate=6e-3,
         weight_decay=0.01,
         energy_weight=10.0,
         stress_weights={},
-        wall=Wall((0.6, 0.97), (6, 6), frames=60),
     ),
 }
 
-SQUEEZE_EVERY = 3  # steps
+SQUEEZE_EVERY = 2  # steps
 
 
 def read_frames(path: Path, cutoff: float) -> list[Frame]:
@@ -111,8 +121,8 @@ def fit_offsets(frames: list[Frame], species: list[int]) -> np.ndarray:
 def frame_loss(
     recipe: Recipe, atoms: Atoms, energy: Tensor, forces: Tensor, virial: Tensor
 ) -> Tensor:
-    if "squeezed" in atoms.info:
-        return repulsion_penalty(atoms, forces)
+    if "change" in atoms.info:
+        return squeezed_loss(atoms, energy, forces)
     true_energy, true_forces = atoms.info["labels"]
     loss: Tensor = (forces - true_forces).square().mean()
     loss = loss + recipe.energy_weight * ((energy - true_energy) / len(atoms)).square()
@@ -124,10 +134,11 @@ def frame_loss(
 def train(recipe: Recipe, epochs: int, network: Any, head: Any, frames: list[Frame]) -> None:
     rng = np.random.default_rng(0)
     cutoff = network.dist_hard_max
-    squeezed = squeezed_frames(frames, cutoff, recipe.wall, rng)
-    if recipe.sigma is not None:
+    squeezed = squeezed_frames(frames, cutoff, recipe.wall, rng) if recipe.wall else []
+    if recipe.fixed_sensitivities:
         for sensitivity in network.sensitivity_layers:
-            sensitivity.requires_grad_(False).sigma.fill_(recipe.sigma)
+            sensitivity.requires_grad_(False)
+            sensitivity.mu[0], sensitivity.sigma[0] = torch.tensor(recipe.fixed_sensitivities).T
     decayed = network.regularization_params()
     parameters = [p for p in network.parameters() if p.requires_grad]
     parameters += head.layers[1:].parameters()
@@ -144,7 +155,7 @@ def train(recipe: Recipe, epochs: int, network: Any, head: Any, frames: list[Fra
         total = 0.0
         for step, chosen in enumerate(np.array_split(rng.permutation(len(frames)), steps)):
             members = [frames[k] for k in chosen]
-            if step % SQUEEZE_EVERY == 0:
+            if squeezed and step % SQUEEZE_EVERY == 0:
                 members.append(squeezed[rng.integers(len(squeezed))])
             batch = Batch(members, cutoff)
             energies, forces, virials = predict(network, head, batch)
