@@ -1,12 +1,18 @@
 import functools
+import sys
 
 import pytest
 
 pytest.register_assert_rewrite("comparison")
 
+# hippynn imports these where it finds them, which takes long and serves no test here.
+for package in ("pytorch_lightning", "cupy", "numba"):
+    sys.modules.setdefault(package, None)
+
 
 def pytest_configure(config):
     for notice in (
+        "triton",
         "Using non-standard custom kernel",
         "Sparse invariant checks",
         "HIP-HOP-NN is",
