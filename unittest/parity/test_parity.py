@@ -82,7 +82,7 @@ def test_in_chunks(lmp, exported, name, backend, ranks):
         return 1e-6 * kilobytes * len(system.symbols) / ranks
 
     budget = 0.8 * gigabytes_per_rank("")
-    if backend.gpu or name != "wide-plain":  # for it the CPU holds the least that it can already
+    if backend.gpu or name in ("wide", "hop-wide"):  # the CPU is near its least for the others
         assert gigabytes_per_rank(f"memory {budget}") <= 1.1 * budget
 
 
