@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <ctime>
 #include <map>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -190,17 +191,20 @@ void run(const std::string& name, Options options) {
     const TraceScope scope(&times, "step");
     evaluator->set_list(system.list());
   }
-  double energy = 0;
+  Result result;
   for (int step = 0; step < std::max(1, std::stoi(options["steps"])); ++step) {
     times.begin("step", 0);
-    energy = system.evaluate(*evaluator, {false, Request::kMean, {}}).totals.energy;
+    result = system.evaluate(*evaluator, {false, Request::kMean, {}});
     times.end();
     times.end_step();
   }
   const double atoms = system.list().owned;
-  std::printf("%s: %.0f atoms, %.4g atom-steps/s, %.1f kB/atom, energy %.9g per atom\n",
+  const double squares =
+      std::inner_product(result.force.begin(), result.force.end(), result.force.begin(), 0.0);
+  std::printf("%s: %.0f atoms, %.4g atom-steps/s, %.1f kB/atom, energy %.9g per atom, force %.7g\n",
               name.c_str(), atoms, atoms / times.step_seconds(),
-              static_cast<double>(evaluator->memory_bytes()) / atoms / 1e3, energy / atoms);
+              static_cast<double>(evaluator->memory_bytes()) / atoms / 1e3,
+              result.totals.energy / atoms, std::sqrt(squares / atoms));
   times.print(atoms);
 }
 

@@ -11,7 +11,7 @@
 namespace halo {
 
 /// Host work space, aligned to a cache line. Unlike a vector it is neither cleared nor copied when
-/// it grows, and it never shrinks.
+/// it grows.
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -28,6 +28,12 @@ class Buffer {
       capacity_ = capacity;
     }
     return data();
+  }
+
+  /// As `reserve`, but takes no slack and gives back what is far more than needed.
+  T* fit(std::size_t count) {
+    if (count > capacity_ || count < capacity_ - capacity_ / 16) *this = {};
+    return reserve(count);
   }
 
   T* assign_zeros(std::size_t count, int threads = 1) {

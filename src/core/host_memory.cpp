@@ -52,7 +52,9 @@ std::size_t HostBudget::spare_after(std::size_t least, int owned_atoms) const {
         std::to_string(limit_) +
         (set_by_user_ ? "; raise it, or use more ranks" : "; use more nodes or fewer atoms"));
   }
-  return share_ - std::min(share_, least);
+  // A `Buffer` may hold a sixteenth more than it is asked for.
+  const std::size_t usable = share_ - share_ / 16;
+  return usable - std::min(usable, least);
 }
 
 }  // namespace halo

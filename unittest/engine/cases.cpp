@@ -98,12 +98,15 @@ void add_terms(std::vector<Case>& cases) {
 }  // namespace
 
 std::vector<Backend> all_backends() {
-  std::vector<Backend> backends{{"reference", {}, ""},    {"cpu", {}, ""},
-                                {"cpu_threads", {}, ""},  {"cpu_baseline", {}, "baseline"},
-                                {"cpu_avx2", {}, "avx2"}, {"cuda", {}, ""}};
+  std::vector<Backend> backends{
+      {"reference", {}, ""}, {"cpu", {}, ""}, {"cpu_threads", {}, ""}, {"cuda", {}, ""}};
   backends[0].settings.kernels = Kernels::reference;
   backends[2].settings.threads = 3;
-  backends[5].settings.device = Device::cuda;
+  backends[3].settings.device = Device::cuda;
+  for (const SimdLevel level : {SimdLevel::baseline, SimdLevel::avx2}) {
+    if (level < simd_level())
+      backends.push_back({std::string("cpu_") + name_of(level), {}, name_of(level)});
+  }
   return backends;
 }
 
@@ -192,10 +195,7 @@ void EngineTest::SetUp() {
     static const GpuSurvey gpus = survey_gpus();
     if (gpus.count == 0) GTEST_SKIP() << gpus.why_not;
   }
-  unsetenv("HALO_SIMD");
-  const SimdLevel widest = simd_level();
   setenv("HALO_SIMD", backend().simd.c_str(), 1);
-  if (!backend().simd.empty() && simd_level() == widest) GTEST_SKIP() << "the same as cpu";
   model_ = hipnn::make_model(seeded_parameters(shape(), 7));
 }
 

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <memory>
 #include <ostream>
 #include <string>
@@ -59,6 +60,7 @@ class EngineTest : public ::testing::TestWithParam<std::tuple<Backend, Case>> {
 
  protected:
   void SetUp() override;
+  void TearDown() override { unsetenv("HALO_SIMD"); }
 
   static const Backend& backend() { return std::get<0>(GetParam()); }
   static const Shape& shape() { return std::get<1>(GetParam()).shape; }

@@ -47,6 +47,26 @@ Result replicated(const Result& cell, int copies) {
   return whole;
 }
 
+std::vector<Case> narrow_cases() {
+  std::vector<Case> cases;
+  for (const Case& model : all_cases()) {
+    if (model.shape.widths[0] <= 20) cases.push_back(model);
+  }
+  return cases;
+}
+
+/// The reference kernels are checked against themselves only for the halo and for `mixed`, which
+/// the narrow shapes cover.
+std::vector<EngineTest::ParamType> shapes_of_every_backend() {
+  std::vector<EngineTest::ParamType> pairs;
+  for (const Backend& backend : all_backends()) {
+    const bool is_reference = backend.settings.kernels == Kernels::reference;
+    for (const Case& model : is_reference ? narrow_cases() : all_cases())
+      pairs.emplace_back(backend, model);
+  }
+  return pairs;
+}
+
 class EveryShape : public EngineTest {
  protected:
   /// The reference kernels are slow, so the back ends share their result.
@@ -64,16 +84,11 @@ TEST_P(EveryShape, DoubleAgreesWithReference) {
 }
 
 TEST_P(EveryShape, MixedAgreesWithReference) {
-  if (backend().settings.kernels == Kernels::reference && shape().widths[0] > 32) {
-    GTEST_SKIP() << "slow, and no different from the narrow shapes";
-  }
   expect_close(evaluate(small_structure(), Precision::mixed, Folding::every_other), expected(),
                kMixedTolerance);
 }
 
-INSTANTIATE_TEST_SUITE_P(Hipnn, EveryShape,
-                         ::testing::Combine(::testing::ValuesIn(all_backends()),
-                                            ::testing::ValuesIn(all_cases())),
+INSTANTIATE_TEST_SUITE_P(Hipnn, EveryShape, ::testing::ValuesIn(shapes_of_every_backend()),
                          EngineTest::name);
 
 class EveryNarrowShape : public EngineTest {};
@@ -107,14 +122,6 @@ TEST_P(EveryNarrowShape, ForcesAndVirialMatchFiniteDifferences) {
   EXPECT_TRUE(is_close({work}, {(energy_at(-step, 0) - energy_at(step, 0)) / (2 * step)}, 1e-6, 1));
   EXPECT_TRUE(
       is_close({strain_work}, {(energy_at(0, -step) - energy_at(0, step)) / (2 * step)}, 1e-6, 1));
-}
-
-std::vector<Case> narrow_cases() {
-  std::vector<Case> cases;
-  for (const Case& model : all_cases()) {
-    if (model.shape.widths[0] <= 20) cases.push_back(model);
-  }
-  return cases;
 }
 
 INSTANTIATE_TEST_SUITE_P(Hipnn, EveryNarrowShape,

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <vector>
 
 #include "core/error.h"
 #include "models/load_model.h"
@@ -50,17 +51,41 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 #ifdef HALO_FUZZ
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t capacity);
 
+namespace {
+
+/// Most changed bytes only break the syntax. This puts an awkward value in the place of a number.
+std::size_t replace_number(std::uint8_t* data, std::size_t size, std::size_t capacity,
+                           unsigned seed) {
+  static const std::vector<std::string> values = {"0",     "1",     "2",          "3",     "-1",
+                                                  "0.5",   "64",    "999",        "1e-30", "1e30",
+                                                  "-1e30", "1e308", "2147483648", "null",  "[]"};
+  std::string text(data, data + size);
+  const std::size_t begin = text.find_first_of("0123456789", seed / values.size() % (size + 1));
+  if (begin == std::string::npos) return size;
+  text.replace(begin, text.find_first_not_of("0123456789.e", begin) - begin,
+               values[seed % values.size()]);
+  if (text.size() > capacity) return size;
+  std::memcpy(data, text.data(), text.size());
+  return text.size();
+}
+
+}  // namespace
+
 /// Most changes to a safetensors header would fail on its length alone, so this mends the length.
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
                                                std::size_t capacity, unsigned seed) {
   std::uint64_t length = 0;
   if (size > sizeof length) std::memcpy(&length, data, sizeof length);
+  const auto mutate = [seed](std::uint8_t* bytes, std::size_t count, std::size_t room) {
+    return seed % 2 == 1 ? replace_number(bytes, count, room, seed / 2)
+                         : LLVMFuzzerMutate(bytes, count, room);
+  };
   if (seed % 4 == 0 || length == 0 || length > size - sizeof length) {
-    return LLVMFuzzerMutate(data, size, capacity);
+    return mutate(data, size, capacity);
   }
   std::uint8_t* header = data + sizeof length;
   const std::string tensors(header + length, data + size);
-  length = LLVMFuzzerMutate(header, length, capacity - sizeof length - tensors.size());
+  length = mutate(header, length, capacity - sizeof length - tensors.size());
   std::memcpy(data, &length, sizeof length);
   std::memcpy(header + length, tensors.data(), tensors.size());
   return sizeof length + length + tensors.size();

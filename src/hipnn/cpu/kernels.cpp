@@ -53,8 +53,10 @@ class CpuKernels final : public BlockKernels<T> {
     chunks_.divide(graph, capacity);
     of_threads_.reserve(threads_ * needs_.per_thread);
     of_rows_.reserve(graph.rows() * needs_.per_row);
-    of_senders_.reserve(capacity.senders * needs_.per_sender);
-    of_centres_.reserve(capacity.centres * needs_.per_centre);
+    // With several chunks memory is short, so what an earlier, smaller system left must go.
+    const auto make_room = capacity.senders < graph.rows() ? &Buffer<T>::fit : &Buffer<T>::reserve;
+    (of_senders_.*make_room)(capacity.senders * needs_.per_sender);
+    (of_centres_.*make_room)(capacity.centres * needs_.per_centre);
     for (State& block : blocks_) block.tape.reserve(block.tape_size(graph));
   }
 

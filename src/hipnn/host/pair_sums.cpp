@@ -13,8 +13,13 @@
 namespace halo::hipnn {
 namespace {
 
-/// One thread's share of the sums.
-class PairSums {
+/// What one thread has found.
+struct Share {
+  Totals totals;
+  std::optional<BadGeometry> fault;
+};
+
+class PairSums : public Share {
  public:
   PairSums(const Parameters& parameters, MemberWeights weights, const NeighborList& list,
            const Atoms& atoms, const Charges& charges, const Tallies& tallies)
@@ -43,9 +48,6 @@ class PairSums {
       tally(centre, d, r, evaluate(centre, neighbor, r));
     }
   }
-
-  Totals totals;
-  std::optional<BadGeometry> fault;
 
  private:
   struct Pair {
@@ -127,12 +129,13 @@ class PairSums {
 void add_pair_terms(const Parameters& parameters, MemberWeights weights, const NeighborList& list,
                     const Atoms& atoms, const Charges& charges, int threads, const Tallies& tallies,
                     Totals& totals) {
-  std::vector<PairSums> parts(threads,
-                              PairSums(parameters, weights, list, atoms, charges, tallies));
+  std::vector<Share> parts(threads);
   for_each_part({0, list.centres}, threads, [&](int part, Range range) {
-    for (int k = range.begin; k < range.end; ++k) parts[part].add_centre(list.centre[k]);
+    PairSums sums(parameters, weights, list, atoms, charges, tallies);
+    for (int k = range.begin; k < range.end; ++k) sums.add_centre(list.centre[k]);
+    parts[part] = sums;
   });
-  for (const PairSums& part : parts) {
+  for (const Share& part : parts) {
     if (part.fault) throw BadGeometry(*part.fault);
     for (int k = 0; k < 6; ++k) totals.virial[k] += part.totals.virial[k];
     for (int member = 0; member < parameters.members; ++member) {
