@@ -45,6 +45,7 @@ def compiling(tmp_path):
     """An environment in which a clone gets the ccache hits of the build at hand."""
     variables = {"CMAKE_GENERATOR": "Ninja", "CUDAARCHS": "90", "TMPDIR": tmp_path}
     if shutil.which("ccache"):
+        variables["CXX"] = os.environ.get("CXX", "c++")  # pip would choose another name for it
         variables |= {f"CMAKE_{name}_COMPILER_LAUNCHER": "ccache" for name in ("CXX", "CUDA")}
         variables |= {"CCACHE_BASEDIR": tmp_path, "CCACHE_NOHASHDIR": 1}
     return variables
@@ -76,11 +77,11 @@ def test_pip_install(source, clone, compiling, tmp_path):
     )
     if source == "wheel":
         shell(f"{pip} wheel --no-deps {settings} ./clone", tmp_path, **compiling)
-        shell(f'{pip} install "$(echo pair_halo-*.whl)[ase]"', tmp_path)
+        shell(f"{pip} install pair_halo-*.whl", tmp_path)
     else:
-        requirement = f"pair-halo[ase] @ git+{clone.as_uri()}"
-        shell(f'{pip} install {settings} "{requirement}"', tmp_path, **compiling)
+        shell(f'{pip} install {settings} "git+{clone.as_uri()}"', tmp_path, **compiling)
     shutil.rmtree(clone)
+    shell(f'{pip} install "pair-halo[ase]"', tmp_path)  # it is there: this adds the extra
 
     package = shell("venv/bin/python -c 'import pair_halo; print(*pair_halo.__path__)'", tmp_path)
     prefix = Path(package.strip())
