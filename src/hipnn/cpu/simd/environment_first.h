@@ -6,65 +6,67 @@
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
+/// Calls `work(batch, edge of the batch, edge of the centre, Y, start)`, where Y_m is Y[m][edge of
+/// the batch], and `start` is where the edge's window begins in a row [element][nu].
+template <int L, bool WithSlopes, class T, class Work>
+HALO_INLINE void for_each_edge_by_element(const Layer<T>& layer, const CentreEdges<T>& edges,
+                                          const int* element, const Work& work) {
+  EdgeBatch<T> batch(layer);
+  alignas(64) T y[components(L)][kBatch];
+  for (int first = 0; first < edges.count; first += kBatch) {
+    batch.template take<WithSlopes>(edges, first);
+    batch.template write_harmonics<L>(y);
+    for (int edge = 0; edge < batch.count(); ++edge) {
+      const int run = element[edges.neighbor[first + edge]] * layer.sensitivities;
+      work(batch, edge, first + edge, y, run + batch.window(edge).first);
+    }
+  }
+}
+
 /// environment[m][element of j][nu] += sum over j of Y_m s_nu. Lanes are sensitivities; the layer's
 /// windows start on whole vectors.
 template <class T, int L>
 void sum_elements(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
                   T* environment) {
   constexpr int kM = components(L);
-  const int sensitivities = layer.sensitivities;
-  const int stride = layer.inputs * sensitivities;
-  EdgeBatch<T> batch(layer);
-  alignas(64) T y[kM][kBatch];
-  for (int first = 0; first < edges.count; first += kBatch) {
-    batch.template take<false>(edges, first);
-    if constexpr (L > 0) batch.template write_harmonics<L>(y);
-    for (int edge = 0; edge < batch.count(); ++edge) {
-      const Window window = batch.window(edge);
-      T* sums = environment + element[edges.neighbor[first + edge]] * sensitivities + window.first;
-      for (int k = 0; k < window.count; k += kLanes<T>) {
-        const auto s = Strip<T, 1>::from(batch.values(edge) + k);
-        s.add_to(sums + k, 1);
-        HALO_UNROLL
-        for (int m = 1; m < kM; ++m) s.add_to(sums + m * stride + k, y[m][edge]);
-      }
+  const std::ptrdiff_t stride = layer.inputs * layer.sensitivities;
+  const auto add_edge = [=](const EdgeBatch<T>& batch, int edge, int /*index*/, auto y, int start) {
+    T* sums = environment + start;
+    for (int k = 0; k < batch.window(edge).count; k += kLanes<T>) {
+      const auto s = Strip<T, 1>::from(batch.values(edge) + k);
+      s.add_to(sums + k, 1);
+      HALO_UNROLL
+      for (int m = 1; m < kM; ++m) s.add_to(sums + m * stride + k, y[m][edge]);
     }
-  }
+  };
+  for_each_edge_by_element<L, false>(layer, edges, element, add_edge);
 }
 
-/// dE/dY_m = sum over nu of by_environment s_nu;  dE/dr = sum over m, nu of by_environment Y_m
-/// s'_nu
+/// dE/dY_m = sum over nu of by_environment s_nu
+/// dE/dr = sum over m, nu of by_environment Y_m s'_nu
 template <class T, int L>
 void sum_elements_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
                            const T* by_environment) {
   constexpr int kM = components(L);
-  const int sensitivities = layer.sensitivities;
-  const int stride = layer.inputs * sensitivities;
-  EdgeBatch<T> batch(layer);
-  alignas(64) T y[kM][kBatch];
-  for (int first = 0; first < edges.count; first += kBatch) {
-    batch.template take<true>(edges, first);
-    if constexpr (L > 0) batch.template write_harmonics<L>(y);
-    for (int edge = 0; edge < batch.count(); ++edge) {
-      const Window window = batch.window(edge);
-      const T* by_sums =
-          by_environment + element[edges.neighbor[first + edge]] * sensitivities + window.first;
-      Vector<T> by_r{};
-      Vector<T> by_y[kM] = {};
-      for (int k = 0; k < window.count; k += kLanes<T>) {
-        const Vector<T> s = load(batch.values(edge) + k);
-        Vector<T> by_s = load(by_sums + k);
-        HALO_UNROLL
-        for (int m = 1; m < kM; ++m) {
-          const Vector<T> by_sum = in_register(load(by_sums + m * stride + k));
-          by_s += y[m][edge] * by_sum;
-          by_y[m] += s * by_sum;
-        }
-        by_r += by_s * load(batch.slopes(edge) + k);
+  const std::ptrdiff_t stride = layer.inputs * layer.sensitivities;
+  const auto add_edge = [=](const EdgeBatch<T>& batch, int edge, int index, auto y, int start) {
+    const T* by_sums = by_environment + start;
+    Vector<T> by_r{};
+    Vector<T> by_y[kM] = {};
+    for (int k = 0; k < batch.window(edge).count; k += kLanes<T>) {
+      const Vector<T> s = load(batch.values(edge) + k);
+      Vector<T> by_s = load(by_sums + k);
+      HALO_UNROLL
+      for (int m = 1; m < kM; ++m) {
+        const Vector<T> by_sum = in_register(load(by_sums + m * stride + k));
+        by_s += y[m][edge] * by_sum;
+        by_y[m] += s * by_sum;
       }
-      batch.template add_gradient<L>(edge, by_r, by_y, edges.by_separation + 3 * (first + edge));
+      by_r += by_s * load(batch.slopes(edge) + k);
     }
-  }
+    batch.template add_gradient<L>(edge, by_r, by_y, edges.by_separation + 3 * index);
+  };
+  for_each_edge_by_element<L, true>(layer, edges, element, add_edge);
 }
 
 /// environment[nu][b] += sum over j of s_nu z[j][b]. Lanes are features.
