@@ -20,14 +20,20 @@ ENERGY_WEIGHT = 0.003
 
 @dataclass(frozen=True)
 class Wall:
-    """A Morse potential for bonds, and the distances that pairs are squeezed to."""
+    """A Morse potential for bonds of two elements, and the distances they are squeezed to."""
 
+    numbers: tuple[int, int]
     depth: float
     stiffness: float
     bond: float
     longest_bond: float
     distances: tuple[float, float]
     frames: int
+
+    def bonds(self, frame: Frame) -> np.ndarray:
+        ends = np.sort(frame.atoms.numbers[np.column_stack([frame.centre, frame.neighbor])])
+        is_short = frame.vectors.norm(dim=1).numpy() < self.longest_bond
+        return np.flatnonzero(is_short & (ends == sorted(self.numbers)).all(axis=1))
 
     def energy(self, vectors: Tensor) -> Tensor:
         decay = torch.exp(self.stiffness * (self.bond - vectors.norm(dim=1)))
@@ -39,7 +45,7 @@ def squeeze(frame: Frame, wall: Wall, rng: np.random.Generator) -> np.ndarray:
     lengths = frame.vectors.norm(dim=1).numpy()
     moves = np.zeros((len(frame.atoms), 3))
     free = np.ones(len(frame.atoms), dtype=bool)
-    for pair in rng.permutation(np.flatnonzero(lengths < wall.longest_bond)):
+    for pair in rng.permutation(wall.bonds(frame)):
         i, j = int(frame.centre[pair]), int(frame.neighbor[pair])
         if free[i] and free[j]:
             shrink = 1 - rng.uniform(*wall.distances) / lengths[pair]
@@ -50,13 +56,12 @@ def squeeze(frame: Frame, wall: Wall, rng: np.random.Generator) -> np.ndarray:
     return moves
 
 
-def squeezed_frame(frame: Frame, cutoff: float, wall: Wall, rng: np.random.Generator) -> Frame:
-    moves = torch.tensor(squeeze(frame, wall, rng), dtype=torch.float32, requires_grad=True)
-    bonds = frame.vectors.norm(dim=1) < wall.longest_bond
+def moved_frame(frame: Frame, steps: np.ndarray, cutoff: float, walls: tuple[Wall, ...]) -> Frame:
+    moves = torch.tensor(steps, dtype=torch.float32, requires_grad=True)
 
     def energy_and_forces(displacements: Tensor) -> tuple[float, Tensor]:
         vectors = frame.vectors + displacements[frame.neighbor] - displacements[frame.centre]
-        energy = wall.energy(vectors[bonds])
+        energy = torch.stack([wall.energy(vectors[wall.bonds(frame)]) for wall in walls]).sum()
         return energy.item(), -torch.autograd.grad(energy, displacements)[0]
 
     (after, pushed), (before, at_rest) = energy_and_forces(moves), energy_and_forces(0 * moves)
@@ -69,10 +74,13 @@ def squeezed_frame(frame: Frame, cutoff: float, wall: Wall, rng: np.random.Gener
 
 
 def squeezed_frames(
-    frames: list[Frame], cutoff: float, wall: Wall, rng: np.random.Generator
+    frames: list[Frame], cutoff: float, walls: tuple[Wall, ...], rng: np.random.Generator
 ) -> list[Frame]:
-    chosen = rng.choice(len(frames), wall.frames)
-    return [squeezed_frame(frames[k], cutoff, wall, rng) for k in chosen]
+    return [
+        moved_frame(frames[k], squeeze(frames[k], wall, rng), cutoff, walls)
+        for wall in walls
+        for k in rng.choice(len(frames), wall.frames)
+    ]
 
 
 def squeezed_loss(atoms: Atoms, energy: Tensor, forces: Tensor) -> Tensor:

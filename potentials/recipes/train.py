@@ -34,8 +34,10 @@ class Recipe:
     weight_decay: float
     energy_weight: float  # of the squared error in eV/atom; that of forces in eV/A is 1
     stress_weights: dict[str, float]  # by config_type, of the squared error in eV/A^3
-    wall: Wall | None = None
-    fixed_sensitivities: tuple[tuple[float, float], ...] = ()  # mu and sigma; else they are trained
+    walls: tuple[Wall, ...]  # their forces follow those on the closest pairs of the training split
+    # Each mu and sigma; they are not trained. Narrow sensitivities would memorise the few short
+    # pairs, so broad ones cover those.
+    sensitivities: tuple[tuple[float, float], ...]
 
 
 RECIPES = {
@@ -43,9 +45,6 @@ RECIPES = {
         network={
             "possible_species": [0, 14],
             "n_features": 32,
-            "n_sensitivities": 14,
-            "dist_soft_min": 1.2,
-            "dist_soft_max": 4.8,
             "dist_hard_max": 5.0,
             "n_interaction_layers": 2,
             "n_atom_layers": 3,
@@ -57,17 +56,8 @@ RECIPES = {
         weight_decay=0.1,
         energy_weight=60.0,
         stress_weights={"Elastic": 1000.0, "AIMD-NVT": 20.0, "Vacancy": 20.0},
-        # This Morse potential's force follows that on the closest pairs of the training split.
-        wall=Wall(
-            depth=1.7,
-            stiffness=1.45,
-            bond=2.35,
-            longest_bond=2.8,
-            distances=(1.35, 2.0),
-            frames=1500,
-        ),
-        # Narrow sensitivities would memorise the few short bonds, so two broad ones cover them.
-        fixed_sensitivities=(
+        walls=(Wall((14, 14), 1.7, 1.45, 2.35, 2.8, distances=(1.35, 2.0), frames=1500),),
+        sensitivities=(
             (1.2, 7.0),
             (1.75, 13.0),
             *((1 / inverse, 28.0) for inverse in np.linspace(1 / 2.1, 1 / 4.8, 12)),
@@ -77,20 +67,27 @@ RECIPES = {
         network={
             "possible_species": [0, 8, 1],
             "n_features": 16,
-            "n_sensitivities": 16,
-            "dist_soft_min": 0.8,
-            "dist_soft_max": 4.2,
             "dist_hard_max": 4.6,
             "n_interaction_layers": 2,
             "n_atom_layers": 2,
             "cusp_reg": 0.1,
         },
-        epochs=10,
+        epochs=9,
         frames_per_step=1,
         learning_rate=6e-3,
         weight_decay=0.01,
         energy_weight=10.0,
         stress_weights={},
+        walls=(
+            Wall((8, 1), 4.5, 2.3, 0.975, 1.25, distances=(0.55, 0.88), frames=150),
+            Wall((1, 1), 0.5, 2.2, 1.55, 1.75, distances=(0.85, 1.35), frames=150),
+            Wall((8, 8), 0.15, 2.5, 2.8, 2.9, distances=(1.9, 2.4), frames=100),
+        ),
+        sensitivities=(
+            (0.55, 3.3),
+            (0.8, 6.0),
+            *((1 / inverse, 12.0) for inverse in np.linspace(1 / 0.97, 1 / 4.4, 12)),
+        ),
     ),
 }
 
@@ -134,11 +131,7 @@ def frame_loss(
 def train(recipe: Recipe, epochs: int, network: Any, head: Any, frames: list[Frame]) -> None:
     rng = np.random.default_rng(0)
     cutoff = network.dist_hard_max
-    squeezed = squeezed_frames(frames, cutoff, recipe.wall, rng) if recipe.wall else []
-    if recipe.fixed_sensitivities:
-        for sensitivity in network.sensitivity_layers:
-            sensitivity.requires_grad_(False)
-            sensitivity.mu[0], sensitivity.sigma[0] = torch.tensor(recipe.fixed_sensitivities).T
+    squeezed = squeezed_frames(frames, cutoff, recipe.walls, rng)
     decayed = network.regularization_params()
     parameters = [p for p in network.parameters() if p.requires_grad]
     parameters += head.layers[1:].parameters()
@@ -155,7 +148,7 @@ def train(recipe: Recipe, epochs: int, network: Any, head: Any, frames: list[Fra
         total = 0.0
         for step, chosen in enumerate(np.array_split(rng.permutation(len(frames)), steps)):
             members = [frames[k] for k in chosen]
-            if squeezed and step % SQUEEZE_EVERY == 0:
+            if step % SQUEEZE_EVERY == 0:
                 members.append(squeezed[rng.integers(len(squeezed))])
             batch = Batch(members, cutoff)
             energies, forces, virials = predict(network, head, batch)
@@ -199,12 +192,15 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # the tails of the sensitivities would be slow
 
+    # The soft distances only seed the sensitivities, which are replaced below.
+    seeds = {"n_sensitivities": len(recipe.sensitivities), "dist_soft_min": 1, "dist_soft_max": 4}
+    settings = recipe.network | seeds
     parents = (
         inputs.SpeciesNode(db_name="Z"),
         inputs.PositionsNode(db_name="R"),
         inputs.CellNode(db_name="cell"),
     )
-    features = networks.HipnnQuad("network", parents, periodic=True, module_kwargs=recipe.network)
+    features = networks.HipnnQuad("network", parents, periodic=True, module_kwargs=settings)
     energy = targets.HEnergyNode("energy", features, db_name="energy")
     forces = physics.GradientNode("forces", (energy, parents[1]), sign=-1, db_name="forces")
     model = GraphModule(parents, [energy.mol_energy, forces])
@@ -212,6 +208,9 @@ def main() -> None:
 
     frames = read_frames(arguments.data / "train.extxyz", network.dist_hard_max)
     offsets = fit_offsets(frames, recipe.network["possible_species"][1:])
+    for sensitivity in network.sensitivity_layers:
+        sensitivity.requires_grad_(False)
+        sensitivity.mu[0], sensitivity.sigma[0] = torch.tensor(recipe.sensitivities).T
     for layer in head.layers[1:]:
         layer.weight.data *= 0.1
     with weights_first(network):

@@ -79,6 +79,6 @@ class DimerScan:
                 for kind, k in turning_points(curve.energies)
             )
             yield f"{first + '-' + second:<10} {', '.join(turns) or 'no well and no top'}"
-        yield "Inside its last top a pair is no longer pushed apart; the keyword zbl mends that."
+        yield "Inside a top the atoms attract. At short range that is a hole, which zbl closes."
         if blind := self._engine.shortest_trusted_distance:
             yield f"The sensitivities reach down to {blind:.2f}."
