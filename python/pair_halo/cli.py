@@ -124,6 +124,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         arguments.run(arguments)
+    except BrokenPipeError:  # as under `| head`
+        return 1
     except (HaloError, OSError) as error:
         print(f"pair-halo: error: {error}", file=sys.stderr)
         return 1

@@ -126,7 +126,7 @@ def test_mixed_keeps_its_accuracy_through_the_halo(lmp, exported, name, backend,
 @pytest.mark.parametrize(
     "name", ["quad", "first-is-interacting", "alf-charges", "output-charges", "charged-ensemble"]
 )
-@pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,)))
+@pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,), kkhost=(1,)))
 def test_per_atom_outputs(lmp, exported, name, backend, ranks):
     backend.executable()
     model = exported(name)
@@ -138,7 +138,7 @@ def test_per_atom_outputs(lmp, exported, name, backend, ranks):
 
 
 @pytest.mark.parametrize("name", ["ensemble", "charged-ensemble", "mixed-ensemble"])
-@pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,)))
+@pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,), kkhost=(1,)))
 def test_members_and_their_spread(lmp, exported, name, backend, ranks):
     backend.executable()
     model = exported(name)
