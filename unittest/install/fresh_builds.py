@@ -3,6 +3,8 @@
 They take minutes, so pytest collects them only when given this file:
 
     source build/env.sh && pytest unittest/install/fresh_builds.py
+
+The build without a network needs `unshare`, `setpriv` and `ip`.
 """
 
 import os
@@ -95,11 +97,12 @@ def test_pip_install(source, clone, compiling, tmp_path):
 
 def test_build_without_root_or_network(clone):
     """As on a cluster, which provides LAMMPS, MPI and a compiler."""
-    if os.geteuid() == 0:
-        user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        offline = ["unshare", "--net", *user]
-    else:
-        user, offline = [], ["unshare", "--map-current-user", "--net"]
+    is_root = os.geteuid() == 0
+    namespace = ["unshare", "--net", *([] if is_root else ["--map-current-user", "--keep-caps"])]
+    # MPI wants a loopback interface, which a new namespace has switched off.
+    offline = [*namespace, "sh", "-c", f'{shutil.which("ip")} link set lo up && exec "$@"', "sh"]
+    if is_root:
+        offline += ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     # pytest's own folders, and maybe the LAMMPS at hand, are closed to other users.
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
@@ -108,7 +111,7 @@ def test_build_without_root_or_network(clone):
             cp -a "{LAMMPS_SOURCE}/src" "{LAMMPS_BUILD}"/{{lmp,liblammps.so*}} lammps
             mv "{clone}" clone
         """
-        shell(copy + (f"chown -R {NOBODY} ." if user else ""), home)
+        shell(copy + (f"chown -R {NOBODY} ." if is_root else ""), home)
         variables = {
             "HOME": home,
             "PATH": f"{home}/lammps:/usr/local/bin:/usr/bin:/bin",
@@ -118,29 +121,29 @@ def test_build_without_root_or_network(clone):
             test "$(id -u)" != 0
             test -z "$(tail -n +2 /proc/net/route)"
             cmake -S clone -B clone/build -DLAMMPS_SOURCE_DIR="{home}/lammps" \\
-                  -DMPI_CXX_COMPILER="{shutil.which("mpicxx")}" -DCMAKE_CXX_FLAGS_RELEASE=-O0
+                  -DMPI_CXX_COMPILER="{shutil.which("mpicxx")}" -DHALO_CUDA=OFF \\
+                  -DCMAKE_CXX_FLAGS_RELEASE=-O0
             cmake --build clone/build
             cmake --install clone/build --prefix prefix
             rm -rf clone
         """
         shell(steps, home, offline, **variables)
-        assert_melts_silicon(home / "prefix", home, launcher=user, **variables)
+        assert_melts_silicon(home / "prefix", home, launcher=offline, **variables)
 
 
 def test_compiled_into_lammps(clone, compiling, tmp_path):
     steps = f"""
-        cmake -S "{LAMMPS_SOURCE}/cmake" -B build -DCMAKE_INSTALL_PREFIX=../prefix \\
+        cmake -S "{LAMMPS_SOURCE}/cmake" -B build \\
               -DCMAKE_PROJECT_lammps_INCLUDE="$PWD/cmake/HaloInLammps.cmake" \\
               -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" \\
-              -DBUILD_SHARED_LIBS=on -DLAMMPS_INSTALL_RPATH=on -DDOWNLOAD_POTENTIALS=off \\
+              -DBUILD_SHARED_LIBS=on -DCMAKE_BUILD_RPATH_USE_ORIGIN=on -DDOWNLOAD_POTENTIALS=off \\
               -DWITH_{{JPEG,PNG,FFMPEG,CURL}}=off
         cmake --build build
-        cmake --install build
-        cp -r examples potentials/Si.hipnn ..
+        cp -a build/lmp build/liblammps.so* examples potentials/Si.hipnn ..
     """
     shell(steps, clone, **compiling)
     shutil.rmtree(clone)
-    features = shell("prefix/bin/lmp -h", tmp_path).split()
+    features = shell("./lmp -h", tmp_path).split()
     assert "PLUGIN" not in features
     assert {"halo", "halo/atom", "halo/check"} <= set(features)
-    assert_silicon_ran(shell(f"prefix/bin/lmp {MELT.format('.')}", tmp_path))
+    assert_silicon_ran(shell(f"./lmp {MELT.format('.')}", tmp_path))
