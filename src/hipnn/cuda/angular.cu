@@ -1,7 +1,7 @@
 // A warp takes one centre, whose M x F tensors stay in registers. It goes through the centre's
 // edges 32 at a time: first a lane for each edge works out Y, then a team for each edge does the
-// sums over features. Both kernels are bound by the traffic of w, so a lane asks for several rows
-// of it before it uses the first.
+// sums over features. Both kernels are bound by the traffic of w, which streams through shared
+// memory well ahead of its use.
 #include "hipnn/cuda/tensors.cuh"
 
 namespace halo::hipnn::gpu {
@@ -17,48 +17,103 @@ __device__ __forceinline__ Harmonics<T, L> harmonics_of(const Vec3<T>& u) {
   return y;
 }
 
-/// Rows of w that a lane has in flight.
-template <int kLanes>
-constexpr int kInFlight = kLanes < 16 ? 4 : 8;
+/// Sums four values over a team in six shuffles, not twenty. Lane k gets the sum of value k % 4.
+template <int kLanes, class T>
+__device__ __forceinline__ T sum_four(T first, T second, T third, T fourth) {
+  const auto fold = [](int bit, T even, T odd) {
+    const bool is_odd = (lane_index() & bit) != 0;
+    return (is_odd ? odd : even) + __shfl_xor_sync(kAllLanes, is_odd ? even : odd, bit);
+  };
+  return lane_sum<4, kLanes>(fold(2, fold(1, first, second), fold(1, third, fourth)));
+}
+
+/// A lane's share of one centre's rows of w. It comes in stages of kRows rows for each team.
+template <class T, int kLanes>
+class MessageStream {
+ public:
+  static constexpr int kRows = 4;
+  static constexpr int kStages = sizeof(T) == 4 ? 4 : 2;          // as shared memory allows
+  static constexpr int kEdges = kRows * Team<T, kLanes>::kTeams;  ///< of a stage
+  using Ring = Pack<T>[kStages][kRows][kBlock];
+
+  /// `rows` is the centre's first row.
+  __device__ __forceinline__ MessageStream(Ring& ring, const T* rows, int edges, int width)
+      : ring_(ring), rows_(rows), edges_(team_.feature < width ? edges : 0), width_(width) {
+#pragma unroll
+    for (int stage = 0; stage < kStages - 1; ++stage) request(stage);
+  }
+
+  /// The stage's rows, which are zero beyond the last edge or feature. Call it for each in turn.
+  __device__ __forceinline__ void take(int stage, Pack<T> (&messages)[kRows]) {
+    request(stage + kStages - 1);
+#pragma unroll
+    for (int n = 0; n < kRows; ++n) messages[n] = ring_[stage % kStages][n][threadIdx.x];
+  }
+
+  /// Of a stage's row n, among the centre's edges.
+  __device__ __forceinline__ int edge(int stage, int n) const {
+    return stage * kEdges + n * team_.kTeams + team_.index;
+  }
+
+ private:
+  __device__ __forceinline__ void request(int stage) {
+#pragma unroll
+    for (int n = 0; n < kRows; ++n) {
+      const bool exists = edge(stage, n) < edges_;
+      start_copy(&ring_[stage % kStages][n][threadIdx.x],
+                 rows_ + (exists ? edge(stage, n) * width_ + team_.feature : 0), exists);
+    }
+    advance_copies<kStages - 1>();
+  }
+
+  Team<T, kLanes> team_;
+  Ring& ring_;
+  const T* rows_;
+  int edges_;
+  int width_;
+};
 
 template <class T, int kLanes, int L>
 __global__ void __launch_bounds__(kBlock)
     gather_edges(GraphView<T> graph, Chunk chunk, const T* w, Tensors<T> tensors) {
+  using Stream = MessageStream<T, kLanes>;
+  __shared__ typename Stream::Ring ring;
   __shared__ Harmonics<T, L> all_y[kWarpsPerBlock][kWarp];
   auto& y = all_y[warp_in_block()];
   const int centre = warp_in_grid();
   if (centre >= chunk.centres) return;
   const Team<T, kLanes> team;
-  const bool has_features = team.feature < tensors.width;
   const int first = graph.first_slot[chunk.first_centre + centre];
-  const int end = first + graph.edge_count[chunk.first_centre + centre];
+  const int count = graph.edge_count[chunk.first_centre + centre];
 
   LaneTensors<L, T> out;
-  for (int batch = first; batch < end; batch += kWarp) {
-    y[lane_index()] = harmonics_of<L>(graph.edge[min(batch + lane_index(), end - 1)].u);
-    __syncwarp();
-    const int count = has_features ? min(kWarp, end - batch) : 0;
-    const T* rows = w + std::int64_t{batch - chunk.first_slot} * tensors.width + team.feature;
-    for (int round = team.index; round < count; round += kInFlight<kLanes> * team.kTeams) {
-      Pack<T> message[kInFlight<kLanes>];
+  if (count > 0) {
+    Stream stream(ring, w + std::int64_t{first - chunk.first_slot} * tensors.width, count,
+                  tensors.width);
+    Edge<T> next = graph.edge[first + min(lane_index(), count - 1)];
+    for (int batch = 0; batch < count; batch += kWarp) {
+      y[lane_index()] = harmonics_of<L>(next.u);
+      next = graph.edge[first + min(batch + kWarp + lane_index(), count - 1)];
+      __syncwarp();
+      for (int stage = batch / Stream::kEdges; stage * Stream::kEdges < min(batch + kWarp, count);
+           ++stage) {
+        Pack<T> messages[Stream::kRows];
+        stream.take(stage, messages);
 #pragma unroll
-      for (int n = 0; n < kInFlight<kLanes>; ++n) {
-        const int k = round + n * team.kTeams;
-        message[n] = k < count ? load<Pack<T>>(rows + k * tensors.width) : Pack<T>{};
+        for (int n = 0; n < Stream::kRows; ++n) {
+          const Harmonics<T, L> weight = y[stream.edge(stage, n) - batch];
+#pragma unroll
+          for (int m = 0; m < out.kM; ++m) add_scaled(out.part[m], weight[m], messages[n]);
+        }
       }
-#pragma unroll
-      for (int n = 0; n < kInFlight<kLanes>; ++n) {
-        const Harmonics<T, L> weight = y[round + n * team.kTeams];
-#pragma unroll
-        for (int m = 0; m < out.kM; ++m) add_scaled(out.part[m], weight[m], message[n]);
-      }
+      __syncwarp();
     }
-    __syncwarp();
+    finish_copies();
   }
 
 #pragma unroll
   for (int m = 0; m < out.kM; ++m) team.merge(out.part[m]);
-  if (!has_features || team.index != 0) return;
+  if (team.feature >= tensors.width || team.index != 0) return;
   out.reduce(tensors, centre, team.feature);
   out.write(tensors, centre, team.feature);
 }
@@ -66,7 +121,8 @@ __global__ void __launch_bounds__(kBlock)
 template <class T, int kLanes, int L>
 __global__ void __launch_bounds__(kBlock, L == 3 ? 3 : 4)
     spread_edges(GraphView<T> graph, Chunk chunk, T* w, Tensors<T> tensors) {
-  constexpr int kRows = kInFlight<kLanes>;
+  using Stream = MessageStream<T, kLanes>;
+  __shared__ typename Stream::Ring ring;
   __shared__ Harmonics<T, L> all_y[kWarpsPerBlock][kWarp];
   __shared__ Vec3<T> all_by_u[kWarpsPerBlock][kWarp];
   auto& y = all_y[warp_in_block()];
@@ -77,56 +133,58 @@ __global__ void __launch_bounds__(kBlock, L == 3 ? 3 : 4)
   const int lane = lane_index();
   const bool has_features = team.feature < tensors.width;
   const int first = graph.first_slot[chunk.first_centre + centre];
-  const int end = first + graph.edge_count[chunk.first_centre + centre];
+  const int count = graph.edge_count[chunk.first_centre + centre];
+  if (count == 0) return;
+  T* const rows = w + std::int64_t{first - chunk.first_slot} * tensors.width;
+  Stream stream(ring, rows, count, tensors.width);
+  Edge<T> next = graph.edge[first + min(lane, count - 1)];
   LaneTensors<L, T> g;
   if (has_features) g.read_gradient(tensors, centre, team.feature);
 
-  for (int batch = first; batch < end; batch += kWarp) {
-    const Edge<T> edge = graph.edge[min(batch + lane, end - 1)];
+  for (int batch = 0; batch < count; batch += kWarp) {
+    const Edge<T> edge = next;
     y[lane] = harmonics_of<L>(edge.u);
+    next = graph.edge[first + min(batch + kWarp + lane, count - 1)];
     __syncwarp();
-    const int count = min(kWarp, end - batch);
-    T* const rows = w + std::int64_t{batch - chunk.first_slot} * tensors.width + team.feature;
-    for (int round = 0; round < count; round += kRows * team.kTeams) {
-      Pack<T> message[kRows];
+    for (int stage = batch / Stream::kEdges; stage * Stream::kEdges < min(batch + kWarp, count);
+         ++stage) {
+      Pack<T> messages[Stream::kRows];
+      stream.take(stage, messages);
+      Vec3<T> parts[Stream::kRows];
 #pragma unroll
-      for (int n = 0; n < kRows; ++n) {
-        const int k = round + n * team.kTeams + team.index;
-        message[n] =
-            has_features && k < count ? load<Pack<T>>(rows + k * tensors.width) : Pack<T>{};
-      }
-#pragma unroll
-      for (int n = 0; n < kRows; ++n) {
-        const int k = round + n * team.kTeams + team.index;
-        const Harmonics<T, L> weight = y[k];
+      for (int n = 0; n < Stream::kRows; ++n) {
+        const int k = stream.edge(stage, n);
+        const Harmonics<T, L> weight = y[k - batch];
         Pack<T> u = g.part[0];
         T by_y[g.kM] = {};
 #pragma unroll
         for (int m = 1; m < g.kM; ++m) {
           add_scaled(u, weight[m], g.part[m]);
-          by_y[m] = inner(g.part[m], message[n]);
+          by_y[m] = inner(g.part[m], messages[n]);
         }
-        if (has_features && k < count) store(rows + k * tensors.width, u);
+        if (has_features && k < count) store(rows + k * tensors.width + team.feature, u);
         // The chain rule comes before the sum over lanes: three values to add up, not M.
-        const Vec3<T> part =
-            harmonics_gradient<L, T>(Vec3<T>{weight[1], weight[2], weight[3]}, by_y);
-        const Vec3<T> sum{lane_sum<1, kLanes>(part.x), lane_sum<1, kLanes>(part.y),
-                          lane_sum<1, kLanes>(part.z)};
-        if (team.member == 0) by_u[k] = sum;
+        parts[n] = harmonics_gradient<L, T>(Vec3<T>{weight[1], weight[2], weight[3]}, by_y);
       }
+      const auto total = [&](T Vec3<T>::*axis) {
+        return sum_four<kLanes>(parts[0].*axis, parts[1].*axis, parts[2].*axis, parts[3].*axis);
+      };
+      const Vec3<T> sum{total(&Vec3<T>::x), total(&Vec3<T>::y), total(&Vec3<T>::z)};
+      if (team.member < Stream::kRows) by_u[stream.edge(stage, team.member) - batch] = sum;
     }
     __syncwarp();
-    if (lane < count) {
-      add_gradient(graph.gradient + batch + lane,
+    if (batch + lane < count) {
+      add_gradient(graph.gradient + first + batch + lane,
                    edge_gradient(edge.u, 1 / edge.r, T(0), by_u[lane]));
     }
   }
+  finish_copies();
 }
 
 template <class T, class Run>
 void with_shape(const Tensors<T>& tensors, Run run) {
   with_team<T>(tensors.width, [&](auto lanes, int tiles) {
-    with_order<1, 3>(tensors.l_max, [&](auto l) { run(lanes, l, tiles); });
+    with_constant<1, 3>(tensors.l_max, [&](auto l) { run(lanes, l, tiles); });
   });
 }
 

@@ -12,7 +12,7 @@ namespace halo::hipnn::gpu {
 namespace {
 
 /// A warp has kRowTiles x kColumnTiles tiles of 16 x 8 sums. A panel is kDepth inputs wide, and
-/// weights are fetched kAhead tensor-core steps before their use.
+/// weights are fetched for kAhead tensor-core steps at once, while those before them are used.
 template <int RowTiles, int ColumnTiles, int WarpsDown, int WarpsAcross, int Depth, int Ahead,
           int BlocksPerProcessor>
 struct Shape {
@@ -25,17 +25,18 @@ struct Shape {
   static constexpr int kThreads = WarpsDown * WarpsAcross * kWarp;
   static constexpr int kRows = 16 * RowTiles * WarpsDown;
   static constexpr int kColumns = 8 * ColumnTiles * WarpsAcross;
-  static constexpr int kStride = Depth + 16;  // spreads a quad of two rows over all banks
+  static constexpr int kStride = Depth + kQuad;
   static constexpr int kPanel = kRows * kStride;
   static_assert(kColumns <= Depth && Depth % (Ahead * kStepDepth) == 0 && ColumnTiles >= 2);
 };
 
-using Narrow = Shape<1, 2, 2, 2, 64, 4, 4>;    // up to 32 outputs
+using Narrow = Shape<1, 4, 4, 1, 64, 2, 4>;    // up to 32 outputs
 using FewRows = Shape<1, 2, 1, 8, 128, 8, 1>;  // spreads a small system over the whole GPU
-using ManyRows = Shape<4, 4, 1, 4, 128, 1, 3>;
-using TuneA = Shape<2, 4, 1, 4, 128, 2, 4>;
-using TuneB = Shape<4, 2, 1, 8, 128, 2, 2>;
-using Float64 = Shape<2, 2, 1, 8, 128, 2, 1>;
+using ManyRows = Shape<4, 2, 1, 8, 128, 2, 2>;
+using TuneA = Shape<4, 4, 1, 4, 128, 1, 3>;
+using TuneB = Shape<2, 2, 1, 8, 128, 2, 3>;
+using TuneC = Shape<2, 4, 2, 4, 128, 1, 2>;
+using Float64 = Shape<2, 2, 1, 8, 128, 1, 1>;
 
 constexpr int kStepsPerLaunch = 24;
 
@@ -70,6 +71,8 @@ class Tile {
   }
 
  private:
+  using Input = Panel<T, S::kDepth>;
+
   __device__ __forceinline__ void swap_panels() {
     T* const other = spare_;
     spare_ = panel_;
@@ -80,73 +83,110 @@ class Tile {
     return rows == nullptr ? first_row_ + row : rows[first_row_ + row];
   }
 
+  // A thread fetches and then prepares the same quads, so no barrier lies between the two.
+  static constexpr int kQuadsInPanelRow = S::kDepth / kQuad;
+  static constexpr int kFetchRowStep = S::kThreads / kQuadsInPanelRow;
+
   __device__ __forceinline__ void fetch(const Product<T>& step, int first_input, T* panel) const {
-    constexpr int kPacksInRow = S::kDepth / kPack<T>;
-    const int column = threadIdx.x % kPacksInRow * kPack<T>;
+    const int column = threadIdx.x % kQuadsInPanelRow * kQuad;
     const int input = first_input + column;
-    if (input >= round_up(step.inputs, kStepDepth)) return;
+    const T* const first = step.input.data + input;
+    const int stride = step.input.stride;
+    const int* const input_rows = step.input_rows;
+    const int rows = input < step.inputs ? rows_ : 0;
 #pragma unroll 4
-    for (int row = threadIdx.x / kPacksInRow; row < S::kRows; row += S::kThreads / kPacksInRow) {
-      const bool is_read = row < rows_ && input < step.inputs;
+    for (int k = 0; k < S::kRows / kFetchRowStep; ++k) {
+      const int row = threadIdx.x / kQuadsInPanelRow + k * kFetchRowStep;
       const T* from =
-          is_read ? step.input.row(pick(step.input_rows, row)) + input : step.input.data;
-      start_copy(panel + row * S::kStride + column, from, is_read);
+          row < rows ? first + std::int64_t{pick(input_rows, row)} * stride : step.input.data;
+#pragma unroll
+      for (int c = 0; c < kQuad; c += kPack<T>) {
+        start_copy(panel + row * S::kStride + column + c, from + c, row < rows);
+      }
     }
+  }
+
+  __device__ __forceinline__ void prepare_fetched() const {
+    constexpr int kCount = S::kRows / kFetchRowStep;
+    constexpr int kBatch = std::min(4, kCount);
+    const int column = threadIdx.x % kQuadsInPanelRow * kQuad;
+    finish_copies();
+#pragma unroll 1
+    for (int first = 0; first < kCount; first += kBatch) {
+      T* const rows =
+          panel_ + (threadIdx.x / kQuadsInPanelRow + first * kFetchRowStep) * S::kStride;
+      Quad<T> x[kBatch];
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k)
+        x[k] = load<Quad<T>>(rows + k * kFetchRowStep * S::kStride + column);
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) {
+        Input::template prepare<kQuadsInPanelRow>(rows + k * kFetchRowStep * S::kStride, column,
+                                                  x[k]);
+      }
+    }
+    __syncthreads();
   }
 
   /// Leaves the products for the outputs from `first_column` on in the spare panel.
   __device__ __forceinline__ void multiply_panels(const Product<T>& step, int first_column,
                                                   bool has_input) {
-    const int warp_row = warp_in_block() / S::kWarpsAcross * 16 * S::kRowTiles + lane_index() / 4;
+    const int warp_row = warp_in_block() / S::kWarpsAcross * 16 * S::kRowTiles;
     const int warp_column = warp_in_block() % S::kWarpsAcross * 8 * S::kColumnTiles;
     const bool has_work = first_column + warp_column < step.outputs;
-    const int steps = ceil_div(step.inputs, kStepDepth);
+    const int steps = (step.inputs + kStepDepth - 1) / kStepDepth;
     const int my_steps = has_work ? steps : 0;
     const Quad<T>* weights = reinterpret_cast<const Quad<T>*>(step.weights) + lane_index() +
                              std::int64_t{(first_column + warp_column) / 8} * steps * kWarp;
 
     Quad<T> sum[S::kRowTiles][S::kColumnTiles] = {};
-    Quad<T> ahead[S::kAhead][S::kColumnTiles];
-    const auto fetch_weights = [&](int place, int k) {
-      if (k >= my_steps) return;
+    Values<Quad<T>[S::kColumnTiles], S::kAhead> ahead = {};
+    const auto fetch_weights = [&](int first) {
 #pragma unroll
-      for (int n = 0; n < S::kColumnTiles; ++n) ahead[place][n] = weights[(n * steps + k) * kWarp];
+      for (int k = 0; k < S::kAhead; ++k) {
+#pragma unroll
+        for (int n = 0; n < S::kColumnTiles; ++n) {
+          if (first + k < my_steps) ahead[k][n] = weights[(n * steps + first + k) * kWarp];
+        }
+      }
     };
-#pragma unroll
-    for (int k = 0; k < S::kAhead; ++k) fetch_weights(k, k);
+    fetch_weights(0);
 
-    if (!has_input) fetch(step, 0, panel_);
+    if (!has_input && steps > 0) fetch(step, 0, panel_);
     constexpr int kPanelSteps = S::kDepth / kStepDepth;
     for (int first = 0; first < steps; first += kPanelSteps) {
       if (first > 0) swap_panels();
-      if (!has_input) {
-        finish_copies();
-        __syncthreads();
-      }
+      if (!has_input) prepare_fetched();
       if (first + kPanelSteps < steps) fetch(step, (first + kPanelSteps) * kStepDepth, spare_);
-      const T* input = panel_ + warp_row * S::kStride + lane_index() % 4 * kQuad;
-      const int end = min(first + kPanelSteps, my_steps);
+      typename Input::Rows a[S::kRowTiles];
+#pragma unroll
+      for (int m = 0; m < S::kRowTiles; ++m) {
+        a[m] = typename Input::Rows(panel_ + (warp_row + 16 * m) * S::kStride);
+      }
+      const int count = min(kPanelSteps, my_steps - first);
 #pragma unroll 1
-      for (int round = first; round < end; round += S::kAhead) {
+      for (int round = 0; round < count; round += S::kAhead) {
+        const auto b = ahead;
+        fetch_weights(first + round + S::kAhead);
+        const auto multiply = [&](int k) {
 #pragma unroll
-        for (int place = 0; place < S::kAhead; ++place) {
-          if (round + place >= end) break;
-          Operand<T> b[S::kColumnTiles];
+          for (int m = 0; m < S::kRowTiles; ++m) a[m].multiply(round + k, b[k], sum[m]);
+        };
+        // Without branches between them, the steps of a whole round overlap.
+        if (round + S::kAhead <= count) {
 #pragma unroll
-          for (int n = 0; n < S::kColumnTiles; ++n) b[n] = Operand<T>(ahead[place][n]);
-          fetch_weights(place, round + place + S::kAhead);
+          for (int k = 0; k < S::kAhead; ++k) multiply(k);
+        } else {
 #pragma unroll
-          for (int m = 0; m < S::kRowTiles; ++m) {
-            const T* upper = input + 16 * m * S::kStride;
-            multiply(sum[m], Operand<T>(load<Quad<T>>(upper)),
-                     Operand<T>(load<Quad<T>>(upper + 8 * S::kStride)), b);
+          for (int k = 0; k < S::kAhead - 1; ++k) {
+            if (round + k < count) multiply(k);
           }
-          input += kStepDepth;
         }
       }
     }
 
-    T* result = spare_ + warp_row * S::kStride + warp_column + lane_index() % 4 * 2;
+    T* result =
+        spare_ + (warp_row + lane_index() / 4) * S::kStride + warp_column + lane_index() % 4 * 2;
 #pragma unroll
     for (int m = 0; m < S::kRowTiles; ++m) {
 #pragma unroll
@@ -166,55 +206,67 @@ class Tile {
                                          const Activation& activation) const {
     constexpr int kQuadsInRow = S::kColumns / kQuad;
     constexpr int kRowStep = S::kThreads / kQuadsInRow;
-    constexpr int kBatch = std::min(4, S::kRows / kRowStep);
-    const int column = first_column + threadIdx.x % kQuadsInRow * kQuad;
-    if (column >= step.outputs) return;
-    T* const panel = spare_ + column - first_column;
-    const int my_first_row = threadIdx.x / kQuadsInRow;
-    const bool activates = step.slope.data != nullptr;
-    const Quad<T> bias = step.bias != nullptr ? load<Quad<T>>(step.bias + column) : Quad<T>{};
+    constexpr int kCount = S::kRows / kRowStep;
+    constexpr int kBatch = std::min(4, kCount);
+    const int panel_column = threadIdx.x % kQuadsInRow * kQuad;
+    const int column = first_column + panel_column;
+    const int rows = column < step.outputs ? rows_ : 0;
+    const Quad<T> bias =
+        step.bias != nullptr && rows > 0 ? load<Quad<T>>(step.bias + column) : Quad<T>{};
 
-    // A batch's loads all come before its stores, which might alias them.
 #pragma unroll 1
-    for (int first = my_first_row; first < rows_; first += kBatch * kRowStep) {
+    for (int first = 0; first < kCount; first += kBatch) {
+      const int first_row = threadIdx.x / kQuadsInRow + first * kRowStep;
+      const auto panel_row = [&](int k) {
+        return spare_ + (first_row + k * kRowStep) * S::kStride;
+      };
+      // Threads beyond the edges touch no global memory, but a row is prepared by all its lanes.
       int picked[kBatch];
-      Quad<T> add[kBatch], add_too[kBatch], factor[kBatch];
+      bool is_inside[kBatch];
+      Quad<T> x[kBatch];
 #pragma unroll
       for (int k = 0; k < kBatch; ++k) {
-        const int row = first + k * kRowStep;
-        picked[k] = row < rows_ ? pick(step.output_rows, row) : -1;
-        const auto operand = [&](const Matrix<T>& matrix, T absent) {
-          return picked[k] >= 0 && matrix.data != nullptr
-                     ? load<Quad<T>>(matrix.row(picked[k]) + column)
-                     : Quad<T>{{absent, absent, absent, absent}};
-        };
-        add[k] = operand(step.add, 0);
-        add_too[k] = operand(step.add_too, 0);
-        factor[k] = operand(step.factor, 1);
+        is_inside[k] = first_row + k * kRowStep < rows;
+        picked[k] = is_inside[k] ? pick(step.output_rows, first_row + k * kRowStep) : 0;
+        x[k] = bias;
+        add_scaled(x[k], step.weight_unit, load<Quad<T>>(panel_row(k) + panel_column));
       }
+      const auto combine = [&](const Matrix<T>& matrix, auto operation) {
+        if (matrix.data == nullptr) return;
+        Quad<T> operand[kBatch];
 #pragma unroll
-      for (int k = 0; k < kBatch; ++k) {
-        if (picked[k] < 0) break;
-        T* const place = panel + (first + k * kRowStep) * S::kStride;
-        Quad<T> x = load<Quad<T>>(place);
-#pragma unroll
-        for (int c = 0; c < kQuad; ++c) {
-          x[c] = (x[c] + bias[c] + add[k][c] + add_too[k][c]) * factor[k][c];
+        for (int k = 0; k < kBatch; ++k) {
+          operand[k] = is_inside[k] ? load<Quad<T>>(matrix.row(picked[k]) + column) : Quad<T>{};
         }
-        store(place, x);
-        if (!activates && step.output_is_stored) store(step.output.row(picked[k]) + column, x);
-      }
-    }
-    if (!activates) return;
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+#pragma unroll
+          for (int c = 0; c < kQuad; ++c) x[k][c] = operation(x[k][c], operand[k][c]);
+        }
+      };
+      combine(step.add, [](T a, T b) { return a + b; });
+      combine(step.add_too, [](T a, T b) { return a + b; });
+      combine(step.factor, [](T a, T b) { return a * b; });
 
-#pragma unroll 1
-    for (int row = my_first_row; row < rows_; row += kRowStep) {
-      Quad<T> x = load<Quad<T>>(panel + row * S::kStride);
-      const Quad<T> slope = activate_quad(activation, x);
-      store(panel + row * S::kStride, x);
-      const int picked = pick(step.output_rows, row);
-      store(step.slope.row(picked) + column, slope);
-      if (step.output_is_stored) store(step.output.row(picked) + column, x);
+      if (step.slope.data != nullptr) {
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          if (!is_inside[k]) continue;
+          store(step.slope.row(picked[k]) + column, activate_quad(activation, x[k]));
+        }
+      }
+      if (step.output_is_stored) {
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          if (is_inside[k]) store(step.output.row(picked[k]) + column, x[k]);
+        }
+      }
+      if (step.output_stays_on_chip) {
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          Input::template prepare<kQuadsInRow>(panel_row(k), panel_column, x[k]);
+        }
+      }
     }
   }
 
@@ -251,6 +303,8 @@ class Tile {
   int rows_;
 };
 
+static_assert(sizeof(Program<double>) <= 4096, "the limit of a kernel's parameters");
+
 template <class T, class S>
 __global__ void __launch_bounds__(S::kThreads, S::kBlocksPerProcessor)
     run_chain(const __grid_constant__ Program<T> program) {
@@ -267,6 +321,7 @@ void launch_program(Program<T> program, cudaStream_t stream) {
     step.input_is_on_chip = step.input.data == before.output.data &&
                             step.inputs == before.outputs && before.outputs <= S::kColumns &&
                             step.input_rows == before.output_rows;
+    before.output_stays_on_chip = step.input_is_on_chip;
     before.output_is_stored = !(before.only_feeds_next && step.input_is_on_chip);
   }
   // A lone step's columns are independent, so blocks can share them out.
@@ -302,6 +357,8 @@ void launch_by_shape(const Program<float>& program, cudaStream_t stream) {
     launch_program<float, TuneA>(program, stream);
   } else if (tune == 2) {
     launch_program<float, TuneB>(program, stream);
+  } else if (tune == 3) {
+    launch_program<float, TuneC>(program, stream);
   } else {
     launch_program<float, ManyRows>(program, stream);
   }

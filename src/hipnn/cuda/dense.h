@@ -19,6 +19,7 @@ struct Product {
   int inputs = 0;
   int outputs = 0;
   const T* weights = nullptr;
+  T weight_unit = 1;  ///< what the stored weights are multiples of
   const T* bias = nullptr;
   Matrix<T> input, output, add, add_too, factor, slope;
   const int* input_rows = nullptr;   ///< picks the rows of `input`
@@ -27,12 +28,15 @@ struct Product {
 
   // Set when the chain is launched.
   bool input_is_on_chip = false;
+  bool output_stays_on_chip = false;
   bool output_is_stored = true;
 };
 
 /// The depth of one tensor-core step, and the columns that weights are padded to.
 constexpr int kStepDepth = 16;
 constexpr int kWeightColumns = 32;
+/// Values are scaled to this exponent before they are split into halves; see tensor_core.cuh.
+constexpr int kHalfTop = 14;
 
 /// Weights on the device, in the order in which warps read them.
 template <class T>
@@ -50,6 +54,7 @@ class Weights {
  private:
   int outputs_ = 0;
   int inputs_ = 0;
+  T unit_ = 1;
   cuda::Buffer<T> weights_, bias_;
 };
 

@@ -59,6 +59,12 @@ __device__ __forceinline__ void start_copy(void* to, const void* from, bool is_r
                : "memory");
 }
 
+/// Closes a group of this thread's copies, and waits for all but the last kPending groups.
+template <int kPending>
+__device__ __forceinline__ void advance_copies() {
+  asm volatile("cp.async.commit_group;\ncp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
 /// Waits for this thread's copies.
 __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
@@ -101,11 +107,11 @@ void with_team(int width, Run run) {
   }
 }
 
-/// Calls run(l) with `l_max`, which lies in [kLowest, kHighest], as a constant.
+/// Calls `run` with `value`, which lies in [kLowest, kHighest], as a constant.
 template <int kLowest, int kHighest, class Run>
-void with_order(int l_max, Run run) {
+void with_constant(int value, Run run) {
   if constexpr (kLowest < kHighest) {
-    if (l_max > kLowest) return with_order<kLowest + 1, kHighest>(l_max, run);
+    if (value > kLowest) return with_constant<kLowest + 1, kHighest>(value, run);
   }
   run(Constant<kLowest>{});
 }

@@ -142,7 +142,7 @@ template <class T>
 void OneHotKernels<T>::sum_environment(const ChunkEdges<T>& edges,
                                        const Sensitivities<T>& sensitivities, int l_max,
                                        int elements, T* env, cudaStream_t stream) {
-  with_order<0, 3>(l_max, [&](auto l) {
+  with_constant<0, 3>(l_max, [&](auto l) {
     launch(sum_by_element<T, decltype(l)::value>,
            warp_each(edges.chunk.centres, ceil_div(sensitivities.count(), kWarp)), stream,
            edges.graph, edges.chunk, basis_of(sensitivities, elements), env);
@@ -153,7 +153,7 @@ template <class T>
 void OneHotKernels<T>::differentiate(const ChunkEdges<T>& edges,
                                      const Sensitivities<T>& sensitivities, int l_max, int elements,
                                      const T* by_env, cudaStream_t stream) {
-  with_order<0, 3>(l_max, [&](auto l) {
+  with_constant<0, 3>(l_max, [&](auto l) {
     launch(differentiate_edges<T, decltype(l)::value>, warp_each(edges.chunk.centres), stream,
            edges.graph, edges.chunk, basis_of(sensitivities, elements), by_env);
   });

@@ -1,91 +1,53 @@
 // A warp takes one atom, whose S x F values (Q, dE/dQ or env) stay in registers. It goes through
 // the atom's edges 32 at a time: first a lane for each edge works out the sensitivities, then a
 // team for each edge does the sums over features.
-#include <algorithm>
-
-#include "hipnn/cuda/edge_kernels.h"
-#include "hipnn/cuda/lanes.cuh"
+#include "hipnn/cuda/fans.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
 
-constexpr int kQuadsInPass = 5;
-constexpr int kPass = kQuadsInPass * kQuad;  // sensitivities that fit in registers
+/// A team takes this many edges in a round, which hides the wait for shared memory.
+constexpr int kAtOnce = 2;
 
-template <class T>
-struct Pass {
-  Envelope<T> envelope;
-  Radial radial;
-  int first;  ///< sensitivity
-  int quads;
-  int total;  ///< S
-  T centre[kPass], sharpness[kPass];
-};
+/// The sensitivities of a batch of edges, and for each quad the edges that it matters to.
+template <class T, bool kSlopes>
+struct Batch {
+  struct Shared {
+    Quad<T> values[kWarp][kQuadsInPass];
+    Quad<T> slopes[kSlopes ? kWarp : 1][kQuadsInPass];
+  };
 
-template <class T, class Run>
-void for_each_pass(const Sensitivities<T>& all, Run run) {
-  for (int first = 0; first < all.count(); first += kPass) {
-    Pass<T> pass{all.envelope, all.radial, first, std::min(kPass, all.count() - first) / kQuad,
-                 all.count(),  {},         {}};
-    for (int nu = 0; nu < kPass; ++nu) {
-      const int source = std::min(first + nu, all.count() - 1);
-      pass.centre[nu] = all.centre[source];
-      pass.sharpness[nu] = all.sharpness[source];
+  unsigned edges_of[kQuadsInPass];
+
+  /// Lanes past the last edge get zeros.
+  __device__ __forceinline__ Batch(const Pass<T>& pass, const FanReader<T>& edges, Shared& shared) {
+    const bool has_edge = lane_index() < edges.count;
+    const ValueSlope<T> envelope = has_edge ? pass.envelope(edges.r) : ValueSlope<T>{0, 0};
+    const ValueSlope<T> rho = radial_coordinate(pass.radial, edges.r);
+#pragma unroll
+    for (int quad = 0; quad < kQuadsInPass; ++quad) {
+      edges_of[quad] = __ballot_sync(
+          kAllLanes, has_edge && rho.value > pass.lowest[quad] && rho.value < pass.highest[quad]);
+      if (edges_of[quad] == 0) continue;
+      Quad<T> value, slope;
+#pragma unroll
+      for (int k = 0; k < kQuad; ++k) {
+        const int nu = quad * kQuad + k;
+        const ValueSlope<T> s =
+            sensitivity(envelope, rho, pass.centre[nu], pass.sharpness[nu], Exponential{});
+        value[k] = s.value;
+        slope[k] = s.slope;
+      }
+      shared.values[lane_index()][quad] = value;
+      if constexpr (kSlopes) shared.slopes[lane_index()][quad] = slope;
     }
-    run(pass);
   }
-}
 
-/// Writes the quads of sensitivities that matter at r, and returns a bit for each. The others are
-/// below 1e-8 (float) or 1e-18 (double) of the largest, and so lost in rounding.
-template <bool kSlopes, class T>
-__device__ __forceinline__ unsigned evaluate(const Pass<T>& pass, T r, Quad<T>* values,
-                                             Quad<T>* slopes) {
-  constexpr T kReach = sizeof(T) == 4 ? 37 : 83;  // in t^2
-  const ValueSlope<T> envelope = pass.envelope(r);
-  const ValueSlope<T> rho = radial_coordinate(pass.radial, r);
-  T nearest[kQuadsInPass];
-  T nearest_of_all = INFINITY;
-#pragma unroll
-  for (int quad = 0; quad < kQuadsInPass; ++quad) {
-    nearest[quad] = INFINITY;
-#pragma unroll
-    for (int nu = quad * kQuad; nu < (quad + 1) * kQuad; ++nu) {
-      nearest[quad] = fmin(nearest[quad], fabs((rho.value - pass.centre[nu]) * pass.sharpness[nu]));
-    }
-    nearest_of_all = fmin(nearest_of_all, nearest[quad]);
+  /// Whether a quad matters to any of kEdges edges from `first` on. All lanes agree.
+  template <int kEdges>
+  __device__ __forceinline__ bool needs(int quad, int first) const {
+    return (edges_of[quad] & ((1U << kEdges) - 1) << first) != 0;
   }
-  const T limit = nearest_of_all * nearest_of_all + kReach;
-  unsigned active = 0;
-#pragma unroll
-  for (int quad = 0; quad < kQuadsInPass; ++quad) {
-    if (quad >= pass.quads || nearest[quad] * nearest[quad] > limit) continue;
-    active |= 1U << quad;
-    Quad<T> value, slope;
-#pragma unroll
-    for (int k = 0; k < kQuad; ++k) {
-      const int nu = quad * kQuad + k;
-      const ValueSlope<T> s =
-          sensitivity(envelope, rho, pass.centre[nu], pass.sharpness[nu], Exponential{});
-      value[k] = s.value;
-      slope[k] = s.slope;
-    }
-    values[quad] = value;
-    if constexpr (kSlopes) slopes[quad] = slope;
-  }
-  return active;
-}
-
-/// The edges around each of a chunk's atoms, be they centres or senders.
-template <class T>
-struct Fans {
-  int atoms;
-  const int* first;
-  const int* count;
-  const T* r;
-  int r_stride;
-  const int* partner;  ///< an edge's row of features is partner - first_partner
-  int first_partner;
 };
 
 template <class T>
@@ -112,128 +74,117 @@ __device__ __forceinline__ void load_table(const Pass<T>& pass, const T* table, 
 
 template <class T, int kLanes>
 __global__ void __launch_bounds__(kBlock)
-    send(const __grid_constant__ Pass<T> pass, Fans<T> fans, const T* tables, Matrix<T> w) {
-  __shared__ Quad<T> all_values[kWarpsPerBlock][kWarp][kQuadsInPass];
-  __shared__ int2 all_heads[kWarpsPerBlock][kWarp];  // active quads, row of w
-  auto& values = all_values[warp_in_block()];
-  auto& heads = all_heads[warp_in_block()];
+    send(const __grid_constant__ Pass<T> pass, const __grid_constant__ Fans<T> fans,
+         const T* tables, Matrix<T> w) {
+  __shared__ typename Batch<T, false>::Shared all_shared[kWarpsPerBlock];
+  auto& shared = all_shared[warp_in_block()];
   const int atom = warp_in_grid();
   if (atom >= fans.atoms) return;
   const Team<T, kLanes> team;
-  const int lane = lane_index();
-  const int width = w.stride;
-  const bool has_features = team.feature < width;
-  const int first = fans.first[atom];
-  const int end = first + fans.count[atom];
+  constexpr int kRound = kAtOnce * team.kTeams;
+  const bool has_features = team.feature < w.stride;
+  FanReader<T> edges(fans, atom);
   Pack<T> q[kPass];
-  load_table(pass, tables + (std::int64_t{atom} * pass.total + pass.first) * width + team.feature,
-             width, has_features, q);
+  load_table(pass, tables + pass.place(atom, w.stride) + team.feature, w.stride, has_features, q);
 
-  int next = min(first + lane, end - 1);
-  T r = first < end ? fans.r[next] : 0;
-  int partner = first < end ? fans.partner[next] : 0;
-  for (int batch = first; batch < end; batch += kWarp) {
-    const unsigned active = evaluate<false, T>(pass, r, values[lane], nullptr);
-    heads[lane] = {static_cast<int>(active), partner - fans.first_partner};
-    next = min(batch + kWarp + lane, end - 1);
-    r = fans.r[next];
-    partner = fans.partner[next];
+  while (edges.advance()) {
+    const Batch<T, false> batch(pass, edges, shared);
     __syncwarp();
-    const int count = has_features ? min(kWarp, end - batch) : 0;
-    for (int k = team.index; k < count; k += team.kTeams) {
-      const int2 head = heads[k];
-      T* const message = w.row(head.y) + team.feature;
-      Pack<T> sum = pass.first > 0 ? load<Pack<T>>(message) : Pack<T>{};
+    for (int round = 0; round < edges.count; round += kRound) {
+      const int k = round + team.index * kAtOnce;
+      Pack<T> sum[kAtOnce] = {};
 #pragma unroll
       for (int quad = 0; quad < kQuadsInPass; ++quad) {
-        if ((head.x >> quad & 1) == 0) continue;
-        const Quad<T> s = values[k][quad];
+        if (!batch.template needs<kRound>(quad, round)) continue;
 #pragma unroll
-        for (int c = 0; c < kQuad; ++c) add_scaled(sum, s[c], q[quad * kQuad + c]);
+        for (int n = 0; n < kAtOnce; ++n) {
+          const Quad<T> s = shared.values[k + n][quad];
+#pragma unroll
+          for (int c = 0; c < kQuad; ++c) add_scaled(sum[n], s[c], q[quad * kQuad + c]);
+        }
       }
-      store(message, sum);
+#pragma unroll
+      for (int n = 0; n < kAtOnce; ++n) {
+        T* const message = w.row(__shfl_sync(kAllLanes, edges.row, k + n)) + team.feature;
+        if (!has_features || k + n >= edges.count) continue;
+        if (pass.first > 0) add_scaled(sum[n], T(1), load<Pack<T>>(message));
+        store(message, sum[n]);
+      }
     }
     __syncwarp();
   }
 }
 
-/// table[nu] = sum over edges of s_nu x[partner]. With kBackward, the table holds Q at first, and
-/// each edge also gets dE/dr = sum over nu of s'_nu Q[nu] . x. So few warps fit on a processor that
-/// they cannot hide the wait for x; a whole batch of it is therefore fetched at once, while the
-/// sensitivities are worked out. A block is one warp.
+/// Does a `WeighJob`. So few warps fit on a processor that they cannot hide the wait for x; a whole
+/// batch of it is therefore fetched at once, while the sensitivities are worked out. A block is one
+/// warp.
 template <class T, int kLanes, bool kBackward>
 __global__ void __launch_bounds__(kWarp)
-    weigh(const __grid_constant__ Pass<T> pass, Fans<T> fans, Matrix<T> x, int width, T* tables,
-          const int* edge_of, EdgeGradient<T>* gradient) {
+    weigh(const __grid_constant__ Pass<T> pass, const __grid_constant__ WeighJob<T> job) {
   __shared__ Pack<T> fetched[kWarp][kLanes];
-  __shared__ Quad<T> values[kWarp][kQuadsInPass];
-  __shared__ Quad<T> slopes[kBackward ? kWarp : 1][kQuadsInPass];
+  __shared__ typename Batch<T, kBackward>::Shared shared;
   __shared__ T by_r[kBackward ? kWarp : 1][kLanes + 1];
   const int atom = static_cast<int>(blockIdx.x);
   const Team<T, kLanes> team;
+  constexpr int kRound = kAtOnce * team.kTeams;
   const int lane = lane_index();
-  const bool has_features = team.feature < width;
-  const int first = fans.first[atom];
-  const int end = first + fans.count[atom];
-  T* const table = tables + (std::int64_t{atom} * pass.total + pass.first) * width + team.feature;
+  const bool has_features = team.feature < job.width;
+  const Matrix<T> x{job.x.data + (has_features ? team.feature : 0), job.x.stride};
+  T* const table = job.tables + pass.place(atom, job.width) + team.feature;
+  FanReader<T> edges(job.fans, atom);
   Pack<T> q[kPass];
-  if constexpr (kBackward) load_table(pass, table, width, has_features, q);
+  if constexpr (kBackward) load_table(pass, table, job.width, has_features, q);
   Pack<T> sum[kPass] = {};
 
-  std::int64_t next = min(first + lane, end - 1);
-  T r = first < end ? fans.r[next * fans.r_stride] : 0;
-  int partner = first < end ? fans.partner[next] : 0;
-  for (int batch = first; batch < end; batch += kWarp) {
-    const int count = min(kWarp, end - batch);
-#pragma unroll 4
-    for (int round = 0; round < count; round += team.kTeams) {
-      const int k = round + team.index;
-      const int row = __shfl_sync(kAllLanes, partner, k) - fans.first_partner;
-      start_copy(&fetched[k][team.member], has_features ? x.row(row) + team.feature : x.data,
-                 has_features);
+  while (edges.advance()) {
+    // Whole groups of rounds, so that the loop unrolls; rows past the end repeat the last.
+    constexpr int kGroup = std::max(kRound, 8);
+    for (int group = 0; group < edges.count; group += kGroup) {
+#pragma unroll
+      for (int n = 0; n < kGroup / team.kTeams; ++n) {
+        const int k = group + n / kAtOnce * kRound + team.index * kAtOnce + n % kAtOnce;
+        start_copy(&fetched[k][team.member], x.row(__shfl_sync(kAllLanes, edges.row, k)),
+                   has_features);
+      }
     }
-    const int edge = kBackward ? edge_of[next] : 0;
-    const T my_r = r;
-    next = min(batch + kWarp + lane, end - 1);
-    r = fans.r[next * fans.r_stride];
-    partner = fans.partner[next];
-    unsigned my_active =
-        evaluate<kBackward>(pass, my_r, values[lane], slopes[kBackward ? lane : 0]);
-    if (lane >= count) my_active = 0;
+    const int edge = kBackward ? job.edge_of[edges.place] : 0;
+    const Batch<T, kBackward> batch(pass, edges, shared);
     finish_copies();
     __syncwarp();
 
-    unsigned next_active = __shfl_sync(kAllLanes, my_active, team.index);
-    Pack<T> next_features = fetched[team.index][team.member];
-    for (int round = 0; round < count; round += team.kTeams) {
-      const int k = round + team.index;
-      const unsigned active = next_active;
-      const Pack<T> features = next_features;
-      const int after = (k + team.kTeams) % kWarp;
-      next_active = __shfl_sync(kAllLanes, my_active, after);
-      next_features = fetched[after][team.member];
-      Pack<T> radial{};
+    for (int round = 0; round < edges.count; round += kRound) {
+      const int k = round + team.index * kAtOnce;
+      Pack<T> features[kAtOnce];
+      Pack<T> radial[kAtOnce] = {};
+#pragma unroll
+      for (int n = 0; n < kAtOnce; ++n) features[n] = fetched[k + n][team.member];
 #pragma unroll
       for (int quad = 0; quad < kQuadsInPass; ++quad) {
-        if ((active >> quad & 1) == 0) continue;
-        const Quad<T> s = values[k][quad];
+        if (!batch.template needs<kRound>(quad, round)) continue;
 #pragma unroll
-        for (int c = 0; c < kQuad; ++c) add_scaled(sum[quad * kQuad + c], s[c], features);
-        if constexpr (kBackward) {
-          const Quad<T> slope = slopes[k][quad];
+        for (int n = 0; n < kAtOnce; ++n) {
+          const Quad<T> s = shared.values[k + n][quad];
 #pragma unroll
-          for (int c = 0; c < kQuad; ++c) add_scaled(radial, slope[c], q[quad * kQuad + c]);
+          for (int c = 0; c < kQuad; ++c) add_scaled(sum[quad * kQuad + c], s[c], features[n]);
+          if constexpr (kBackward) {
+            const Quad<T> slope = shared.slopes[k + n][quad];
+#pragma unroll
+            for (int c = 0; c < kQuad; ++c) add_scaled(radial[n], slope[c], q[quad * kQuad + c]);
+          }
         }
       }
-      if constexpr (kBackward) by_r[k][team.member] = inner(radial, features);
+      if constexpr (kBackward) {
+#pragma unroll
+        for (int n = 0; n < kAtOnce; ++n) by_r[k + n][team.member] = inner(radial[n], features[n]);
+      }
     }
     __syncwarp();
     if constexpr (kBackward) {
-      if (lane < count) {
+      if (lane < edges.count) {
         T total = 0;
 #pragma unroll
         for (int member = 0; member < kLanes; ++member) total += by_r[lane][member];
-        atomicAdd(&gradient[edge].by_r, total);
+        atomicAdd(&job.gradient[edge].by_r, total);
       }
     }
   }
@@ -242,19 +193,21 @@ __global__ void __launch_bounds__(kWarp)
   for (int nu = 0; nu < kPass; ++nu) {
     if (nu / kQuad >= pass.quads) break;
     team.merge(sum[nu]);
-    if (has_features && team.index == 0) store(table + nu * width, sum[nu]);
+    if (has_features && team.index == 0) store(table + nu * job.width, sum[nu]);
   }
 }
 
 template <bool kBackward, class T>
-void launch_weigh(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
-                  const Fans<T>& fans, const Matrix<T>& x, int width, T* tables,
+void launch_weigh(const Sensitivities<T>& sensitivities, const WeighJob<T>& job,
                   cudaStream_t stream) {
-  if (fans.atoms == 0) return;
+  if (job.fans.atoms == 0) return;
   for_each_pass(sensitivities, [&](const Pass<T>& pass) {
-    with_team<T>(width, [&](auto lanes, int tiles) {
-      weigh<T, decltype(lanes)::value, kBackward><<<dim3(fans.atoms, tiles), kWarp, 0, stream>>>(
-          pass, fans, x, width, tables, edges.senders.edge, edges.graph.gradient);
+    if constexpr (std::is_same_v<T, float>) {
+      if (job.width <= kNarrowWidth) return weigh_narrow(pass, job, stream);
+    }
+    with_team<T>(job.width, [&](auto lanes, int tiles) {
+      constexpr int kLanes = std::max(decltype(lanes)::value, 8);  // fewer would be narrow
+      weigh<T, kLanes, kBackward><<<dim3(job.fans.atoms, tiles), kWarp, 0, stream>>>(pass, job);
       check_launch("launching a sum over sensitivities");
     });
   });
@@ -274,7 +227,7 @@ void RadialKernels<T>::sum_environment(const ChunkEdges<T>& edges,
                      sizeof(Edge<T>) / sizeof(T),
                      graph.edge_row,
                      0};
-  launch_weigh<false>(edges, sensitivities, fans, z, width, env, stream);
+  launch_weigh<false, T>(sensitivities, {fans, z, width, env, nullptr, nullptr}, stream);
 }
 
 template <class T>
@@ -294,8 +247,10 @@ template <class T>
 void RadialKernels<T>::collect(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
                                const Matrix<T>& u, bool u_is_by_centre, int width, T* q,
                                cudaStream_t stream) {
-  launch_weigh<true>(edges, sensitivities, fans_of_senders(edges, u_is_by_centre), u, width, q,
-                     stream);
+  launch_weigh<true, T>(sensitivities,
+                        {fans_of_senders(edges, u_is_by_centre), u, width, q, edges.senders.edge,
+                         edges.graph.gradient},
+                        stream);
 }
 
 template struct RadialKernels<float>;

@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kBlock) apply_norms(Tensors<T> tensors, int ce
 
 template <bool kBackward, class T>
 void launch_norms(const Tensors<T>& tensors, int centres, cudaStream_t stream) {
-  with_order<1, 2>(tensors.l_max, [&](auto l) {
+  with_constant<1, 2>(tensors.l_max, [&](auto l) {
     launch(apply_norms<T, decltype(l)::value, kBackward>,
            thread_each(std::int64_t{centres} * tensors.width / kPack<T>), stream, tensors, centres);
   });
@@ -165,7 +165,7 @@ template <class T>
 void ReductionKernels<T>::reduce_to_invariants(const Tensors<T>& tensors,
                                                const Invariants<T>& invariants, int centres,
                                                cudaStream_t stream) {
-  with_order<0, 3>(tensors.l_max, [&](auto l) {
+  with_constant<0, 3>(tensors.l_max, [&](auto l) {
     launch(find_invariants<T, decltype(l)::value>, dim3(centres), stream, tensors, invariants);
   });
 }
@@ -174,7 +174,7 @@ template <class T>
 void ReductionKernels<T>::expand_invariants(const Tensors<T>& tensors,
                                             const Invariants<T>& invariants, int centres,
                                             cudaStream_t stream) {
-  with_order<0, 3>(tensors.l_max, [&](auto l) {
+  with_constant<0, 3>(tensors.l_max, [&](auto l) {
     launch(differentiate_invariants<T, decltype(l)::value>, dim3(centres), stream, tensors,
            invariants);
   });

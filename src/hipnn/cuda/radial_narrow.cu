@@ -1,0 +1,109 @@
+// `WeighJob` for narrow layers, whose features would not fill a warp. A warp takes one atom. A team
+// of ten lanes takes one edge, each lane with two sensitivities and all features.
+#include "hipnn/cuda/fans.cuh"
+
+namespace halo::hipnn::gpu {
+namespace {
+
+constexpr int kMine = 2;
+constexpr int kLanes = kPass / kMine;
+constexpr int kTeams = kWarp / kLanes;
+
+template <int kQuads, bool kBackward>
+__global__ void __launch_bounds__(kBlock)
+    weigh(const __grid_constant__ Pass<float> pass, const __grid_constant__ WeighJob<float> job) {
+  struct alignas(16) Staged {
+    ValueSlope<float> envelope, rho;
+    Quad<float> x[round_up(kQuads, 2)];  // an odd count of quads in all spreads over the banks
+  };
+  __shared__ Staged all_staged[kWarpsPerBlock][kWarp];
+  __shared__ float all_by_r[kBackward ? kWarpsPerBlock : 1][kWarp][kLanes + 1];
+  auto& staged = all_staged[warp_in_block()];
+  auto& by_r = all_by_r[kBackward ? warp_in_block() : 0];
+  const int atom = warp_in_grid();
+  if (atom >= job.fans.atoms) return;
+  const int lane = lane_index();
+  const int team = lane / kLanes;
+  const int member = lane % kLanes;
+  const int nu = member * kMine;
+  const bool has_sensitivities = nu < pass.quads * kQuad;
+  Quad<float>* const table =
+      reinterpret_cast<Quad<float>*>(job.tables + pass.place(atom, job.width)) + nu * kQuads;
+
+  FanReader<float> edges(job.fans, atom);
+  float centre[kMine], sharpness[kMine];
+  Quad<float> q[kMine][kQuads] = {};
+  Quad<float> sum[kMine][kQuads] = {};
+#pragma unroll
+  for (int s = 0; s < kMine; ++s) {
+    centre[s] = pass.centre[nu + s];
+    sharpness[s] = pass.sharpness[nu + s];
+#pragma unroll
+    for (int c = 0; c < kQuads; ++c) {
+      if (kBackward && has_sensitivities) q[s][c] = table[s * kQuads + c];
+    }
+  }
+
+  while (edges.advance()) {
+#pragma unroll
+    for (int c = 0; c < kQuads; ++c)
+      staged[lane].x[c] = load<Quad<float>>(job.x.row(edges.row) + c * kQuad);
+    const int edge = kBackward ? job.edge_of[edges.place] : 0;
+    staged[lane].envelope = pass.envelope(edges.r);
+    staged[lane].rho = radial_coordinate(pass.radial, edges.r);
+    __syncwarp();
+#pragma unroll 2
+    for (int k = team; k < (team < kTeams ? edges.count : 0); k += kTeams) {
+      const Staged neighbor = staged[k];
+      float radial = 0;
+#pragma unroll
+      for (int s = 0; s < kMine; ++s) {
+        const ValueSlope<float> weight =
+            sensitivity(neighbor.envelope, neighbor.rho, centre[s], sharpness[s], Exponential{});
+        float overlap = 0;
+#pragma unroll
+        for (int c = 0; c < kQuads; ++c) {
+          add_scaled(sum[s][c], weight.value, neighbor.x[c]);
+#pragma unroll
+          for (int a = 0; a < kQuad; ++a) overlap += q[s][c][a] * neighbor.x[c][a];
+        }
+        radial += weight.slope * overlap;
+      }
+      if constexpr (kBackward) by_r[k][member] = radial;
+    }
+    __syncwarp();
+    if (kBackward && lane < edges.count) {
+      float total = 0;
+#pragma unroll
+      for (int k = 0; k < kLanes; ++k) total += by_r[lane][k];
+      atomicAdd(&job.gradient[edge].by_r, total);
+    }
+  }
+
+#pragma unroll
+  for (int s = 0; s < kMine; ++s) {
+#pragma unroll
+    for (int c = 0; c < kQuads; ++c) {
+      Quad<float> total = sum[s][c];
+#pragma unroll
+      for (int other = 1; other < kTeams; ++other) {
+#pragma unroll
+        for (int a = 0; a < kQuad; ++a)
+          total[a] += __shfl_down_sync(kAllLanes, sum[s][c][a], other * kLanes);
+      }
+      if (team == 0 && has_sensitivities) table[s * kQuads + c] = total;
+    }
+  }
+}
+
+}  // namespace
+
+void weigh_narrow(const Pass<float>& pass, const WeighJob<float>& job, cudaStream_t stream) {
+  with_constant<1, kNarrowWidth / kQuad>(job.width / kQuad, [&](auto quads) {
+    constexpr int kQuads = decltype(quads)::value;
+    launch(job.edge_of != nullptr ? weigh<kQuads, true> : weigh<kQuads, false>,
+           warp_each(job.fans.atoms), stream, pass, job);
+  });
+}
+
+}  // namespace halo::hipnn::gpu
