@@ -132,10 +132,9 @@ def _measure_machine(device: str) -> Machine:
 
     vector_flops = matrix_flops = product_flops()
     if device == "cuda":
-        torch.set_float32_matmul_precision("high")
-        # Three TF32 products make one that is as accurate as float32.
+        matrix = matrix.half()
+        # Three half-precision products make one that is as accurate as float32.
         matrix_flops = max(vector_flops, product_flops() / 3)
-        torch.set_float32_matmul_precision("highest")
     else:
         vector_flops = matrix_flops = max(vector_flops, _numpy_core_flops(size))
     bandwidth = 2 * 4 * elements / _seconds(lambda: target.copy_(source), device, 3)
