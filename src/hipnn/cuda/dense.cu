@@ -348,7 +348,8 @@ void launch_by_shape(const Program<float>& program, cudaStream_t stream) {
   const std::int64_t tiles = std::int64_t{ceil_div(program.rows, ManyRows::kRows)} *
                              (program.count == 1 ? ceil_div(widest, ManyRows::kColumns) : 1);
   constexpr int kEnoughTiles = 100;
-  static const int tune = std::getenv("HALO_TUNE") ? std::atoi(std::getenv("HALO_TUNE")) : 0;
+  static const int tunes[2] = {std::getenv("HALO_TUNE") ? std::atoi(std::getenv("HALO_TUNE")) : 0, std::getenv("HALO_LONE") ? std::atoi(std::getenv("HALO_LONE")) : 0};
+  const int tune = tunes[program.count == 1];
   if (widest <= Narrow::kColumns) {
     launch_program<float, Narrow>(program, stream);
   } else if (tiles < kEnoughTiles) {
