@@ -91,6 +91,34 @@ TEST_P(EveryShape, MixedAgreesWithReference) {
 INSTANTIATE_TEST_SUITE_P(Hipnn, EveryShape, ::testing::ValuesIn(shapes_of_every_backend()),
                          EngineTest::name);
 
+/// The GPU chooses other tiles for its products once there are rows enough to fill it.
+class LargeSystem : public EngineTest {};
+
+TEST_P(LargeSystem, AgreesWithItsCellWholeAndInChunks) {
+  const Result expected = replicated(evaluate_reference(small_structure()), 40 * 7 * 5);
+  System system(replicated(small_structure(), {40, 7, 5}), range());
+  std::size_t budget = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    const std::unique_ptr<Evaluator> evaluator = make_evaluator(Precision::mixed, budget);
+    evaluator->set_list(system.list());
+    expect_close(system.evaluate(*evaluator, everything(model())), expected, kMixedTolerance);
+    budget = evaluator->memory_bytes() / 2;
+  }
+}
+
+std::vector<EngineTest::ParamType> wide_shapes_on_the_gpu() {
+  std::vector<EngineTest::ParamType> pairs;
+  for (const EngineTest::ParamType& pair : shapes_of_every_backend()) {
+    const auto& [backend, model] = pair;
+    if (backend.settings.device == Device::cuda && model.shape.widths[0] > 64)
+      pairs.push_back(pair);
+  }
+  return pairs;
+}
+
+INSTANTIATE_TEST_SUITE_P(Hipnn, LargeSystem, ::testing::ValuesIn(wide_shapes_on_the_gpu()),
+                         EngineTest::name);
+
 class EveryNarrowShape : public EngineTest {};
 
 /// Along one random direction, in which every atom moves and the cell is strained.
