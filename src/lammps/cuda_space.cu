@@ -1,20 +1,10 @@
 // Every kernel here has one thread for each scalar that it moves, with the scalars of an atom on
 // neighbouring threads. A buffer is [atoms][slots] doubles, viewed as scalars of the rows' type.
-#include <cuda_runtime.h>
-
-#include <string>
-
-#include "core/error.h"
+#include "core/cuda/warp.cuh"
 #include "lammps/memory_space.h"
 
 namespace halo::lammps {
 namespace {
-
-constexpr int kThreads = 256;
-
-void check(cudaError_t status) {
-  if (status != cudaSuccess) throw Error(std::string("CUDA: ") + cudaGetErrorString(status));
-}
 
 /// This thread's atom and scalar, of `width` scalars for each atom.
 struct Item {
@@ -22,7 +12,7 @@ struct Item {
   int scalar;
 
   __device__ explicit Item(int width) {
-    const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+    const std::int64_t index = cuda::thread_in_grid();
     atom = index / width;
     scalar = static_cast<int>(index - atom * width);
   }
@@ -72,28 +62,21 @@ __global__ void add_components(const double* from, int atoms, Vectors to) {
 class CudaSpace final : public MemorySpace {
  public:
   CudaSpace(int device, void* stream) : stream_(static_cast<cudaStream_t>(stream)) {
-    check(cudaSetDevice(device));
+    cuda::check(cudaSetDevice(device), "selecting the GPU");
   }
 
   Device device() const override { return Device::cuda; }
 
-  void* allocate(std::size_t bytes) override {
-    void* data = nullptr;
-    if (cudaMalloc(&data, bytes) == cudaSuccess) return data;
-    throw Error("the GPU has no room for " + std::to_string(bytes) +
-                " more bytes: " + cudaGetErrorString(cudaGetLastError()));
-  }
-  void release(void* data) override {
-    if (data != nullptr) cudaFree(data);
-  }
-  void wait() override { check(cudaStreamSynchronize(stream_)); }
+  void* allocate(std::size_t bytes) override { return cuda::allocate(cuda::Memory::device, bytes); }
+  void release(void* data) override { cuda::release(cuda::Memory::device, data); }
+  void wait() override { cuda::wait_for(stream_); }
 
   void zero(void* data, std::size_t bytes) override {
-    if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, stream_));
+    cuda::zero(static_cast<char*>(data), bytes, stream_);
   }
   // Host memory here is pageable, and CUDA has read such memory by the time the call returns.
   void upload(void* to, const void* from, std::size_t bytes) override {
-    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
+    cuda::copy(static_cast<char*>(to), static_cast<const char*>(from), bytes, stream_);
   }
   void download(void* to_host, const void* from, std::size_t bytes) override {
     upload(to_host, from, bytes);
@@ -121,10 +104,7 @@ class CudaSpace final : public MemorySpace {
  private:
   template <class... Arguments>
   void launch(void (*kernel)(Arguments...), std::int64_t atoms, int width, Arguments... arguments) {
-    if (atoms == 0) return;
-    const auto blocks = static_cast<unsigned>((atoms * width + kThreads - 1) / kThreads);
-    kernel<<<blocks, kThreads, 0, stream_>>>(arguments...);
-    check(cudaGetLastError());
+    cuda::launch(kernel, cuda::thread_each(atoms * width), stream_, arguments...);
   }
 
   cudaStream_t stream_;
