@@ -4,6 +4,7 @@
 
 #include "atom_kokkos.h"
 #include "comm_kokkos.h"
+#include "comm_tiled_kokkos.h"
 #include "kokkos_type.h"
 
 #if defined(LMP_KOKKOS_DOUBLE_DOUBLE) || defined(LMP_KOKKOS_SINGLE_DOUBLE) || \
@@ -34,6 +35,27 @@ inline void pack_pairs_on_device(LAMMPS_NS::CommKokkos& comm) {
 }
 
 #endif
+
+// From release 4.7, Kokkos aborts when a buffer is marked as changed on both the host and the
+// device, and resizing marks it on the device. Two of LAMMPS's message buffers run into this.
+
+/// Call while packing a message, which is between LAMMPS's resizing and its marking.
+inline void unmark_receive_buffer(LAMMPS_NS::CommKokkos& comm) {
+  struct Access : LAMMPS_NS::CommKokkos {
+    using CommKokkos::k_buf_recv_pair;
+  };
+  (comm.*&Access::k_buf_recv_pair).clear_sync_state();
+}
+
+/// Call before LAMMPS first sizes the buffer. Until it exists, marking it on the host has no
+/// effect.
+inline void create_send_buffer(LAMMPS_NS::CommTiledKokkos& comm) {
+  struct Access : LAMMPS_NS::CommTiledKokkos {
+    using CommTiledKokkos::k_buf_send;
+  };
+  auto& buffer = comm.*&Access::k_buf_send;
+  if (buffer.extent(0) == 0) buffer = decltype(Access::k_buf_send)("comm:k_buf_send", 1, 1);
+}
 
 /// A question for `lammps_config_accelerator`, and this build's answer to it.
 struct KokkosTrait {

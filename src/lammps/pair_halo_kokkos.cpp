@@ -102,6 +102,7 @@ void PairHaloKokkos::request_list() {
   NeighRequest* request = neighbor->add_request(this, NeighConst::REQ_FULL);
   request->set_kokkos_device(on_gpu() || kHostOnly);
   request->set_kokkos_host(!on_gpu() && !kHostOnly);
+  if (auto* tiled = dynamic_cast<CommTiledKokkos*>(comm)) halo::lammps::create_send_buffer(*tiled);
 }
 
 halo::NeighborList PairHaloKokkos::list_view() {
@@ -133,10 +134,16 @@ void PairHaloKokkos::end_forces() {
   atomKK->modified(execution_space, F_MASK);
 }
 
+int PairHaloKokkos::pack_on_device(const halo::lammps::MessageAtoms& atoms,
+                                   halo::lammps::KokkosBuffer& buffer) {
+  if (auto* brick = dynamic_cast<CommKokkos*>(comm)) halo::lammps::unmark_receive_buffer(*brick);
+  return pack(atoms, device_view(buffer).data(), halo::Device::cuda);
+}
+
 int PairHaloKokkos::pack_forward_comm_kokkos(int n, DAT::tdual_int_1d listed,
                                              halo::lammps::KokkosBuffer& buffer, int /*pbc_flag*/,
                                              int* /*pbc*/) {
-  return pack({n, device_view(listed).data()}, device_view(buffer).data(), halo::Device::cuda);
+  return pack_on_device({n, device_view(listed).data()}, buffer);
 }
 
 void PairHaloKokkos::unpack_forward_comm_kokkos(int n, int first,
@@ -145,7 +152,7 @@ void PairHaloKokkos::unpack_forward_comm_kokkos(int n, int first,
 }
 
 int PairHaloKokkos::pack_reverse_comm_kokkos(int n, int first, halo::lammps::KokkosBuffer& buffer) {
-  return pack({n, nullptr, first}, device_view(buffer).data(), halo::Device::cuda);
+  return pack_on_device({n, nullptr, first}, buffer);
 }
 
 void PairHaloKokkos::unpack_reverse_comm_kokkos(int n, DAT::tdual_int_1d listed,

@@ -39,6 +39,7 @@ class PairHaloKokkos : public PairHalo, public KokkosBase {
 
  private:
   bool on_gpu() const { return execution_space == Device; }
+  int pack_on_device(const halo::lammps::MessageAtoms& atoms, halo::lammps::KokkosBuffer& buffer);
 
   bool host_style_;
   bool said_single_precision_ = false;
