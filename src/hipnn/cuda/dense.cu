@@ -4,7 +4,6 @@
 #include "hipnn/cuda/dense.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "hipnn/cuda/tensor_core.cuh"
 
@@ -13,9 +12,10 @@ namespace {
 
 /// A warp has kRowTiles x kColumnTiles tiles of 16 x 8 sums. A panel is kDepth inputs wide, and
 /// weights are fetched for kAhead tensor-core steps at once, while those before them are used.
-template <int RowTiles, int ColumnTiles, int WarpsDown, int WarpsAcross, int Depth, int Ahead,
-          int BlocksPerProcessor>
+template <class T, int Parts, int RowTiles, int ColumnTiles, int WarpsDown, int WarpsAcross,
+          int Depth, int Ahead, int BlocksPerProcessor>
 struct Shape {
+  using Input = Panel<T, Depth, Parts>;
   static constexpr int kRowTiles = RowTiles;
   static constexpr int kColumnTiles = ColumnTiles;
   static constexpr int kWarpsAcross = WarpsAcross;
@@ -25,18 +25,17 @@ struct Shape {
   static constexpr int kThreads = WarpsDown * WarpsAcross * kWarp;
   static constexpr int kRows = 16 * RowTiles * WarpsDown;
   static constexpr int kColumns = 8 * ColumnTiles * WarpsAcross;
-  static constexpr int kStride = Depth + kQuad;
+  static constexpr int kStride = Input::kStride;
   static constexpr int kPanel = kRows * kStride;
   static_assert(kColumns <= Depth && Depth % (Ahead * kStepDepth) == 0 && ColumnTiles >= 2);
 };
 
-using Narrow = Shape<1, 4, 4, 1, 64, 2, 4>;    // up to 32 outputs
-using FewRows = Shape<1, 2, 1, 8, 128, 8, 1>;  // spreads a small system over the whole GPU
-using ManyRows = Shape<4, 2, 1, 8, 128, 2, 2>;
-using TuneA = Shape<4, 4, 1, 4, 128, 1, 3>;
-using TuneB = Shape<2, 2, 1, 8, 128, 2, 3>;
-using TuneC = Shape<2, 4, 2, 4, 128, 1, 2>;
-using Float64 = Shape<2, 2, 1, 8, 128, 1, 1>;
+/// Up to 32 outputs. Short sums would show the errors of two parts, and here a third costs little.
+using Narrow = Shape<float, 3, 1, 4, 4, 1, 64, 1, 4>;
+/// Spreads a small system over the whole GPU.
+using FewRows = Shape<float, 2, 1, 2, 1, 8, 128, 8, 1>;
+using ManyRows = Shape<float, 2, 4, 2, 1, 8, 128, 2, 2>;
+using Float64 = Shape<double, 1, 2, 2, 1, 8, 128, 1, 1>;
 
 constexpr int kStepsPerLaunch = 24;
 
@@ -71,7 +70,7 @@ class Tile {
   }
 
  private:
-  using Input = Panel<T, S::kDepth>;
+  using Input = typename S::Input;
 
   __device__ __forceinline__ void swap_panels() {
     T* const other = spare_;
@@ -136,11 +135,11 @@ class Tile {
     const bool has_work = first_column + warp_column < step.outputs;
     const int steps = (step.inputs + kStepDepth - 1) / kStepDepth;
     const int my_steps = has_work ? steps : 0;
-    const Quad<T>* weights = reinterpret_cast<const Quad<T>*>(step.weights) + lane_index() +
-                             std::int64_t{(first_column + warp_column) / 8} * steps * kWarp;
+    const typename Input::Fragments weights(
+        step, std::int64_t{(first_column + warp_column) / 8} * steps * kWarp + lane_index());
 
     Quad<T> sum[S::kRowTiles][S::kColumnTiles] = {};
-    Values<Quad<T>[S::kColumnTiles], S::kAhead> ahead = {};
+    Values<typename Input::Fragment[S::kColumnTiles], S::kAhead> ahead = {};
     const auto fetch_weights = [&](int first) {
 #pragma unroll
       for (int k = 0; k < S::kAhead; ++k) {
@@ -348,18 +347,10 @@ void launch_by_shape(const Program<float>& program, cudaStream_t stream) {
   const std::int64_t tiles = std::int64_t{ceil_div(program.rows, ManyRows::kRows)} *
                              (program.count == 1 ? ceil_div(widest, ManyRows::kColumns) : 1);
   constexpr int kEnoughTiles = 100;
-  static const int tunes[2] = {std::getenv("HALO_TUNE") ? std::atoi(std::getenv("HALO_TUNE")) : 0, std::getenv("HALO_LONE") ? std::atoi(std::getenv("HALO_LONE")) : 0};
-  const int tune = tunes[program.count == 1];
   if (widest <= Narrow::kColumns) {
     launch_program<float, Narrow>(program, stream);
   } else if (tiles < kEnoughTiles) {
     launch_program<float, FewRows>(program, stream);
-  } else if (tune == 1) {
-    launch_program<float, TuneA>(program, stream);
-  } else if (tune == 2) {
-    launch_program<float, TuneB>(program, stream);
-  } else if (tune == 3) {
-    launch_program<float, TuneC>(program, stream);
   } else {
     launch_program<float, ManyRows>(program, stream);
   }

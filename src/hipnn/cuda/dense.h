@@ -19,7 +19,8 @@ struct Product {
   int inputs = 0;
   int outputs = 0;
   const T* weights = nullptr;
-  T weight_unit = 1;  ///< what the stored weights are multiples of
+  const T* third_parts = nullptr;  ///< of float32 weights; see tensor_core.cuh
+  T weight_unit = 1;               ///< what the stored weights are multiples of
   const T* bias = nullptr;
   Matrix<T> input, output, add, add_too, factor, slope;
   const int* input_rows = nullptr;   ///< picks the rows of `input`
@@ -55,7 +56,7 @@ class Weights {
   int outputs_ = 0;
   int inputs_ = 0;
   T unit_ = 1;
-  cuda::Buffer<T> weights_, bias_;
+  cuda::Buffer<T> weights_, third_parts_, bias_;
 };
 
 template <class T>

@@ -10,32 +10,41 @@
 namespace halo::hipnn::gpu {
 namespace {
 
-/// Takes runs of `kStepDepth` inputs. Returns the unit of the stored values.
-double store_for_lanes(const std::vector<double>& runs, std::vector<double>& stored) {
-  stored = runs;
-  return 1;
+template <class T>
+struct Stored {
+  std::vector<T> weights;
+  std::vector<T> third_parts;
+  T unit = 1;
+};
+
+/// Takes runs of `kStepDepth` inputs.
+void store_for_lanes(const std::vector<double>& runs, Stored<double>& stored) {
+  stored.weights = runs;
 }
 
-/// Lane t of a run holds the high parts of inputs 2t, 2t + 1, 2t + 8 and 2t + 9, then their low
-/// parts.
-float store_for_lanes(const std::vector<double>& runs, std::vector<float>& stored) {
+/// Lane t of a run holds the first parts of inputs 2t, 2t + 1, 2t + 8 and 2t + 9, then their second
+/// parts. The third parts lie apart, in the same order, since few kernels read them.
+void store_for_lanes(const std::vector<double>& runs, Stored<float>& stored) {
   double largest = 1e-30;
   for (const double weight : runs) largest = std::max(largest, std::abs(weight));
-  const double unit = std::ldexp(1.0, std::ilogb(largest) - kHalfTop);
-  stored.resize(runs.size());
+  stored.unit = std::ldexp(1.0F, std::ilogb(largest) - kHalfTop);
+  stored.weights.resize(runs.size());
+  stored.third_parts.resize(runs.size() / 2);
   for (std::size_t first = 0; first < runs.size(); first += kQuad) {
     const std::size_t run = first / kStepDepth * kStepDepth;
     const std::size_t lane = (first - run) / kQuad;
-    std::array<__half_raw, 2 * kQuad> halves{};
+    std::array<std::array<__half_raw, kQuad>, 3> parts{};
     for (int k = 0; k < kQuad; ++k) {
-      const double weight = runs[run + 2 * lane + k % 2 + k / 2 * 8] / unit;
-      const __half high = __float2half_rn(static_cast<float>(weight));
-      halves[k] = high;
-      halves[kQuad + k] = __float2half_rn(static_cast<float>(weight - __half2float(high)));
+      double rest = runs[run + 2 * lane + k % 2 + k / 2 * 8] / stored.unit;
+      for (auto& part : parts) {
+        const __half rounded = __float2half_rn(static_cast<float>(rest));
+        part[k] = rounded;
+        rest -= __half2float(rounded);
+      }
     }
-    std::memcpy(&stored[first], halves.data(), sizeof halves);
+    std::memcpy(&stored.weights[first], parts.data(), 2 * sizeof parts[0]);
+    std::memcpy(&stored.third_parts[first / 2], &parts[2], sizeof parts[2]);
   }
-  return static_cast<float>(unit);
 }
 
 }  // namespace
@@ -55,9 +64,11 @@ Weights<T>::Weights(int outputs, int inputs, const std::function<double(int, int
       }
     }
   }
-  std::vector<T> stored;
-  unit_ = store_for_lanes(runs, stored);
-  weights_ = cuda::Buffer<T>(stored);
+  Stored<T> stored;
+  store_for_lanes(runs, stored);
+  unit_ = stored.unit;
+  weights_ = cuda::Buffer<T>(stored.weights);
+  third_parts_ = cuda::Buffer<T>(stored.third_parts);
   if (!bias.empty()) {
     std::vector<T> padded_bias(bias.begin(), bias.end());
     padded_bias.resize(outputs_);
@@ -71,6 +82,7 @@ Product<T> Weights<T>::product(const Matrix<T>& input, const Matrix<T>& output) 
   step.inputs = inputs_;
   step.outputs = outputs_;
   step.weights = weights_.data();
+  step.third_parts = third_parts_.data();
   step.weight_unit = unit_;
   step.bias = bias_.data();
   step.input = input;

@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(kBlock) find_invariants(Tensors<T> tensors, In
     for_each_invariant<L>(
         j.n_max, [&](int row, int k) { deviation[row] = stored[k * width + a] - mean[row]; });
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      const T inverse_spread = rsqrt(variance[row] + j.eps);
+      const T inverse_spread = 1 / sqrt(variance[row] + j.eps);
       stored[k * width + a] = deviation[row] * inverse_spread;
       if (a == 0) j.inverse_spread.row(centre)[k] = inverse_spread;
     });

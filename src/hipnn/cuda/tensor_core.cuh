@@ -1,6 +1,7 @@
 // sum[16 rows][8 columns] += a[16 rows][16] b[8 columns][16], by one warp, with a in a panel in
 // shared memory. Lane 4 g + t holds the sums of rows g and g + 8 for the columns 2 t and 2 t + 1.
-// A panel's row has kDepth values and one spare quad, which also staggers the rows over the banks.
+// A panel's row has kDepth values, each in kParts parts, and one spare quad, which also staggers
+// the rows over the banks.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -10,16 +11,18 @@
 
 namespace halo::hipnn::gpu {
 
-template <class T, int kDepth>
+template <class T, int kDepth, int kParts>
 struct Panel;
 
-/// Float32 from half precision: x = (high + low) / scale, with 11 bits in each part, and
-/// a b = high high + high low + low high. A row's scale is the power of two that lifts its largest
-/// value to the top of half's range, so the row may have any magnitude. A prepared row holds its
-/// high parts, its low parts and 1 / scale.
-template <int kDepth>
-struct Panel<float, kDepth> {
-  static constexpr int kStride = kDepth + kQuad;
+/// Float32 from half precision: x = (x0 + x1 + x2) / scale, with 11 bits in each part, and
+/// a b = sum of ai bj over i + j < kParts. Two parts lose the last bit of one value in four, which
+/// the rounding of a long sum hides; three are exact. A row's scale is the power of two that lifts
+/// its largest value to the top of half's range, so the row may have any magnitude. A prepared row
+/// holds all first parts, then all second parts and so on, and then 1 / scale.
+template <int kDepth, int kParts>
+struct Panel<float, kDepth, kParts> {
+  static constexpr int kScale = kParts * kDepth / 2;
+  static constexpr int kStride = kScale + kQuad;
 
   /// A row's kLanes lanes call it together, each with its quad.
   template <int kLanes>
@@ -39,20 +42,47 @@ struct Panel<float, kDepth> {
     const unsigned inverse_scale =
         max(largest & 0x7f800000U, (kHalfTop + 1) * kOne) - kHalfTop * kOne;
     const float scale = __uint_as_float(254 * kOne - inverse_scale);
-    struct alignas(8) Halves {
-      __half2 pair[2];
-    } high, low;
+    float2 rest[2] = {{x[0] * scale, x[1] * scale}, {x[2] * scale, x[3] * scale}};
 #pragma unroll
-    for (int k = 0; k < 2; ++k) {
-      const float2 scaled{x[2 * k] * scale, x[2 * k + 1] * scale};
-      high.pair[k] = __float22half2_rn(scaled);
-      const float2 rounded = __half22float2(high.pair[k]);
-      low.pair[k] = __floats2half2_rn(scaled.x - rounded.x, scaled.y - rounded.y);
+    for (int part = 0; part < kParts; ++part) {
+      struct alignas(8) Halves {
+        __half2 pair[2];
+      } halves;
+#pragma unroll
+      for (int k = 0; k < 2; ++k) {
+        halves.pair[k] = __float22half2_rn(rest[k]);
+        const float2 rounded = __half22float2(halves.pair[k]);
+        rest[k] = {rest[k].x - rounded.x, rest[k].y - rounded.y};
+      }
+      store(row + (part * kDepth + column) / 2, halves);
     }
-    store(row + column / 2, high);
-    store(row + (kDepth + column) / 2, low);
-    if (column == 0) row[kDepth] = __uint_as_float(inverse_scale);
+    if (column == 0) row[kScale] = __uint_as_float(inverse_scale);
   }
+
+  /// A lane's four weights of a tile: two words for each part.
+  using Fragment = Values<float, 2 * kParts>;
+
+  /// A step's fragments, from number `first` on.
+  class Fragments {
+   public:
+    __device__ __forceinline__ Fragments(const Product<float>& step, std::int64_t first)
+        : leading_(reinterpret_cast<const Quad<float>*>(step.weights) + first),
+          third_(reinterpret_cast<const float2*>(step.third_parts) + first) {}
+
+    __device__ __forceinline__ Fragment operator[](int k) const {
+      if constexpr (kParts == 2) {
+        return leading_[k];
+      } else {
+        const Quad<float> leading = leading_[k];
+        const float2 third = third_[k];
+        return {{leading[0], leading[1], leading[2], leading[3], third.x, third.y}};
+      }
+    }
+
+   private:
+    const Quad<float>* leading_;
+    const float2* third_;
+  };
 
   /// 16 prepared rows.
   class Rows {
@@ -61,32 +91,47 @@ struct Panel<float, kDepth> {
     __device__ __forceinline__ explicit Rows(const float* rows)
         : address_(static_cast<unsigned>(__cvta_generic_to_shared(
               rows + lane_index() % 16 * kStride + lane_index() / 16 * kQuad))),
-          upper_scale_(rows[lane_index() / 4 * kStride + kDepth]),
-          lower_scale_(rows[(lane_index() / 4 + 8) * kStride + kDepth]) {}
+          upper_scale_(rows[lane_index() / 4 * kStride + kScale]),
+          lower_scale_(rows[(lane_index() / 4 + 8) * kStride + kScale]) {}
 
     /// Tensor cores truncate as they add. So each step starts from zero, small terms first, and
     /// joins the running sum through an ordinary, rounded addition.
     template <int N>
-    __device__ __forceinline__ void multiply(int step, const Quad<float> (&b)[N],
+    __device__ __forceinline__ void multiply(int step, const Fragment (&b)[N],
                                              Quad<float> (&sum)[N]) const {
-      const uint4 high = load_tile(address_ + 2 * step * kStepDepth);
-      const uint4 low = load_tile(address_ + 2 * (step * kStepDepth + kDepth));
-      Quad<float> part[N] = {};
+      uint4 a[kParts];
 #pragma unroll
-      for (int n = 0; n < N; ++n) multiply_halves(part[n], high, b[n][2], b[n][3]);
+      for (int i = 0; i < kParts; ++i) {
+        a[i] = load_tile(address_ + 2 * (step * kStepDepth + i * kDepth));
+      }
+      Quad<float> term[N] = {};
 #pragma unroll
-      for (int n = 0; n < N; ++n) multiply_halves(part[n], low, b[n][0], b[n][1]);
+      for (int order = kParts - 1; order >= 0; --order) {
 #pragma unroll
-      for (int n = 0; n < N; ++n) multiply_halves(part[n], high, b[n][0], b[n][1]);
+        for (int i = 0; i <= order; ++i) {
+#pragma unroll
+          for (int n = 0; n < N; ++n) {
+            multiply_halves(term[n], a[i], b[n][2 * (order - i)], b[n][2 * (order - i) + 1]);
+          }
+        }
+      }
 #pragma unroll
       for (int n = 0; n < N; ++n) {
 #pragma unroll
-        for (int c = 0; c < kQuad; ++c)
-          sum[n][c] += part[n][c] * (c < 2 ? upper_scale_ : lower_scale_);
+        for (int c = 0; c < kQuad; ++c) {
+          const float value = kParts == 3 ? without_bias(term[n][c]) : term[n][c];
+          sum[n][c] += value * (c < 2 ? upper_scale_ : lower_scale_);
+        }
       }
     }
 
    private:
+    /// Truncation loses half of the last bit on average. Moving odd values up gives that back.
+    __device__ __forceinline__ static float without_bias(float truncated) {
+      const unsigned bits = __float_as_uint(truncated);
+      return __uint_as_float(bits + (bits & 1));
+    }
+
     __device__ __forceinline__ static uint4 load_tile(unsigned address) {
       uint4 a;
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -114,13 +159,25 @@ struct Panel<float, kDepth> {
 /// A lane takes quad t of a row and of a column. The instruction wants other depth indices in a
 /// lane, but a sum does not depend on their order as long as a and b agree.
 template <int kDepth>
-struct Panel<double, kDepth> {
+struct Panel<double, kDepth, 1> {
   static constexpr int kStride = kDepth + kQuad;
 
   template <int kLanes>
   __device__ __forceinline__ static void prepare(double* row, int column, const Quad<double>& x) {
     store(row + column, x);
   }
+
+  using Fragment = Quad<double>;
+
+  class Fragments {
+   public:
+    __device__ __forceinline__ Fragments(const Product<double>& step, std::int64_t first)
+        : quads_(reinterpret_cast<const Fragment*>(step.weights) + first) {}
+    __device__ __forceinline__ Fragment operator[](int k) const { return quads_[k]; }
+
+   private:
+    const Fragment* quads_;
+  };
 
   class Rows {
    public:
@@ -129,7 +186,7 @@ struct Panel<double, kDepth> {
         : mine_(rows + lane_index() / 4 * kStride + lane_index() % 4 * kQuad) {}
 
     template <int N>
-    __device__ __forceinline__ void multiply(int step, const Quad<double> (&b)[N],
+    __device__ __forceinline__ void multiply(int step, const Fragment (&b)[N],
                                              Quad<double> (&sum)[N]) const {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {

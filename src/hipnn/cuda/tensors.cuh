@@ -42,7 +42,8 @@ struct LaneTensors {
         T out[kM];
 #pragma unroll
         for (int m = 0; m < kM; ++m) out[m] = part[m][k];
-        y[k] = reduce_by_norms<L>(out, scale, tensors.cusp_reg, out, [](T x) { return rsqrt(x); });
+        y[k] =
+            reduce_by_norms<L>(out, scale, tensors.cusp_reg, out, [](T x) { return 1 / sqrt(x); });
 #pragma unroll
         for (int m = 0; m < kM; ++m) part[m][k] = out[m];
       }

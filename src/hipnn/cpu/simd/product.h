@@ -16,16 +16,7 @@ template <class T, int Rows, int Vectors>
 __attribute__((noinline)) void multiply_patch(const Product<T>& product, int row, int column,
                                               int begin, int end) {
   using Part = Strip<T, Vectors>;
-  Part sums[Rows];
-  const MatrixView<const T> addend = begin > 0 ? product.c : product.addend;
-  const Part bias =
-      begin == 0 && product.bias != nullptr ? Part::from(product.bias + column) : Part{};
-  HALO_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    sums[r] = bias;
-    if (addend.data != nullptr) sums[r].add(1, Part::from(addend[row + r] + column));
-  }
-
+  Part sums[Rows] = {};
   const MatrixView<const T> a = product.a.from(row);
   const std::ptrdiff_t b_stride = product.b.row_stride;
   const T* b = product.b.data + column / (kPanelVectors * kLanes<T>)*product.b.panel_stride +
@@ -37,9 +28,17 @@ __attribute__((noinline)) void multiply_patch(const Product<T>& product, int row
     for (int r = 0; r < Rows; ++r) sums[r].add(a[r][k], b_row);
   }
 
+  // The addend comes last: it is often the largest term, and would coarsen every rounding.
+  const MatrixView<const T> addend = begin > 0 ? product.c : product.addend;
+  const Part bias =
+      begin == 0 && product.bias != nullptr ? Part::from(product.bias + column) : Part{};
   const MatrixView<T> c = product.c.from(row, column);
   HALO_UNROLL
-  for (int r = 0; r < Rows; ++r) sums[r].write(c[r]);
+  for (int r = 0; r < Rows; ++r) {
+    sums[r].add(1, bias);
+    if (addend.data != nullptr) sums[r].add(1, Part::from(addend[row + r] + column));
+    sums[r].write(c[r]);
+  }
 }
 
 template <class T>
