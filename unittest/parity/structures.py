@@ -22,15 +22,16 @@ def scatter(numbers, cell, seed, height=1.0):
     return Atoms(numbers, (fractions @ cell).astype(np.float32), cell=cell, pbc=True)
 
 
-def structures(species=(8, 1)):
+def structures(species=(8, 1), draw=0):
     def numbers(count):
         return np.resize([*species, species[-1]], count)
 
-    slab = scatter(numbers(14), np.diag([5.0, 5.5, 48.0]), seed=3, height=0.12)
+    seed = 4 * draw
+    slab = scatter(numbers(14), np.diag([5.0, 5.5, 48.0]), 3 + seed, height=0.12)
     slab += Atoms([species[0]], [[1.0, 2.0, 20.0]])
     return {
-        "triclinic": scatter(numbers(48), [[8, 0, 0], [2.5, 7.5, 0], [-1.5, 3, 9]], seed=0),
-        "tiny": scatter(numbers(3), [[2.75, 0, 0], [1.25, 3, 0], [-1, 1.25, 3.25]], seed=1),
+        "triclinic": scatter(numbers(48), [[8, 0, 0], [2.5, 7.5, 0], [-1.5, 3, 9]], seed),
+        "tiny": scatter(numbers(3), [[2.75, 0, 0], [1.25, 3, 0], [-1, 1.25, 3.25]], 1 + seed),
         # On four ranks along z, one has only the lone atom and two have none.
         "slab": slab,
     }

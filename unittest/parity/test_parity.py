@@ -15,7 +15,7 @@ GRIDS = {1: "", 2: "processors 1 1 2", 4: "processors 1 1 4"}
 
 
 def run(lmp, model, structure, backend, ranks=1, **options):
-    system = system_of(model.structures[structure], beads="beads" in model.case.options)
+    system = system_of(model.samples[structure], beads="beads" in model.case.options)
     if structure == "slab":
         options["before"] = GRIDS[ranks]
     return lmp.evaluate(system, model.path, backend, ranks, **options)
@@ -95,11 +95,12 @@ def rms(errors):
 def test_mixed_errs_at_most_twice_as_much_as_hippynn_in_float32(lmp, exported, name, backend):
     backend.executable()
     model = exported(name)
-    chosen = list(model.structures) if name in KINDS else ["triclinic"]
+    chosen = list(model.samples) if name in KINDS else ["triclinic"]
     exact = [model.expected(structure) for structure in chosen]
     theirs = [model.expected(structure, torch.float32) for structure in chosen]
     ours = [results_of(run(lmp, model, s, backend, precision="mixed")) for s in chosen]
-    # The six numbers of one virial are too few to compare two random errors.
+    # A few virials are too few to compare two random errors: hippynn's own error over three of them
+    # differs twofold between processors.
     for quantity in {"energies", "forces", "virial" if name in KINDS else "forces"} & set(exact[0]):
         our_error, their_error = (
             rms(

@@ -239,11 +239,17 @@ class Exported:
         self.path = folder / f"{name}.hipnn"
         export(self.folders, self.path, Options("eV", **self.case.options))
         self.structures = structures(self.case.species)
+        # Further draws of the same structures, for statistics.
+        self.samples = self.structures | {
+            f"{shape}-{draw}": atoms
+            for draw in range(1, 4 if name in KINDS else 1)
+            for shape, atoms in structures(self.case.species, draw).items()
+        }
         self._results = {}
 
     def members(self, structure, dtype=torch.float64):
         if (structure, dtype) not in self._results:
-            atoms = self.structures[structure]
+            atoms = self.samples[structure]
             self._results[structure, dtype] = [
                 model.evaluate(atoms, dtype) for model in self.models
             ]
