@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from seeded_models import model_file
-from session import Case, Session, Timing, time_cases
+from session import Case, Session, Timing, time_at_once, time_cases
 from workloads import SILICON, WORKLOADS, System, Workload
 
 Row = dict[str, Any]
@@ -150,12 +150,20 @@ def _on_ranks(case: Case, ranks: int) -> Case:
 
 
 def scaling(options: Namespace) -> list[Row]:
-    """Weak scaling over MPI ranks on CPU cores."""
+    """Weak scaling over MPI ranks on CPU cores.
+
+    As many unconnected runs of one rank show what the machine itself loses when it is full, to
+    shared cores, caches and clock speed.
+    """
     rows = []
     for case in _cases(options):
         runs = [row for _, _, row in _timed(options, [_on_ranks(case, n) for n in options.ranks])]
         for ranks, row in zip(options.ranks, runs, strict=True):
-            rows.append({"ranks": ranks} | row | {"efficiency": _ratio(runs[0], row, "step_ms")})
+            row["efficiency"] = _ratio(runs[0], row, "step_ms")
+            if ranks > 1 and not row["failed"]:
+                row["unconnected_ms"] = 1e3 * time_at_once(case, ranks, options.seconds)
+                row["vs_unconnected"] = row["unconnected_ms"] / row["step_ms"]
+            rows.append({"ranks": ranks} | row)
     return rows
 
 

@@ -111,11 +111,14 @@ def _compile_triton_kernels(workloads: list[Workload]) -> None:
 
 
 def _numpy_core_flops(size: int) -> float:
-    """PyTorch's BLAS is below the peak on some processors, so NumPy's gets a try too."""
+    """PyTorch's BLAS is below the peak on some processors, so NumPy's gets a try too.
+
+    The best of some seconds counts: a shared core can run at half speed for a while.
+    """
     program = f"""if True:
         import numpy, timeit
         matrix = numpy.ones(({size}, {size}), "float32")
-        print(min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10)))
+        print(min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=200)))
     """
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     seconds = float(subprocess.check_output([sys.executable, "-c", program], env=one_thread))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from modes import Row
+from workloads import WORKLOADS
 
 
 def _cell(value: Any) -> str:
@@ -44,6 +45,7 @@ def plot_rates(result_files: list[Path], output: Path) -> None:
             points = curves.setdefault(row["workload"], {}).setdefault(column, {})
             points[row["atoms"]] = row["atoms"] / row[column] * 1e3
 
+    curves = {name: curves[name] for name in WORKLOADS if name in curves}
     figure = Figure(figsize=(max(7, 2.1 * len(curves) + 1), 3.2), layout="constrained")
     panels = figure.subplots(1, len(curves), sharex=True, sharey=True, squeeze=False)[0]
     for panel, (workload, columns) in zip(panels, curves.items(), strict=True):

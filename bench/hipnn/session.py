@@ -192,6 +192,16 @@ def _time_each(cases: list[Case], seconds: float) -> Iterator[Timing | LammpsErr
                     yield error
 
 
+def time_at_once(case: Case, copies: int, seconds: float) -> float:
+    """Seconds a step of the slowest of several unconnected runs, which compete for the machine."""
+    with ExitStack() as stack, ThreadPoolExecutor(copies) as pool:
+        sessions = [Session(case) for _ in range(copies)]
+        for session in sessions:
+            stack.callback(session.close)
+        list(pool.map(Session.set_up, sessions))
+        return max(pool.map(lambda run: run.time(seconds, alone=False).step_seconds, sessions))
+
+
 def time_cases(cases: list[Case], seconds: float, pair_time: bool) -> list[Timing | None]:
     """Time each case. One that fails is reported and gives None, and the others go on."""
     results = list(_time_each(cases, seconds))

@@ -135,9 +135,9 @@ class Servers:
         return server
 
     def close(self):
-        for server in self.running.values():
-            last_words = server.close()
-            assert server.process.returncode == 0 or not last_words, last_words
+        ends = [(server.close(), server.process.returncode) for server in self.running.values()]
+        complaints = [last_words for last_words, status in ends if last_words and status != 0]
+        assert not complaints, "\n".join(complaints)
 
 
 class Lammps:

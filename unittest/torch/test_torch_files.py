@@ -71,7 +71,8 @@ def test_the_content_says_what_a_file_is(lmp, packages):
 def test_a_cpu_package_beside_a_gpu(lmp, backend, packages):
     model = rewritten(packages["torch-sw"], lmp.folder / "cpu.pt2", only_for("cpu"))
     assert "Loop time" in lmp.run(script(lmp, model, "")).log
-    assert "compiled for cpu, not cuda" in lmp.error(script(lmp, model, ""), backend)
+    assert "device cpu" in lmp.run(script(lmp, model, ""), backend).log
+    assert "compiled for cpu, not cuda" in lmp.error(script(lmp, model, "device cuda"), backend)
 
 
 @on_backends("cuda", "kk")
