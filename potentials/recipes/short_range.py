@@ -58,10 +58,11 @@ def squeeze(frame: Frame, wall: Wall, rng: np.random.Generator) -> np.ndarray:
 
 def moved_frame(frame: Frame, steps: np.ndarray, cutoff: float, walls: tuple[Wall, ...]) -> Frame:
     moves = torch.tensor(steps, dtype=torch.float32, requires_grad=True)
+    bonds = [(wall, wall.bonds(frame)) for wall in walls]
 
     def energy_and_forces(displacements: Tensor) -> tuple[float, Tensor]:
         vectors = frame.vectors + displacements[frame.neighbor] - displacements[frame.centre]
-        energy = torch.stack([wall.energy(vectors[wall.bonds(frame)]) for wall in walls]).sum()
+        energy = torch.stack([wall.energy(vectors[pairs]) for wall, pairs in bonds]).sum()
         return energy.item(), -torch.autograd.grad(energy, displacements)[0]
 
     (after, pushed), (before, at_rest) = energy_and_forces(moves), energy_and_forces(0 * moves)

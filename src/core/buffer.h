@@ -10,6 +10,11 @@
 
 namespace halo {
 
+/// What a `Buffer` may hold beyond `count` items.
+constexpr std::size_t slack_of(std::size_t count) {
+  return count / 16;
+}
+
 /// Host work space, aligned to a cache line. Unlike a vector it is neither cleared nor copied when
 /// it grows.
 template <class T>
@@ -21,7 +26,7 @@ class Buffer {
   T* reserve(std::size_t count) {
     if (count > capacity_ || data_ == nullptr) {
       // Sizes drift from step to step, so a buffer that grows again gets some slack.
-      const std::size_t capacity = capacity_ == 0 ? count : count + count / 16;
+      const std::size_t capacity = capacity_ == 0 ? count : count + slack_of(count);
       data_.reset();
       capacity_ = 0;
       data_.reset(static_cast<T*>(::operator new(capacity * sizeof(T), kAlignment)));
@@ -32,7 +37,7 @@ class Buffer {
 
   /// As `reserve`, but takes no slack and gives back what is far more than needed.
   T* fit(std::size_t count) {
-    if (count > capacity_ || count < capacity_ - capacity_ / 16) *this = {};
+    if (count > capacity_ || count < capacity_ - slack_of(capacity_)) *this = {};
     return reserve(count);
   }
 

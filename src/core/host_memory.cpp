@@ -6,6 +6,7 @@
 #include <fstream>
 #include <string>
 
+#include "core/buffer.h"
 #include "core/error.h"
 
 namespace halo {
@@ -52,8 +53,7 @@ std::size_t HostBudget::spare_after(std::size_t least, int owned_atoms) const {
         std::to_string(limit_) +
         (set_by_user_ ? "; raise it, or use more ranks" : "; use more nodes or fewer atoms"));
   }
-  // A `Buffer` may hold a sixteenth more than it is asked for.
-  const std::size_t usable = share_ - share_ / 16;
+  const std::size_t usable = share_ - slack_of(share_);
   return usable - std::min(usable, least);
 }
 

@@ -83,6 +83,7 @@ class Model:
 SW = Model("sw", "CdTe.sw", zincblende("Cd", "Te", 6.48))
 HIPNN = Model("hipnn", "water.hipnn", water())
 CHARGES = Model("charges", DATA / "alf-charges.hipnn", water())
+ENSEMBLE = Model("ensemble", DATA / "ensemble.hipnn", water())
 TORCH = Model("torch", DATA / "message-passing.pt", zincblende("Si", "C", 5.9), "mixed", 5e-5)
 
 

@@ -39,9 +39,12 @@ def test_minimize_converges_in_mixed(lmp, backend, file):
     assert np.abs(lmp.run(script + measure(), backend).state().forces).max() < 3e-3
 
 
-def total_energies(lmp, backend, script, every=10):
-    printing = f'fix log all print {every} "total $(etotal:%.17g)"\n'
-    return lmp.run(script.replace("\nrun ", f"\n{printing}run "), backend).values("total")[:, 0]
+def total_energies(lmp, backend, script, steps):
+    script += f"""
+        fix move all nve
+        fix log all print 10 "total $(etotal:%.17g)"
+        run {steps} post no"""
+    return lmp.run(script, backend).values("total")[:, 0]
 
 
 @pytest.mark.parametrize("file", ["Si.sw", "Si.hipnn"])
@@ -49,8 +52,8 @@ def total_energies(lmp, backend, script, every=10):
 def test_mixed_drifts_no_more_than_double(lmp, backend, file):
     def drift(precision):
         model = Model("silicon", file, diamond().rattled(0.05), precision)
-        script = model.script(lmp, backend) + "velocity all create 600 3\nfix move all nve\n"
-        energies = total_energies(lmp, backend, script + "run 1000 post no") / 8
+        script = model.script(lmp, backend) + "velocity all create 600 3"
+        energies = total_energies(lmp, backend, script, 1000) / 8
         return abs(energies[-30:].mean() - energies[:30].mean())
 
     in_double = drift("double")
@@ -98,9 +101,8 @@ def test_head_on_collision_with_zbl_conserves_energy(lmp, backend):
     model = Model("silicon", "Si.hipnn", dimer(3.0))
     script = f"""{model.script(lmp, backend, keywords="zbl 1.0 1.8")}
         set atom 1 vx 830
-        timestep 4e-6
-        fix move all nve\nrun 1200 post no"""
-    energies = total_energies(lmp, backend, script)
+        timestep 4e-6"""
+    energies = total_energies(lmp, backend, script, 1200)
     assert energies[0] > 980
     assert np.ptp(energies) < 0.1
 

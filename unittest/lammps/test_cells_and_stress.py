@@ -5,7 +5,7 @@ import pytest
 from suite import HIPNN, SHEAR, SW, fast_backends, on_models
 
 from support.backends import CPU
-from support.lammps import TENSOR_OF_SIX, assert_same, measure
+from support.lammps import PRESSURE_UNIT, TENSOR_OF_SIX, assert_same, measure
 from support.systems import System, diamond
 
 FCC = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
@@ -64,7 +64,9 @@ def test_stress_added_between_runs_sums_to_the_virial(lmp, backend, model, style
         run 0 post no
         print "sum {sums}"
         """
-    total = -lmp.run(script, backend, ranks=2).values("sum")[0][TENSOR_OF_SIX] / 1.6021765e6
+    total = (
+        -lmp.run(script, backend, ranks=2).values("sum")[0][TENSOR_OF_SIX] / PRESSURE_UNIT["metal"]
+    )
     expected = model.expected(lmp, system).virial
     assert total == pytest.approx(expected, rel=0, abs=200 * model.tolerance)
 

@@ -32,10 +32,6 @@ def script(lmp, backend, keywords="", after=""):
     return HIPNN.script(lmp, backend, system(), keywords) + DRIFT + after + measure(steps=20)
 
 
-def kilobytes_per_atom(state):
-    return float(re.search(r"memory (\S+) kB per atom", state.log)[1])
-
-
 @pytest.fixture(scope="module")
 def known():
     return {}
@@ -53,7 +49,7 @@ def test_equals_one_cpu_rank(lmp, known, backend, layout):
     assert_same(whole, known["cpu"], 1e-8)
     assert re.search(f"device cuda .* {ranks} ranks? per GPU", whole.log)
 
-    budget = 0.75e-6 * kilobytes_per_atom(whole) * len(whole.ids) / ranks
+    budget = 0.75e-6 * whole.kilobytes_per_atom * len(whole.ids) / ranks
     chunked = lmp.run(script(lmp, backend, f"{keywords} memory {budget}", after), backend, ranks)
-    assert kilobytes_per_atom(chunked.state()) < 0.9 * kilobytes_per_atom(whole)
+    assert chunked.state().kilobytes_per_atom < 0.9 * whole.kilobytes_per_atom
     assert_same(chunked.state(), known["cpu"], 1e-8)

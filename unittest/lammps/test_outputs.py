@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from suite import CHARGES, DATA, DRIFT, HIPNN, TORCH, Model, fast_backends, water
+from suite import CHARGES, DATA, DRIFT, ENSEMBLE, HIPNN, TORCH, fast_backends, water
 
 from support.backends import CPU, REFERENCE
 from support.lammps import assert_same, measure
 
-ENSEMBLE = Model("ensemble", DATA / "ensemble.hipnn", water())
 EXAMPLE = Path(__file__).parents[2] / "examples" / "uncertainty"
 
 

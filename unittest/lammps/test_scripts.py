@@ -9,6 +9,7 @@ from suite import (
     CHARGES,
     DATA,
     DRIFT,
+    ENSEMBLE,
     HIPNN,
     NVE,
     SHEAR,
@@ -154,7 +155,7 @@ def test_script(lmp, backend, model, name):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@on_models(SW, HIPNN, CHARGES, TORCH, Model("ensemble", DATA / "ensemble.hipnn", water()))
+@on_models(SW, HIPNN, CHARGES, TORCH, ENSEMBLE)
 @fast_backends
 def test_trajectory_equals_the_reference(lmp, backend, model, ranks):
     """Steps that ask for forces alone take a path of their own, which a last state cannot show."""

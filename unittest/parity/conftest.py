@@ -28,3 +28,9 @@ def exported(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("models")
     return functools.cache(lambda name: Exported(name, folder))
+
+
+@pytest.fixture
+def model(exported, name, backend):
+    backend.executable()  # skips before the model is built
+    return exported(name)

@@ -1,7 +1,5 @@
 """Every kind of model gives hippynn's results in LAMMPS."""
 
-import re
-
 import numpy as np
 import pytest
 import torch
@@ -34,9 +32,7 @@ def placements(**ranks_of_backend):
     "backend,ranks",
     placements(reference=(1, 4), cpu=(1, 2, 4), cuda=(1, 2, 4), kk=(1, 2, 4), kkhost=(1, 2)),
 )
-def test_kind(lmp, exported, name, backend, ranks):
-    backend.executable()
-    model = exported(name)
+def test_kind(lmp, model, backend, ranks):
     for structure in model.structures:
         state = run(lmp, model, structure, backend, ranks)
         assert_matches(state, model.expected(structure), model.case.tolerance)
@@ -46,27 +42,21 @@ def test_kind(lmp, exported, name, backend, ranks):
 @pytest.mark.parametrize(
     "backend,ranks", placements(reference=(1,), cpu=(1, 4), cuda=(1, 4), kk=(1,))
 )
-def test_variant(lmp, exported, name, backend, ranks):
-    backend.executable()
-    model = exported(name)
+def test_variant(lmp, model, backend, ranks):
     assert_matches(run(lmp, model, "triclinic", backend, ranks), model.expected("triclinic"))
 
 
 @pytest.mark.parametrize("name", KINDS)
 @on_backends("cpu", "cuda", "kk")
-def test_one_rank_exchanges_through_its_own_ghosts(lmp, exported, name, backend):
-    backend.executable()
-    model = exported(name)
+def test_one_rank_exchanges_through_its_own_ghosts(lmp, model, backend):
     state = run(lmp, model, "tiny", backend, keywords="fold no")
     assert_matches(state, model.expected("tiny"), model.case.tolerance)
 
 
 @pytest.mark.parametrize("name", ["wide", "wide-plain", "hop-wide", "wide-charged-ensemble"])
 @pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 2), cuda=(1, 2), kk=(1,)))
-def test_in_chunks(lmp, exported, name, backend, ranks):
+def test_in_chunks(lmp, model, name, backend, ranks):
     """A replicated cell repeats hippynn's results, whole and under a tight memory budget."""
-    backend.executable()
-    model = exported(name)
     system, copies = system_of(model.structures["triclinic"]).repeated(4, 2, 2), 16
     cell = model.expected("triclinic")
     expected = {
@@ -78,8 +68,7 @@ def test_in_chunks(lmp, exported, name, backend, ranks):
     def gigabytes_per_rank(keywords):
         state = lmp.evaluate(system, model.path, backend, ranks, keywords=keywords)
         assert_matches(state, expected)
-        kilobytes = float(re.search(r"memory (\S+) kB per atom", state.log)[1])
-        return 1e-6 * kilobytes * len(system.symbols) / ranks
+        return 1e-6 * state.kilobytes_per_atom * len(system.symbols) / ranks
 
     budget = 0.8 * gigabytes_per_rank("")
     if backend.gpu or name in ("wide", "hop-wide"):  # the CPU is near its least for the others
@@ -92,9 +81,7 @@ def rms(errors):
 
 @pytest.mark.parametrize("name", CASES)
 @on_backends("cpu", "cuda")
-def test_mixed_errs_at_most_twice_as_much_as_hippynn_in_float32(lmp, exported, name, backend):
-    backend.executable()
-    model = exported(name)
+def test_mixed_errs_at_most_twice_as_much_as_hippynn_in_float32(lmp, model, name, backend):
     chosen = list(model.samples) if name in KINDS else ["triclinic"]
     exact = [model.expected(structure) for structure in chosen]
     theirs = [model.expected(structure, torch.float32) for structure in chosen]
@@ -114,9 +101,7 @@ def test_mixed_errs_at_most_twice_as_much_as_hippynn_in_float32(lmp, exported, n
 
 @pytest.mark.parametrize("name", ["quad", "alf-charges"])
 @pytest.mark.parametrize("backend,ranks", placements(cpu=(4,), cuda=(2,), kk=(1, 2)))
-def test_mixed_keeps_its_accuracy_through_the_halo(lmp, exported, name, backend, ranks):
-    backend.executable()
-    model = exported(name)
+def test_mixed_keeps_its_accuracy_through_the_halo(lmp, model, backend, ranks):
     exact, theirs = (
         model.expected("triclinic", t)["forces"] for t in (torch.float64, torch.float32)
     )
@@ -128,9 +113,7 @@ def test_mixed_keeps_its_accuracy_through_the_halo(lmp, exported, name, backend,
     "name", ["quad", "first-is-interacting", "alf-charges", "output-charges", "charged-ensemble"]
 )
 @pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,), kkhost=(1,)))
-def test_per_atom_outputs(lmp, exported, name, backend, ranks):
-    backend.executable()
-    model = exported(name)
+def test_per_atom_outputs(lmp, model, backend, ranks):
     expected = model.expected("triclinic")
     (output,) = {"charge", "hierarchicality"} & set(expected)
     options = {"after": f"compute out all halo/atom {output}", "columns": "c_out"}
@@ -140,9 +123,7 @@ def test_per_atom_outputs(lmp, exported, name, backend, ranks):
 
 @pytest.mark.parametrize("name", ["ensemble", "charged-ensemble", "mixed-ensemble"])
 @pytest.mark.parametrize("backend,ranks", placements(cpu=(1, 4), cuda=(1, 2), kk=(1,), kkhost=(1,)))
-def test_members_and_their_spread(lmp, exported, name, backend, ranks):
-    backend.executable()
-    model = exported(name)
+def test_members_and_their_spread(lmp, model, backend, ranks):
     members = model.members("triclinic")
     totals = " ".join(f"$(c_totals[{k + 2}]:%.17g)" for k in range(len(members)))
     after = f"""

@@ -14,9 +14,7 @@ STEP = 1e-6
 
 @pytest.mark.parametrize("name", [*KINDS, "repulsion-polynomial"])
 @on_backends("cpu", "cuda")
-def test_finite_differences(lmp, exported, name, backend):
-    backend.executable()
-    model = exported(name)
+def test_finite_differences(lmp, model, backend):
     system = system_of(model.structures["triclinic"], beads="beads" in model.case.options)
     state = lmp.evaluate(system, model.path, backend)
 
@@ -39,9 +37,7 @@ def test_finite_differences(lmp, exported, name, backend):
     [("quad", 2, "double"), *((name, 1, "mixed") for name in KINDS if name != "quad")],
 )
 @on_backends("cpu", "cuda", "kk")
-def test_nve_conserves_energy(lmp, exported, name, ranks, precision, backend):
-    backend.executable()
-    model = exported(name)
+def test_nve_conserves_energy(lmp, model, ranks, precision, backend):
     system = system_of(model.structures["triclinic"])
     run = lmp.run(
         f"""{system.read_commands(lmp.folder)}

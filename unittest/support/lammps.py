@@ -43,6 +43,10 @@ class State:
     def stress(self):
         return -self.virial / self.volume
 
+    @property
+    def kilobytes_per_atom(self):
+        return float(re.search(r"memory (\S+) kB per atom", self.log)[1])
+
 
 def measure(name="state", columns="", units="metal", steps=0):
     """Commands that run, and save the last step for `Run.state(name)`. They reset thermo_style."""
