@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cores import sustained_flops
 from seeded_models import model_file
 from session import Case, Session, Timing, time_at_once, time_cases
 from workloads import SILICON, WORKLOADS, System, Workload
@@ -153,9 +154,11 @@ def scaling(options: Namespace) -> list[Row]:
     """Weak scaling over MPI ranks on CPU cores.
 
     As many unconnected runs of one rank show what the machine itself loses when it is full, to
-    shared cores, caches and clock speed.
+    shared cores, caches and clock speed. As many small matrix products show the part of that loss
+    which owes nothing to memory.
     """
     rows = []
+    flops = {ranks: sustained_flops(ranks) for ranks in options.ranks}
     for case in _cases(options):
         runs = [row for _, _, row in _timed(options, [_on_ranks(case, n) for n in options.ranks])]
         for ranks, row in zip(options.ranks, runs, strict=True):
@@ -163,6 +166,7 @@ def scaling(options: Namespace) -> list[Row]:
             if ranks > 1 and not row["failed"]:
                 row["unconnected_ms"] = 1e3 * time_at_once(case, ranks, options.seconds)
                 row["vs_unconnected"] = row["unconnected_ms"] / row["step_ms"]
+                row["product_efficiency"] = flops[ranks] / flops[options.ranks[0]]
             rows.append({"ranks": ranks} | row)
     return rows
 

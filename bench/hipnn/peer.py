@@ -7,8 +7,6 @@ integration. No route of hippynn into LAMMPS can therefore be faster.
 import multiprocessing
 import os
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +15,7 @@ from typing import Any
 
 import torch
 
+import cores
 from floor import Machine, Work, count_work
 from seeded_models import energy_node, import_hippynn
 from workloads import SENSITIVITIES, System, Workload
@@ -110,21 +109,6 @@ def _compile_triton_kernels(workloads: list[Workload]) -> None:
             job.result()
 
 
-def _numpy_core_flops(size: int) -> float:
-    """PyTorch's BLAS is below the peak on some processors, so NumPy's gets a try too.
-
-    The best of some seconds counts: a shared core can run at half speed for a while.
-    """
-    program = f"""if True:
-        import numpy, timeit
-        matrix = numpy.ones(({size}, {size}), "float32")
-        print(min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=200)))
-    """
-    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    seconds = float(subprocess.check_output([sys.executable, "-c", program], env=one_thread))
-    return 2 * size**3 / seconds
-
-
 def _measure_machine(device: str) -> Machine:
     size, elements = (8192, 2**28) if device == "cuda" else (1024, 2**25)
     matrix = torch.rand(size, size, device=device)
@@ -139,7 +123,9 @@ def _measure_machine(device: str) -> Machine:
         # Three half-precision products make one that is as accurate as float32.
         matrix_flops = max(vector_flops, product_flops() / 3)
     else:
-        vector_flops = matrix_flops = max(vector_flops, _numpy_core_flops(size))
+        # PyTorch's BLAS is below the peak on some processors, so NumPy's gets a try too. Its best
+        # trial counts: a shared core can run at half speed for a while.
+        vector_flops = matrix_flops = max(vector_flops, float(cores.product_flops(size).max()))
     bandwidth = 2 * 4 * elements / _seconds(lambda: target.copy_(source), device, 3)
     return Machine(vector_flops, matrix_flops, bandwidth)
 
