@@ -7,13 +7,9 @@
 #include <type_traits>
 
 #include "core/parallel.h"
+#include "core/slack.h"
 
 namespace halo {
-
-/// What a `Buffer` may hold beyond `count` items.
-constexpr std::size_t slack_of(std::size_t count) {
-  return count / 16;
-}
 
 /// Host work space, aligned to a cache line. Unlike a vector it is neither cleared nor copied when
 /// it grows.
@@ -25,8 +21,7 @@ class Buffer {
   /// Makes room for `count` items, whose values are then undefined.
   T* reserve(std::size_t count) {
     if (count > capacity_ || data_ == nullptr) {
-      // Sizes drift from step to step, so a buffer that grows again gets some slack.
-      const std::size_t capacity = capacity_ == 0 ? count : count + slack_of(count);
+      const std::size_t capacity = capacity_ == 0 ? count : with_slack(count);
       data_.reset();
       capacity_ = 0;
       data_.reset(static_cast<T*>(::operator new(capacity * sizeof(T), kAlignment)));

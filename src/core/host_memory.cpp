@@ -6,8 +6,8 @@
 #include <fstream>
 #include <string>
 
-#include "core/buffer.h"
 #include "core/error.h"
+#include "core/slack.h"
 
 namespace halo {
 namespace {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/settings.h"
+#include "core/slack.h"
 
 namespace halo::cuda {
 
@@ -54,12 +55,6 @@ enum class Memory : std::uint8_t { device, pinned };
 /// Throws an `Error` with the bytes asked for.
 void* allocate(Memory memory, std::size_t bytes);
 void release(Memory memory, void* data) noexcept;
-
-/// What a buffer allocates when it must grow to `count`. The slack absorbs the drift of sizes from
-/// one list build to the next.
-constexpr std::size_t with_slack(std::size_t count) {
-  return count + count / 16;
-}
 
 template <class T, Memory kMemory = Memory::device>
 class Buffer {

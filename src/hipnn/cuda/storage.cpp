@@ -72,7 +72,7 @@ template <class T>
 bool Storage<T>::adopt_if_it_fits(Plan plan, const Networks<T>& networks, std::size_t room) {
   const auto fits = [&] {
     last_need_ = networks.workspace_bytes(plan);
-    return last_need_ <= workspace_.bytes() || cuda::with_slack(last_need_) <= room;
+    return last_need_ <= workspace_.bytes() || with_slack(last_need_) <= room;
   };
   if (!fits()) return false;
   if (networks.needs_senders()) senders_.sort(graph_, plan.chunks, cuda::stream_of(settings_));
@@ -92,7 +92,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   const std::size_t row_bytes = take_rows(nullptr, list, networks);
   const std::size_t whole = graph_.slots() * slot_bytes + row_bytes + 6 * sizeof(int) * list.rows;
   const std::size_t held = bytes() - workspace_.bytes();
-  const std::size_t fixed = std::max(cuda::with_slack(whole), held);
+  const std::size_t fixed = std::max(with_slack(whole), held);
   const Plan single = split(1, true, has_senders);
 
   // Asking the driver is slow, and needless while the last plan's memory serves.
@@ -125,7 +125,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   }
   plan_ = {};
   throw Error("not enough GPU memory: " + std::to_string(list.owned) + " atoms on this rank need " +
-              std::to_string(fixed + cuda::with_slack(last_need_)) + " bytes or more, and " +
+              std::to_string(fixed + with_slack(last_need_)) + " bytes or more, and " +
               std::to_string(limit) +
               " bytes are available; raise the memory keyword, or use more GPUs");
 }
