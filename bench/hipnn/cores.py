@@ -1,6 +1,7 @@
 """What CPU cores deliver on NumPy's matrix product, alone or several at once."""
 
 import os
+import statistics
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -43,4 +44,4 @@ def product_flops(size: int, copies: int = 1) -> NDArray[np.float64]:
 
 def sustained_flops(copies: int) -> float:
     """The slowest core's rate, on matrices that stay in its own cache."""
-    return float((1 / np.mean(1 / product_flops(128, copies), axis=1)).min())
+    return min(statistics.harmonic_mean(trials) for trials in product_flops(128, copies).tolist())
