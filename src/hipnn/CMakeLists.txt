@@ -3,6 +3,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 add_library(halo_hipnn STATIC
   extent.cpp model.cpp schedule.cpp
   cpu/block_pass.cpp cpu/chunks.cpp cpu/kernels.cpp cpu/packed_block.cpp cpu/tile.cpp
+  cpu/waves.cpp
   file/field.cpp file/read_model.cpp file/read_network.cpp file/read_units.cpp
   file/safetensors.cpp
   host/evaluator.cpp host/pair_sums.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hipnn/cpu/lookahead.h"
 #include "hipnn/cpu/tile.h"
 
 namespace halo::hipnn::cpu {
@@ -41,6 +42,7 @@ class BlockPass {
         centres_(chunks.centres()),
         workspace_(workspace),
         threads_(threads),
+        lookahead_{block, task, graph, chunks, workspace.tape},
         weights_(block.weights) {
     // No pair is close enough for the last sensitivities, so their weights are left out.
     const int in_use = block.sensitivities_beyond(graph.closest_distance());
@@ -54,19 +56,15 @@ class BlockPass {
   void run() {
     const Range all{0, static_cast<int>(centres_.size())};
     if (block_.order == Order::one_hot) {
-      run_centres(all);
+      run_centres(all, all);
     } else if (block_.order == Order::environment_first) {
       pad_input();
-      run_centres(all);
+      run_centres(all, all);
       if (task_.backward) collect_input_gradients();
     } else {
       for (const Range chunk : chunks_.chunks()) {
         chunks_.find_senders(graph_, chunk);
-        const Range senders{0, static_cast<int>(chunks_.senders().size())};
-        for_each_tile(senders, [&](int part, Range tile) { apply_weights(part, tile); });
-        run_centres(chunk);
-        if (!task_.backward) continue;
-        for_each_tile(senders, [&](int part, Range tile) { return_messages(part, tile, chunk); });
+        for (const Waves::Wave& wave : chunks_.waves().all()) run_wave(wave, chunk);
       }
     }
   }
@@ -105,15 +103,32 @@ class BlockPass {
     return padded_input().from(std::ptrdiff_t{graph_.rows()} * (part + 1));
   }
 
-  CentreEdges<T> edges_of(int place) const {
+  CentreEdges<T> start_centre(int place) const {
+    lookahead_.beyond_centre(place);
     const std::int64_t first = chunks_.first_edge()[place];
     return {static_cast<int>(graph_.first()[centres_[place] + 1] - first),
             graph_.neighbor() + first, graph_.separation() + first,
             task_.by_separation + 3 * first};
   }
 
-  void run_centres(Range chunk) const {
-    for_each_tile(chunk, [&](int part, Range places) {
+  /// A backward pass alone needs Q only for the senders, so it makes it at the last moment.
+  void run_wave(const Waves::Wave& wave, Range chunk) const {
+    const Waves& waves = chunks_.waves();
+    if (task_.forward) {
+      for_each_tile(wave.entering, [&](int part, Range tile) {
+        apply_weights(part, waves.entering() + tile.begin, tile.size());
+      });
+    }
+    run_centres(wave.centres, chunk);
+    if (!task_.backward) return;
+    for_each_tile(wave.leaving, [&](int part, Range tile) {
+      if (!task_.forward) apply_weights(part, waves.leaving() + tile.begin, tile.size());
+      return_messages(part, waves.leaving() + tile.begin, tile.size(), chunk);
+    });
+  }
+
+  void run_centres(Range centres, Range chunk) const {
+    for_each_tile(centres, [&](int part, Range places) {
       const Tape<T> tape = tape_of(part, places, chunk);
       Tile<T> tile(block_, tile_of(part), places.size());
       if (task_.forward) forward(part, places, tile, tape);
@@ -124,8 +139,9 @@ class BlockPass {
   void forward(int part, Range places, Tile<T>& tile, const Tape<T>& tape) const {
     if (block_.order == Order::weights_first) {
       for (int k = 0; k < places.size(); ++k) {
-        routines_.sum_messages(layer_, edges_of(places.begin + k), q(), chunks_.place_of_sender(),
-                               sums_of(part), tape.arrays.out + k * out_size());
+        routines_.sum_messages(layer_, start_centre(places.begin + k), q(),
+                               chunks_.waves().slot_of_row(), sums_of(part),
+                               tape.arrays.out + k * out_size());
       }
     } else {
       sum_environments(part, places, tape.arrays.out);
@@ -166,7 +182,7 @@ class BlockPass {
     const int depth = weights_.forward.depth;
     const MatrixView<T> environment{sums_of(part), std::ptrdiff_t{block_.components} * depth};
     for (int k = 0; k < places.size(); ++k) {
-      const CentreEdges<T> edges = edges_of(places.begin + k);
+      const CentreEdges<T> edges = start_centre(places.begin + k);
       std::fill_n(environment[k], environment.stride, T{});
       if (block_.order == Order::one_hot) {
         routines_.sum_elements(layer_, edges, graph_.element(), environment[k]);
@@ -183,7 +199,7 @@ class BlockPass {
     multiply(places.size() * block_.components, {by_out, layer_.width}, weights_.backward,
              by_environment.data);
     for (int k = 0; k < places.size(); ++k) {
-      const CentreEdges<T> edges = edges_of(places.begin + k);
+      const CentreEdges<T> edges = start_centre(places.begin + k);
       if (block_.order == Order::one_hot) {
         routines_.sum_elements_backward(layer_, edges, graph_.element(), by_environment[k]);
       } else {
@@ -214,32 +230,34 @@ class BlockPass {
   }
 
   /// Q = V z
-  void apply_weights(int part, Range senders) const {
+  void apply_weights(int part, const int* row, int senders) const {
     const MatrixView<T> z{tile_of(part), layer_.inputs};
-    for (int k = 0; k < senders.size(); ++k) {
-      std::copy_n(task_.input[chunks_.senders()[senders.begin + k]], block_.inputs, z[k]);
+    int slots[kTile];
+    for (int k = 0; k < senders; ++k) {
+      std::copy_n(task_.input[row[k]], block_.inputs, z[k]);
+      slots[k] = chunks_.waves().slot_of_row()[row[k]];
     }
-    multiply(senders.size(), z, weights_.forward, q()[senders.begin]);
+    routines_.multiply({senders, z, weights_.forward, nullptr, {}, q(), slots});
   }
 
   /// The edge gradients of these senders, and by_input += by_q V.
-  void return_messages(int part, Range senders, Range chunk) const {
-    const int* row = chunks_.senders().data() + senders.begin;
+  void return_messages(int part, const int* row, int senders, Range chunk) const {
+    const int* slot = chunks_.waves().slot_of_row();
     const EdgesByNeighbor& groups = chunks_.by_sender();
     const T* by_out = tape_of(part, chunk, chunk).arrays.out;
     const MatrixView<T> by_q{sums_of(part), q().stride};
-    for (int k = 0; k < senders.size(); ++k) {
+    for (int k = 0; k < senders; ++k) {
+      lookahead_.beyond_sender(row + k, senders - k - 1, chunk, q());
       const std::int64_t* first = groups.first() + row[k];
       const SenderEdges<T> edges{static_cast<int>(first[1] - first[0]), groups.entries() + first[0],
                                  chunks_.first_edge() + chunk.begin, graph_.separation(),
                                  task_.by_separation};
       std::fill_n(by_q[k], by_q.stride, T{});
-      routines_.sum_messages_backward(layer_, edges, q()[senders.begin + k], by_out, by_q[k]);
+      routines_.sum_messages_backward(layer_, edges, q()[slot[row[k]]], by_out, by_q[k]);
     }
     const MatrixView<T> by_z{tile_of(part), layer_.inputs};
-    multiply(senders.size(), by_q, weights_.backward, by_z.data);
-    for (int k = 0; k < senders.size(); ++k)
-      add_row(by_z[k], block_.inputs, task_.by_input[row[k]]);
+    multiply(senders, by_q, weights_.backward, by_z.data);
+    for (int k = 0; k < senders; ++k) add_row(by_z[k], block_.inputs, task_.by_input[row[k]]);
   }
 
   void multiply(int rows, MatrixView<const T> a, const Panels<T>& b, T* c) const {
@@ -255,6 +273,7 @@ class BlockPass {
   const std::vector<int>& centres_;
   const Workspace<T>& workspace_;
   int threads_;
+  Lookahead<T> lookahead_;
   PackedLinear<T> weights_;
 };
 

@@ -69,8 +69,7 @@ void Chunks::divide(const Graph& graph, Capacity capacity) {
   chunks_.assign(1, {0, count});
   if (capacity.centres >= count && capacity.senders >= graph.rows()) return;
 
-  std::vector<int>& last_chunk_of_row = place_of_sender_;
-  last_chunk_of_row.assign(graph.rows(), -1);
+  std::vector<int> last_chunk_of_row(graph.rows(), -1);
   const auto count_new_senders = [&](int centre) {
     int senders = 0;
     for (std::int64_t edge = graph.first()[centre]; edge < graph.first()[centre + 1]; ++edge) {
@@ -94,30 +93,21 @@ void Chunks::find_senders(const Graph& graph, Range chunk) {
   if (chunk.begin == described_chunk_) return;
   described_chunk_ = chunk.begin;
   by_sender_.build(graph, centres_.data() + chunk.begin, chunk.size());
-  senders_.clear();
-  senders_.reserve(graph.rows());
-  place_of_sender_.resize(graph.rows());
-  for (const int row : sorted_rows_) {
-    if (by_sender_.first()[row + 1] == by_sender_.first()[row]) continue;
-    place_of_sender_[row] = static_cast<int>(senders_.size());
-    senders_.push_back(row);
-  }
+  waves_.plan(chunk, by_sender_, sorted_rows_);
 }
 
-std::size_t Chunks::bytes_for(const Graph& graph, int threads, bool with_senders) {
+std::size_t Chunks::bytes_for(const Graph& graph, int threads, bool with_senders) const {
   const std::size_t rows = graph.rows();
   const std::size_t order =
       rows * sizeof(int) + graph.owned() * (sizeof(int) + sizeof(std::int64_t));
   if (!with_senders) return order;
   // The entries may grow from chunk to chunk, and so get a buffer's slack.
-  return order + rows * (2 + threads) * sizeof(int) + (rows + 1) * sizeof(std::int64_t) +
-         graph.edges() * (sizeof(EdgesByNeighbor::Entry) + 1);
+  return order + waves_.bytes_for(graph) + rows * threads * sizeof(int) +
+         (rows + 1) * sizeof(std::int64_t) + graph.edges() * (sizeof(EdgesByNeighbor::Entry) + 1);
 }
 
 std::size_t Chunks::memory_bytes() const {
-  return (sorted_rows_.capacity() + centres_.capacity() + senders_.capacity() +
-          place_of_sender_.capacity()) *
-             sizeof(int) +
+  return (sorted_rows_.capacity() + centres_.capacity()) * sizeof(int) + waves_.memory_bytes() +
          first_edge_.capacity() * sizeof(std::int64_t) + by_sender_.memory_bytes();
 }
 

@@ -7,10 +7,11 @@
 
 #include "core/graph.h"
 #include "core/parallel.h"
+#include "hipnn/cpu/waves.h"
 
 namespace halo::hipnn::cpu {
 
-/// A *place* is an index into `centres()` or into `senders()`.
+/// A *place* is an index into `centres()`.
 class Chunks {
  public:
   struct Capacity {
@@ -18,7 +19,7 @@ class Chunks {
     int senders = 0;
   };
 
-  explicit Chunks(int threads) : by_sender_(threads) {}
+  Chunks(int threads, int wave_size) : by_sender_(threads), waves_(wave_size) {}
 
   /// Orders all rows along a space-filling curve, so that atoms taken in turn share neighbours.
   void sort_rows(const NeighborList& list, const Atoms& atoms, double cell);
@@ -27,7 +28,7 @@ class Chunks {
 
   /// The smallest capacity that `divide` takes. Far smaller chunks would mostly repeat work.
   static Capacity least_capacity(const Graph& graph);
-  static std::size_t bytes_for(const Graph& graph, int threads, bool with_senders);
+  std::size_t bytes_for(const Graph& graph, int threads, bool with_senders) const;
   std::size_t memory_bytes() const;
 
   /// The owned atoms that the model sees.
@@ -39,9 +40,7 @@ class Chunks {
 
   /// Makes the following describe this chunk.
   void find_senders(const Graph& graph, Range chunk);
-  /// The rows that have an edge into the chunk.
-  const std::vector<int>& senders() const { return senders_; }
-  const int* place_of_sender() const { return place_of_sender_.data(); }
+  const Waves& waves() const { return waves_; }
   /// Its places count from the chunk's first.
   const EdgesByNeighbor& by_sender() const { return by_sender_; }
 
@@ -52,9 +51,8 @@ class Chunks {
   std::vector<Range> chunks_;
 
   int described_chunk_ = -1;  ///< by its first place
-  std::vector<int> senders_;
-  std::vector<int> place_of_sender_;  ///< [rows]
   EdgesByNeighbor by_sender_;
+  Waves waves_;
 };
 
 }  // namespace halo::hipnn::cpu

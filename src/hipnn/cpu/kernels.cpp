@@ -1,5 +1,6 @@
 // The CPU kernels' weights and memory. All blocks share one workspace.
 #include <algorithm>
+#include <limits>
 #include <vector>
 
 #include "hipnn/cpu/block_pass.h"
@@ -17,27 +18,13 @@ template <class T>
 class CpuKernels final : public BlockKernels<T> {
  public:
   CpuKernels(const Parameters& parameters, int threads)
-      : threads_(threads), cell_(network_cutoff(parameters) / 2), chunks_(threads) {
-    int one_pass_block = -1;
-    for (const Stage& stage : make_schedule(parameters)) {
-      if (stage.kind == StageKind::forward_backward) one_pass_block = stage.block;
-    }
-    for (const Network& network : parameters.networks) {
-      first_block_.push_back(blocks_.size());
-      for (int b = 0; b < static_cast<int>(network.blocks.size()); ++b) {
-        blocks_.push_back(
-            {{network.blocks[b], network.activation, b == 0}, b != one_pass_block, {}});
-        const Needs own = needs_of(blocks_.back().packed, blocks_.back().keeps_tape, threads);
-        needs_ = {std::max(needs_.per_thread, own.per_thread),
-                  std::max(needs_.per_row, own.per_row),
-                  std::max(needs_.per_sender, own.per_sender),
-                  std::max(needs_.per_centre, own.per_centre)};
-      }
-    }
-  }
+      : threads_(threads),
+        cell_(network_cutoff(parameters) / 2),
+        needs_(pack_blocks(parameters)),
+        chunks_(threads, wave_size()) {}
 
   std::size_t least_bytes(const Graph& graph) const override {
-    std::size_t bytes = Chunks::bytes_for(graph, threads_, needs_.per_sender > 0) +
+    std::size_t bytes = chunks_.bytes_for(graph, threads_, needs_.per_sender > 0) +
                         chunk_bytes(Chunks::least_capacity(graph)) +
                         (threads_ * needs_.per_thread + graph.rows() * needs_.per_row) * sizeof(T);
     for (const State& block : blocks_) {
@@ -88,6 +75,35 @@ class CpuKernels final : public BlockKernels<T> {
       return keeps_tape ? graph.owned() * Tape<T>::size(packed) : 0;
     }
   };
+
+  /// Fills `blocks_` and `first_block_`, and returns the most that any block needs.
+  Needs pack_blocks(const Parameters& parameters) {
+    int one_pass_block = -1;
+    for (const Stage& stage : make_schedule(parameters)) {
+      if (stage.kind == StageKind::forward_backward) one_pass_block = stage.block;
+    }
+    Needs most;
+    for (const Network& network : parameters.networks) {
+      first_block_.push_back(blocks_.size());
+      for (int b = 0; b < static_cast<int>(network.blocks.size()); ++b) {
+        blocks_.push_back(
+            {{network.blocks[b], network.activation, b == 0}, b != one_pass_block, {}});
+        const Needs own = needs_of(blocks_.back().packed, blocks_.back().keeps_tape, threads_);
+        most = {std::max(most.per_thread, own.per_thread), std::max(most.per_row, own.per_row),
+                std::max(most.per_sender, own.per_sender),
+                std::max(most.per_centre, own.per_centre)};
+      }
+    }
+    return most;
+  }
+
+  /// Each wave passes over all the weights, which pays only while they stay in the cache, and
+  /// makes threads wait for each other. Otherwise a chunk is one wave.
+  int wave_size() const {
+    constexpr std::size_t kNarrowBytes = 6000;  // of one Q
+    const bool waves_pay = threads_ == 1 && needs_.per_sender * sizeof(T) <= kNarrowBytes;
+    return waves_pay ? 2 * kTile : std::numeric_limits<int>::max();
+  }
 
   std::size_t chunk_bytes(Chunks::Capacity capacity) const {
     return (capacity.centres * needs_.per_centre + capacity.senders * needs_.per_sender) *

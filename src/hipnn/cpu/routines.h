@@ -33,6 +33,7 @@ struct Product {
   const T* bias;
   MatrixView<const T> addend;
   MatrixView<T> c;
+  const int* row_of_c = nullptr;  ///< [rows], to scatter the result
 };
 
 /// The sensitivities that are not zero to rounding at some distance.
@@ -118,7 +119,7 @@ struct Routines {
   void (*sum_features_backward)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
                                 const T* by_environment, T* by_z);
   void (*sum_messages)(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView<const T> q,
-                       const int* place_of_row, T* messages, T* out);
+                       const int* slot_of_row, T* messages, T* out);
   void (*sum_messages_backward)(const Layer<T>& layer, const SenderEdges<T>& edges, const T* q,
                                 const T* by_out, T* by_q);
 };

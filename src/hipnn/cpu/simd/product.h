@@ -29,15 +29,18 @@ __attribute__((noinline)) void multiply_patch(const Product<T>& product, int row
   }
 
   // The addend comes last: it is often the largest term, and would coarsen every rounding.
-  const MatrixView<const T> addend = begin > 0 ? product.c : product.addend;
   const Part bias =
       begin == 0 && product.bias != nullptr ? Part::from(product.bias + column) : Part{};
-  const MatrixView<T> c = product.c.from(row, column);
   HALO_UNROLL
   for (int r = 0; r < Rows; ++r) {
     sums[r].add(1, bias);
-    if (addend.data != nullptr) sums[r].add(1, Part::from(addend[row + r] + column));
-    sums[r].write(c[r]);
+    T* c = product.c[product.row_of_c != nullptr ? product.row_of_c[row + r] : row + r] + column;
+    if (begin > 0) {
+      sums[r].add(1, Part::from(c));
+    } else if (product.addend.data != nullptr) {
+      sums[r].add(1, Part::from(product.addend[row + r] + column));
+    }
+    sums[r].write(c);
   }
 }
 

@@ -8,10 +8,10 @@
 namespace halo::hipnn::cpu::HALO_SIMD {
 
 /// For one centre: w_j[a] = sum over nu of s_nu Q_j[nu][a];  out[m][a] = sum over j of Y_m w_j[a].
-/// Row j has its Q at q[place_of_row[j]]. `messages` is room for w, [kBatch][width].
+/// Row j has its Q at q[slot_of_row[j]]. `messages` is room for w, [kBatch][width].
 template <class T, int L>
 void sum_messages(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView<const T> q,
-                  const int* place_of_row, T* messages, T* out) {
+                  const int* slot_of_row, T* messages, T* out) {
   constexpr int kM = components(L);
   const std::ptrdiff_t width = layer.width;
   EdgeBatch<T> batch(layer);
@@ -23,7 +23,7 @@ void sum_messages(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView
     const int count = batch.count();
     const T* rows[kBatch];
     for (int edge = 0; edge < count; ++edge) {
-      rows[edge] = q[place_of_row[edges.neighbor[first + edge]]] + batch.window(edge).first * width;
+      rows[edge] = q[slot_of_row[edges.neighbor[first + edge]]] + batch.window(edge).first * width;
     }
     for (int edge = 0; edge < count; ++edge) {
       const int terms = batch.window(edge).count;
