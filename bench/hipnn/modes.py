@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from cores import sustained_flops
+from rank_work import work_ms
 from seeded_models import model_file
 from session import Case, Session, Timing, time_at_once, time_cases
 from workloads import SILICON, WORKLOADS, System, Workload
@@ -150,17 +151,32 @@ def _on_ranks(case: Case, ranks: int) -> Case:
     return replace(case, system=case.system.repeated(*grid), grid=grid)
 
 
+def _timed_by_rank(options: Namespace, case: Case) -> Row:
+    """Adds a step's computing time on its fastest, its average and its slowest rank."""
+    with tempfile.TemporaryDirectory() as scratch:
+        trace = Path(scratch, "trace.json")
+        traced = replace(case, keywords=f'{case.keywords} trace "{trace}"')
+        [(_, timing, row)] = _timed(options, [traced])
+        if timing is not None:
+            work = work_ms(trace)[:, case.warm_up :]
+            row["least_work_ms"] = float(work.min(axis=0).mean())
+            row["mean_work_ms"] = float(work.mean())
+            row["most_work_ms"] = float(work.max(axis=0).mean())
+    return row
+
+
 def scaling(options: Namespace) -> list[Row]:
     """Weak scaling over MPI ranks on CPU cores.
 
     As many unconnected runs of one rank show what the machine itself loses when it is full, to
     shared cores, caches and clock speed. As many small matrix products show the part of that loss
-    which owes nothing to memory.
+    which owes nothing to memory. All ranks have the same atoms to work on, so the spread of their
+    work times is that of the cores' speeds.
     """
     rows = []
     flops = {ranks: sustained_flops(ranks) for ranks in options.ranks}
     for case in _cases(options):
-        runs = [row for _, _, row in _timed(options, [_on_ranks(case, n) for n in options.ranks])]
+        runs = [_timed_by_rank(options, _on_ranks(case, ranks)) for ranks in options.ranks]
         for ranks, row in zip(options.ranks, runs, strict=True):
             row["efficiency"] = _ratio(runs[0], row, "step_ms")
             if ranks > 1 and not row["failed"]:
