@@ -20,8 +20,15 @@ class CpuKernels final : public BlockKernels<T> {
   CpuKernels(const Parameters& parameters, int threads)
       : threads_(threads),
         cell_(network_cutoff(parameters) / 2),
-        needs_(pack_blocks(parameters)),
-        chunks_(threads, wave_size()) {}
+        blocks_(pack_blocks(parameters)),
+        needs_(largest_needs()),
+        chunks_(threads, wave_size()) {
+    std::size_t first = 0;
+    for (const Network& network : parameters.networks) {
+      first_block_.push_back(first);
+      first += network.blocks.size();
+    }
+  }
 
   std::size_t least_bytes(const Graph& graph) const override {
     std::size_t bytes = chunks_.bytes_for(graph, threads_, needs_.per_sender > 0) +
@@ -76,23 +83,27 @@ class CpuKernels final : public BlockKernels<T> {
     }
   };
 
-  /// Fills `blocks_` and `first_block_`, and returns the most that any block needs.
-  Needs pack_blocks(const Parameters& parameters) {
+  static std::vector<State> pack_blocks(const Parameters& parameters) {
     int one_pass_block = -1;
     for (const Stage& stage : make_schedule(parameters)) {
       if (stage.kind == StageKind::forward_backward) one_pass_block = stage.block;
     }
-    Needs most;
+    std::vector<State> blocks;
     for (const Network& network : parameters.networks) {
-      first_block_.push_back(blocks_.size());
       for (int b = 0; b < static_cast<int>(network.blocks.size()); ++b) {
-        blocks_.push_back(
+        blocks.push_back(
             {{network.blocks[b], network.activation, b == 0}, b != one_pass_block, {}});
-        const Needs own = needs_of(blocks_.back().packed, blocks_.back().keeps_tape, threads_);
-        most = {std::max(most.per_thread, own.per_thread), std::max(most.per_row, own.per_row),
-                std::max(most.per_sender, own.per_sender),
-                std::max(most.per_centre, own.per_centre)};
       }
+    }
+    return blocks;
+  }
+
+  Needs largest_needs() const {
+    Needs most;
+    for (const State& block : blocks_) {
+      const Needs own = needs_of(block.packed, block.keeps_tape, threads_);
+      most = {std::max(most.per_thread, own.per_thread), std::max(most.per_row, own.per_row),
+              std::max(most.per_sender, own.per_sender), std::max(most.per_centre, own.per_centre)};
     }
     return most;
   }

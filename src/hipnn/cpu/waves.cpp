@@ -6,11 +6,10 @@
 
 namespace halo::hipnn::cpu {
 
-/// A counting sort by wave.
+/// A counting sort of `senders_` by wave.
 template <class WaveOf>
-void Waves::group(const std::vector<int>& senders, const WaveOf& wave_of, Range Wave::*range,
-                  std::vector<int>& grouped) {
-  for (const int row : senders) ++(waves_[wave_of(row)].*range).end;
+void Waves::group(const WaveOf& wave_of, Range Wave::*range, std::vector<int>& grouped) {
+  for (const int row : senders_) ++(waves_[wave_of(row)].*range).end;
   int total = 0;
   for (Wave& wave : waves_) {
     const int count = (wave.*range).end;
@@ -18,7 +17,7 @@ void Waves::group(const std::vector<int>& senders, const WaveOf& wave_of, Range 
     total += count;
   }
   grouped.resize(total);
-  for (const int row : senders) grouped[(waves_[wave_of(row)].*range).end++] = row;
+  for (const int row : senders_) grouped[(waves_[wave_of(row)].*range).end++] = row;
 }
 
 void Waves::plan(Range chunk, const EdgesByNeighbor& by_sender, const std::vector<int>& rows) {
@@ -39,10 +38,8 @@ void Waves::plan(Range chunk, const EdgesByNeighbor& by_sender, const std::vecto
   const auto wave_of = [&](std::int64_t entry) {
     return waves_.size() == 1 ? 0 : by_sender.entries()[entry].place / size_;
   };
-  group(
-      senders_, [&](int row) { return wave_of(first[row]); }, &Wave::entering, entering_);
-  group(
-      senders_, [&](int row) { return wave_of(first[row + 1] - 1); }, &Wave::leaving, leaving_);
+  group([&](int row) { return wave_of(first[row]); }, &Wave::entering, entering_);
+  group([&](int row) { return wave_of(first[row + 1] - 1); }, &Wave::leaving, leaving_);
   assign_slots();
 }
 

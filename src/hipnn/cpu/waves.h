@@ -35,8 +35,7 @@ class Waves {
 
  private:
   template <class WaveOf>
-  void group(const std::vector<int>& senders, const WaveOf& wave_of, Range Wave::*range,
-             std::vector<int>& grouped);
+  void group(const WaveOf& wave_of, Range Wave::*range, std::vector<int>& grouped);
   void assign_slots();
 
   int size_;
