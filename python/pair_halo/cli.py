@@ -9,6 +9,7 @@ from pathlib import Path
 from pair_halo import __version__, model_file
 from pair_halo.dimers import DimerScan
 from pair_halo.engine import EngineMissingError, find_model
+from pair_halo.environment import shell_commands
 from pair_halo.errors import HaloError
 from pair_halo.export import Options, export
 from pair_halo.export.units import DISTANCE_UNITS, ENERGY_UNITS
@@ -121,6 +122,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     validate = commands.add_parser("validate", help="check a Torch model on virtual ranks")
     validate.set_defaults(run=_validate)
     validate.add_argument("model", type=Path, metavar="FILE")
+    env = commands.add_parser("env", help='set up a shell for LAMMPS: eval "$(pair-halo env)"')
+    env.set_defaults(run=lambda _: print(shell_commands()))
     arguments = parser.parse_args(argv)
     try:
         arguments.run(arguments)
