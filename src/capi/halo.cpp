@@ -41,7 +41,7 @@ Device choose_device(const HaloOptions& options, const ModelInfo& info, Kernels 
   const std::string_view word = options.device;
   if (word == "auto") {
     if (kernels == Kernels::reference) return Device::cpu;
-    if (!info.only_device) return survey_gpus().count > 0 ? Device::cuda : Device::cpu;
+    if (!info.only_device) return survey_gpus().count() > 0 ? Device::cuda : Device::cpu;
     return *info.only_device;
   }
   if (word == "cpu") return Device::cpu;
@@ -64,12 +64,13 @@ Settings choose_settings(const HaloOptions& options, const ModelInfo& info) {
   settings.device = choose_device(options, info, settings.kernels);
   if (settings.device == Device::cuda) {
     const GpuSurvey gpus = survey_gpus();
-    if (gpus.count == 0) throw Error("device cuda is not available: " + gpus.why_not);
-    if (options.gpu < 0 || options.gpu >= gpus.count) {
+    if (gpus.count() == 0) throw Error("device cuda is not available: " + gpus.why_not);
+    if (options.gpu < 0 || options.gpu >= gpus.count()) {
       throw Error("there is no GPU " + std::to_string(options.gpu) + " among the " +
-                  std::to_string(gpus.count) + " visible");
+                  std::to_string(gpus.count()) + " visible" +
+                  (gpus.why_not.empty() ? "" : " and usable; " + gpus.why_not));
     }
-    settings.cuda_device = options.gpu;
+    settings.cuda_device = gpus.usable[options.gpu];
   }
   return settings;
 }

@@ -20,7 +20,7 @@ typedef struct {
   const char* kernels;   /* fused or reference */
   const double* zbl;     /* R1 and R2, or NULL */
   int threads;           /* of the CPU kernels */
-  int gpu;               /* ordinal among the visible GPUs */
+  int gpu;               /* ordinal among the visible GPUs that the kernels can run on */
 } HaloOptions;
 
 /* The strings and lists belong to the engine. Lists end with NULL. */

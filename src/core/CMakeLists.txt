@@ -1,6 +1,7 @@
 include(HaloSimd)
 
-add_library(halo_core STATIC edge_forces.cpp graph.cpp host_memory.cpp input_file.cpp simd_level.cpp units.cpp)
+add_library(halo_core STATIC control_group.cpp edge_forces.cpp graph.cpp host_memory.cpp
+                             input_file.cpp simd_level.cpp units.cpp)
 target_include_directories(halo_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
 if(NOT HALO_X86_LEVELS)
   target_compile_definitions(halo_core PUBLIC HALO_BASELINE_ONLY)

@@ -1,19 +1,17 @@
 // What host code needs of the GPU, without a CUDA header. A build without CUDA has no GPUs.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "core/evaluator.h"
+#include "core/gpu_survey.h"
 #include "core/settings.h"
 
 namespace halo {
 
-struct GpuSurvey {
-  int count = 0;        ///< visible GPUs; 0 also where there is no driver or no CUDA in the build
-  std::string why_not;  ///< says why, when `count` is 0
-};
-
+/// Finds no GPU also where there is no driver, or no CUDA in the build.
 GpuSurvey survey_gpus();
 
 struct GpuIdentity {
@@ -22,6 +20,12 @@ struct GpuIdentity {
 };
 
 GpuIdentity identify_gpu(int cuda_device);
+
+using MakeEvaluator = std::function<std::unique_ptr<Evaluator>()>;
+
+/// Makes an evaluator that is built, run and destroyed with this GPU current. The caller's own GPU
+/// is current again after each call, so that other libraries can use GPUs in the same thread.
+std::unique_ptr<Evaluator> make_on_gpu(int cuda_device, const MakeEvaluator& make);
 
 /// Wraps a GPU evaluator so that it takes host arrays and a halo that moves host rows.
 std::unique_ptr<Evaluator> stage_through_host(std::unique_ptr<Evaluator> on_device,

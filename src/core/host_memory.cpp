@@ -6,33 +6,20 @@
 #include <fstream>
 #include <string>
 
+#include "core/control_group.h"
 #include "core/error.h"
 #include "core/slack.h"
 
 namespace halo {
 namespace {
 
-/// Batch systems and containers limit memory by a control group, or by one above it.
-std::size_t within_control_group(std::size_t bytes) {
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.rfind("0::/", 0) != 0) continue;
-    for (std::string group = line.substr(3) + "/"; !group.empty();) {
-      group.erase(group.rfind('/'));
-      std::size_t limit = 0;
-      if (std::ifstream("/sys/fs/cgroup" + group + "/memory.max") >> limit) {
-        bytes = std::min(bytes, limit);
-      }
-    }
-  }
-  return bytes;
-}
-
 std::size_t free_bytes() {
   std::ifstream info("/proc/meminfo");
   for (std::string word; info >> word;) {
     std::size_t kilobytes = 0;
-    if (word == "MemAvailable:" && info >> kilobytes) return within_control_group(kilobytes * 1024);
+    if (word == "MemAvailable:" && info >> kilobytes) {
+      return std::min(kilobytes * 1024, control_group_limit());
+    }
   }
   return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
 }

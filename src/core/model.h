@@ -48,6 +48,7 @@ struct ModelInfo {
   bool single_precision_only = false;  ///< even its `reference` kernels compute in float32
   std::vector<OutputInfo> outputs;
   std::vector<std::string> warnings;  ///< found while loading; shown once
+  std::vector<const char*> papers;    ///< to cite: each a line that names it, and a BibTeX entry
 };
 
 struct PairTerm {

@@ -5,10 +5,14 @@
 namespace halo {
 
 GpuSurvey survey_gpus() {
-  return {0, "this build of pair_halo has no CUDA kernels"};
+  return {{}, "this build of pair_halo has no CUDA kernels"};
 }
 
 GpuIdentity identify_gpu(int /*cuda_device*/) {
+  throw Error(survey_gpus().why_not);
+}
+
+std::unique_ptr<Evaluator> make_on_gpu(int /*cuda_device*/, const MakeEvaluator& /*make*/) {
   throw Error(survey_gpus().why_not);
 }
 

@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/gpu.h"
 #include "core/units.h"
 #include "hipnn/cuda_evaluator.h"
 #include "hipnn/extent.h"
 #include "hipnn/file/field.h"
 #include "hipnn/file/read_model.h"
 #include "hipnn/host/evaluator.h"
+#include "hipnn/papers.h"
 
 namespace halo::hipnn {
 namespace {
@@ -46,6 +48,21 @@ std::string describe(const Parameters& parameters, const std::string& network_cl
   return text;
 }
 
+/// A paper may be named more than once.
+std::vector<const char*> papers_behind(const Parameters& parameters) {
+  std::vector<const char*> papers{kHipnnPaper};
+  for (const Network& network : parameters.networks) {
+    const Interaction& layer = network.blocks.front().interaction;
+    if (layer.reduction == Reduction::invariants) {
+      papers.push_back(kHipHopPaper);
+    } else if (layer.l_max > 0) {
+      papers.push_back(kTensorSensitivityPaper);
+    }
+  }
+  if (!parameters.charge_heads.empty()) papers.push_back(kChargesPaper);
+  return papers;
+}
+
 class HipnnModel final : public Model {
  public:
   HipnnModel(Parameters parameters, const std::string& network_class, const std::string& file_units)
@@ -55,6 +72,7 @@ class HipnnModel final : public Model {
     for (const Element& element : parameters_.elements) info_.elements.push_back(element.name);
     info_.cutoff = std::max(network_cutoff(parameters_), pair_term_cutoff(parameters_));
     info_.members = parameters_.members;
+    info_.papers = papers_behind(parameters_);
 
     const int blocks = deepest_network(parameters_);
     const bool has_coulomb = !parameters_.coulombs.empty();
@@ -82,7 +100,8 @@ class HipnnModel final : public Model {
     if (settings.kernels == Kernels::reference) {
       throw Error("the reference kernels run on the CPU only; use device cpu");
     }
-    return make_cuda_evaluator(parameters_, settings);
+    return make_on_gpu(settings.cuda_device,
+                       [&] { return make_cuda_evaluator(parameters_, settings); });
   }
 
  private:

@@ -1,5 +1,6 @@
 // Every kernel here has one thread for each scalar that it moves, with the scalars of an atom on
 // neighbouring threads. A buffer is [atoms][slots] doubles, viewed as scalars of the rows' type.
+#include "core/cuda/device_scope.h"
 #include "core/cuda/warp.cuh"
 #include "lammps/memory_space.h"
 
@@ -61,21 +62,28 @@ __global__ void add_components(const double* from, int atoms, Vectors to) {
 
 class CudaSpace final : public MemorySpace {
  public:
-  CudaSpace(int device, void* stream) : stream_(static_cast<cudaStream_t>(stream)) {
-    cuda::check(cudaSetDevice(device), "selecting the GPU");
-  }
+  CudaSpace(int device, void* stream)
+      : device_(device), stream_(static_cast<cudaStream_t>(stream)) {}
 
   Device device() const override { return Device::cuda; }
 
-  void* allocate(std::size_t bytes) override { return cuda::allocate(cuda::Memory::device, bytes); }
+  void* allocate(std::size_t bytes) override {
+    const cuda::DeviceScope scope(device_);
+    return cuda::allocate(cuda::Memory::device, bytes);
+  }
   void release(void* data) override { cuda::release(cuda::Memory::device, data); }
-  void wait() override { cuda::wait_for(stream_); }
+  void wait() override {
+    const cuda::DeviceScope scope(device_);
+    cuda::wait_for(stream_);
+  }
 
   void zero(void* data, std::size_t bytes) override {
+    const cuda::DeviceScope scope(device_);
     cuda::zero(static_cast<char*>(data), bytes, stream_);
   }
   // Host memory here is pageable, and CUDA has read such memory by the time the call returns.
   void upload(void* to, const void* from, std::size_t bytes) override {
+    const cuda::DeviceScope scope(device_);
     cuda::copy(static_cast<char*>(to), static_cast<const char*>(from), bytes, stream_);
   }
   void download(void* to_host, const void* from, std::size_t bytes) override {
@@ -104,9 +112,11 @@ class CudaSpace final : public MemorySpace {
  private:
   template <class... Arguments>
   void launch(void (*kernel)(Arguments...), std::int64_t atoms, int width, Arguments... arguments) {
+    const cuda::DeviceScope scope(device_);
     cuda::launch(kernel, cuda::thread_each(atoms * width), stream_, arguments...);
   }
 
+  int device_;
   cudaStream_t stream_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "atom.h"
+#include "citeme.h"
 #include "comm.h"
 #include "error.h"
 #include "force.h"
@@ -138,6 +139,9 @@ std::string PairHalo::try_to_load(const ModelSource& source) {
   source_ = model_->source;
   said_ = {};
   for (const std::string& warning : info().warnings) warn(lmp, warning);
+  for (const char* paper : info().papers) {
+    if (lmp->citeme != nullptr) lmp->citeme->add(paper);
+  }
   centroidstressflag = info().has_centroid_virial ? CENTROID_AVAIL : CENTROID_NOTAVAIL;
   nextra = 1 + (info().members > 1 ? info().members : 0);
   // Never shorter than before: a compute pair keeps the length that it first saw.
@@ -313,6 +317,8 @@ void PairHalo::log_model() {
                       info().layers, update->unit_style, info().file_units.c_str(),
                       driver_->placement().summary().c_str(),
                       bytes / 1e3 / static_cast<double>(std::max<bigint>(atom->natoms, 1))));
+  const std::string& remark = driver_->placement().remark;
+  if (!remark.empty()) write_log(lmp, "  " + remark + "\n");
 }
 
 void PairHalo::finish() {

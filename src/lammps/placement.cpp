@@ -57,31 +57,44 @@ Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const Model
 
   const std::optional<Device> wanted = options.device ? options.device : model.only_device;
   const bool needs_gpu = placement.atoms_on_gpu || (wanted == Device::cuda && !options.wants_cpu());
+  const bool looks_for_gpu =
+      needs_gpu || (!wanted && !options.wants_cpu() && !residence.prefers_cpu);
   GpuSurvey gpus;
-  if (needs_gpu || (!wanted && !options.wants_cpu() && !residence.prefers_cpu)) {
+  if (looks_for_gpu) {
     succeed_together(lmp, [&] {
       gpus = survey_gpus();
-      if (needs_gpu && gpus.count == 0) throw Error("device cuda has no GPU: " + gpus.why_not);
+      if (residence.gpu ? !gpus.has(residence.gpu->device) : needs_gpu && gpus.count() == 0) {
+        throw Error("device cuda has no GPU: " + gpus.why_not);
+      }
     });
   }
 
   const Peers node = peers_by_name(lmp, node_name());
-  if (reduce(lmp, gpus.count, MPI_MIN) == 0) {
-    if (reduce(lmp, gpus.count, MPI_MAX) > 0) warn(lmp, "some ranks see no GPU, so none is used");
+  if (reduce(lmp, gpus.count(), MPI_MIN) == 0) {
+    if (looks_for_gpu) {
+      placement.remark = "device auto chose the CPU: " + first_failure(lmp, [&] {
+                           if (gpus.count() == 0) throw Error(gpus.why_not);
+                         });
+    } else if (!options.device && !options.wants_cpu()) {
+      placement.remark = wanted ? "device auto chose the CPU: the model was compiled for it"
+                                : "device auto chose the CPU: Kokkos keeps the atoms on the host";
+    }
+    if (reduce(lmp, gpus.count(), MPI_MAX) > 0) warn(lmp, "some ranks see no GPU, so none is used");
     settings.ranks_on_device = sharing_ranks(lmp, node, 1);
     placement.description =
         text("cpu (%d thread%s per rank)", settings.threads, settings.threads == 1 ? "" : "s");
     return placement;
   }
 
-  const GpuStream gpu =
-      residence.gpu.value_or(GpuStream{gpu_of_this_rank(gpus.count, node.rank), nullptr});
+  const GpuStream gpu = residence.gpu.value_or(
+      GpuStream{gpus.usable[gpu_of_this_rank(gpus.count(), node.rank)], nullptr});
+  placement.remark = gpus.why_not;
   GpuIdentity identity;
   succeed_together(lmp, [&] { identity = identify_gpu(gpu.device); });
   settings.device = Device::cuda;
   settings.cuda_device = gpu.device;
   settings.cuda_stream = gpu.stream;
-  settings.ranks_on_device = sharing_ranks(lmp, peers_by_name(lmp, identity.uuid), gpus.count);
+  settings.ranks_on_device = sharing_ranks(lmp, peers_by_name(lmp, identity.uuid), gpus.count());
   placement.description =
       text("cuda (%s, %d rank%s per GPU, atoms on the %s)", identity.name.c_str(),
            settings.ranks_on_device, settings.ranks_on_device == 1 ? "" : "s",

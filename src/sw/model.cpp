@@ -1,13 +1,16 @@
 #include "sw/model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <sstream>
 #include <utility>
 
 #include "core/error.h"
+#include "core/gpu.h"
 #include "core/input_file.h"
 #include "sw/constants.h"
 #include "sw/evaluators.h"
+#include "sw/papers.h"
 #include "sw/read_parameters.h"
 #include "sw/standard_math.h"
 
@@ -41,6 +44,11 @@ class StillingerWeber final : public Model {
     info_.default_precision = Precision::float64;
     info_.pairwise = pairwise;
     info_.warnings = parameters_.warnings;
+    info_.papers = {kStillingerWeberPaper};
+    if (std::any_of(parameters_.triplets.begin(), parameters_.triplets.end(),
+                    [](const TripletEntry& entry) { return std::isfinite(entry.cutoff_jk); })) {
+      info_.papers.push_back(kThirdSideLimitPaper);
+    }
   }
 
   const ModelInfo& info() const override { return info_; }
@@ -49,8 +57,9 @@ class StillingerWeber final : public Model {
     if (settings.kernels == Kernels::reference) {
       return make_reference_evaluator(parameters_, settings);
     }
-    return settings.device == Device::cuda ? make_cuda_evaluator(parameters_, settings)
-                                           : make_cpu_evaluator(parameters_, settings);
+    if (settings.device == Device::cpu) return make_cpu_evaluator(parameters_, settings);
+    return make_on_gpu(settings.cuda_device,
+                       [&] { return make_cuda_evaluator(parameters_, settings); });
   }
 
   PairTerm pair_term(int first_element, int second_element,

@@ -123,7 +123,6 @@ class CudaEvaluator final : public Evaluator {
   }
 
   void set_list(const NeighborList& list) override {
-    select_device(settings_);
     graph_.count_slots(list, stream_);
     graph_.fill_slots(stream_);
     const std::size_t most_edges = graph_.slots() + kPadding;
@@ -134,7 +133,6 @@ class CudaEvaluator final : public Evaluator {
   }
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
-    select_device(settings_);
     totals_.begin(request, stream_);
     const Inputs inputs = traced("graph", [&] { return make_inputs(atoms, request); });
     const Results results = traced("model", [&] { return program_->run(inputs, halo); });
@@ -217,7 +215,6 @@ class CudaEvaluator final : public Evaluator {
 std::unique_ptr<Evaluator> make_cuda_evaluator(const Manifest& manifest,
                                                std::unique_ptr<Program> program,
                                                Precision precision, const Settings& settings) {
-  select_device(settings);
   if (precision == Precision::mixed) {
     return std::make_unique<CudaEvaluator<float>>(manifest, std::move(program), settings);
   }

@@ -154,8 +154,12 @@ class TorchModel final : public Model {
       source.output_names.push_back(output.name);
       source.output_widths.push_back(output.width);
     }
-    const auto make = settings.device == Device::cpu ? make_cpu_evaluator : make_cuda_evaluator;
-    return make(manifest_, runtime_.load(source, settings), source.precision, settings);
+    const bool on_cpu = settings.device == Device::cpu;
+    const auto make = [&] {
+      return (on_cpu ? make_cpu_evaluator : make_cuda_evaluator)(
+          manifest_, runtime_.load(source, settings), source.precision, settings);
+    };
+    return on_cpu ? make() : make_on_gpu(settings.cuda_device, make);
   }
 
   std::string path_;

@@ -193,7 +193,7 @@ std::string EngineTest::name(const ::testing::TestParamInfo<ParamType>& info) {
 void EngineTest::SetUp() {
   if (backend().settings.device == Device::cuda) {
     static const GpuSurvey gpus = survey_gpus();
-    if (gpus.count == 0) GTEST_SKIP() << gpus.why_not;
+    if (gpus.count() == 0) GTEST_SKIP() << gpus.why_not;
   }
   setenv("HALO_SIMD", backend().simd.c_str(), 1);
   model_ = hipnn::make_model(seeded_parameters(shape(), 7));

@@ -237,7 +237,7 @@ class SwBackEnd : public testing::TestWithParam<std::tuple<Device, Precision, in
  protected:
   void SetUp() override {
     std::tie(settings_.device, settings_.precision, settings_.threads) = GetParam();
-    if (settings_.device == Device::cuda && survey_gpus().count == 0) {
+    if (settings_.device == Device::cuda && survey_gpus().count() == 0) {
       GTEST_SKIP() << survey_gpus().why_not;
     }
   }

@@ -20,7 +20,6 @@ class HostStaging final : public Evaluator {
         halo_(stream_) {}
 
   void set_list(const NeighborList& list) override {
-    cuda::select_device(settings_);
     int longest = 0;
     for (int k = 0; k < list.centres; ++k) longest = std::max(longest, list.count[list.centre[k]]);
     // Slot-major, as Kokkos lays lists out on a GPU: kernels are tuned for one layout.
@@ -52,7 +51,6 @@ class HostStaging final : public Evaluator {
   }
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
-    cuda::select_device(settings_);
     const std::size_t count = list_.atoms;
     const Atoms device_atoms{upload(x_, atoms.x, 3 * count), upload(type_, atoms.type, count),
                              upload(element_of_type_, atoms.element_of_type, atoms.types),
@@ -138,7 +136,8 @@ class HostStaging final : public Evaluator {
 
 std::unique_ptr<Evaluator> stage_through_host(std::unique_ptr<Evaluator> on_device,
                                               const Settings& settings) {
-  return std::make_unique<HostStaging>(std::move(on_device), settings);
+  return make_on_gpu(settings.cuda_device,
+                     [&] { return std::make_unique<HostStaging>(std::move(on_device), settings); });
 }
 
 }  // namespace halo

@@ -55,18 +55,15 @@ GpuSurvey survey_gpus() {
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess) {
     cudaGetLastError();
-    return {0, std::string("CUDA finds no usable GPU: ") + cudaGetErrorString(status)};
+    return {{}, std::string("CUDA finds no usable GPU: ") + cudaGetErrorString(status)};
   }
-  if (count == 0) return {0, "CUDA finds no GPU"};
+  if (count == 0) return {{}, "CUDA finds no GPU"};
+  GpuSurvey survey;
   for (int device = 0; device < count; ++device) {
-    int major = 0;
-    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
-    if (major < 8) {
-      return {0, std::string("the kernels need compute capability 8.0, and the ") +
-                     properties_of(device).name + " is older"};
-    }
+    const cudaDeviceProp properties = properties_of(device);
+    survey.add(device, properties.name, properties.major);
   }
-  return {count, ""};
+  return survey;
 }
 
 GpuIdentity identify_gpu(int cuda_device) {

@@ -24,11 +24,6 @@ inline cudaStream_t stream_of(const Settings& settings) {
   return static_cast<cudaStream_t>(settings.cuda_stream);
 }
 
-/// Call on entry to an evaluator: another library may have switched devices since.
-inline void select_device(const Settings& settings) {
-  check(cudaSetDevice(settings.cuda_device), "selecting the GPU");
-}
-
 inline void wait_for(cudaStream_t stream) {
   check(cudaStreamSynchronize(stream), "waiting for the GPU");
 }

@@ -37,7 +37,6 @@ class CudaEvaluator final : public Evaluator {
   }
 
   void set_list(const NeighborList& list) override {
-    cuda::select_device(settings_);
     totals_.throw_if_bad_geometry();
     const Timed timed(*this, "list", stream_);
     ++lists_;
@@ -45,7 +44,6 @@ class CudaEvaluator final : public Evaluator {
   }
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
-    cuda::select_device(settings_);
     totals_.throw_if_bad_geometry();
     const Step step{atoms, request, member_weights(parameters_, request), totals_.view(request)};
 
@@ -255,7 +253,6 @@ class CudaEvaluator final : public Evaluator {
 
 std::unique_ptr<Evaluator> make_cuda_evaluator(const Parameters& parameters,
                                                const Settings& settings) {
-  cuda::select_device(settings);
   if (settings.precision == Precision::mixed) {
     return std::make_unique<gpu::CudaEvaluator<float>>(parameters, settings);
   }

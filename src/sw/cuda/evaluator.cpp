@@ -41,7 +41,6 @@ class CudaEvaluator final : public Evaluator {
   }
 
   void set_list(const NeighborList& list) override {
-    cuda::select_device(settings_);
     job_.list = list;
     job_.centres_per_warp = centres_per_warp(list.centres);
     job_.coarse = coarse_.reserve(list.atoms);
@@ -51,7 +50,6 @@ class CudaEvaluator final : public Evaluator {
 
   Totals evaluate(const Atoms& atoms, Halo& /*halo*/, const Request& request) override {
     const TraceScope scope(settings_.trace, "stillinger-weber");
-    cuda::select_device(settings_);
     totals_.throw_if_bad_geometry();
     job_.atoms = atoms;
     job_.tallies = request.tallies;
@@ -81,7 +79,6 @@ class CudaEvaluator final : public Evaluator {
 
 std::unique_ptr<Evaluator> make_cuda_evaluator(const Parameters& parameters,
                                                const Settings& settings) {
-  cuda::select_device(settings);
   return make_for<CudaEvaluator>(settings.precision, parameters, settings);
 }
 

@@ -3,6 +3,7 @@
 // as `first` does not change.
 #include <cstdio>
 
+#include "core/cuda/device_scope.h"
 #include "core/cuda/warp.cuh"
 #include "core/error.h"
 #include "torch/sums/sums.h"
@@ -175,7 +176,7 @@ const bool kHasGpuKernels = true;
 
 template <class T>
 void run_on_gpu(const Sum<T>& sum, int cuda_device, void* cuda_stream) {
-  check(cudaSetDevice(cuda_device), "selecting the GPU");
+  const DeviceScope scope(cuda_device);
   const auto stream = static_cast<cudaStream_t>(cuda_stream);
   const int groups = ceil_div(sum.result == Factor::sense ? sum.senses : sum.width, kWarp);
   if (sum.result == Factor::env) {
