@@ -2,6 +2,9 @@
 #   -DCMAKE_PROJECT_lammps_INCLUDE=<this file>
 # It runs before LAMMPS defines anything, so what touches the target `lammps` is deferred.
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH halo_root)
+include(${CMAKE_CURRENT_LIST_DIR}/HaloLammpsRelease.cmake)
+halo_read_lammps_version(${CMAKE_SOURCE_DIR}/.. halo_lammps)
+halo_check_lammps_release(halo_lammps)
 
 function(halo_add_engine)
   set(HALO_IN_LAMMPS ON)
@@ -15,13 +18,19 @@ endfunction()
 
 function(halo_add_styles)
   set(folder ${halo_root}/src/lammps)
+  set(generated ${CMAKE_BINARY_DIR}/pair_halo/generated)
+  halo_write_lammps_features(${halo_lammps_SRC} ${generated})
   get_target_property(sources halo_styles SOURCES)
   if(PKG_KOKKOS)
+    halo_missing_kokkos_names(${halo_lammps_SRC} missing)
+    if(missing)
+      message(FATAL_ERROR "pair_halo: this LAMMPS's KOKKOS package lacks ${missing}.")
+    endif()
     list(APPEND sources pair_halo_kokkos.cpp)
   endif()
   list(TRANSFORM sources PREPEND ${folder}/)
   target_sources(lammps PRIVATE ${sources})
-  target_include_directories(lammps PRIVATE ${folder} ${halo_root}/src)
+  target_include_directories(lammps PRIVATE ${folder} ${halo_root}/src ${generated})
   target_compile_features(lammps PRIVATE cxx_std_17)
   target_link_libraries(lammps PRIVATE $<BUILD_INTERFACE:halo_models> $<BUILD_INTERFACE:halo_spaces>
                                        ${CMAKE_DL_LIBS})

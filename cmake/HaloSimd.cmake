@@ -2,8 +2,7 @@
 # core/simd_level.h, with HALO_SIMD defined as the level's name, and adds them to the target.
 include_guard(GLOBAL)
 
-# The levels share their source, and each takes the sanitizers half a minute to compile.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT HALO_SANITIZE)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(HALO_X86_LEVELS avx2 avx512 CACHE INTERNAL "")
 else()
   set(HALO_X86_LEVELS "" CACHE INTERNAL "")

@@ -3,18 +3,6 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pair_halo
 venv=$cache/venv
-
-default_release=20250204
-release=${HALO_LAMMPS:-$default_release}
-lammps=$cache/lammps-$release
-build=build
-[[ $release == "$default_release" ]] || build=build-$release
-
-kokkos_build=${HALO_KOKKOS_LAMMPS:-}
-if [[ -z $kokkos_build && $release == "$default_release" && -x $cache/lammps-kokkos/lmp ]]; then
-  kokkos_build=$(cd "$cache/lammps-kokkos" && pwd -P)
-fi
-
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 
 say() { printf '==> %s\n' "$*"; }
@@ -36,10 +24,29 @@ lock() {
   fi
 }
 
-# build_plugin FOLDER [CMAKE_OPTION]...
+# from_debian FOLDER deb|deb-src SUITE APT_COMMAND...: downloads into FOLDER from this machine's own
+# Debian mirror, through a private sources list that needs no root.
+from_debian() (
+  keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  [[ -f $keyring ]] && grep -qx ID=debian /etc/os-release || exit 1
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+    "Release: $(source /etc/os-release && echo "${VERSION_CODENAME:-}")" | sed -n 1p)
+  [[ -n $mirror ]] || exit 1
+  mkdir -p "$1/lists/partial" "$1/cache"
+  echo "$2 [signed-by=$keyring] $mirror $3 main" >"$1/sources.list"
+  apt=(apt-get -qq -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=-
+    -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1/cache" -o APT::Sandbox::User="$(id -un)")
+  cd "$1" && "${apt[@]}" update && "${apt[@]}" "${@:4}"
+)
+
+# build_plugin FOLDER [CMAKE_OPTION]...: for the LAMMPS of choose_lammps.
 build_plugin() {
-  local options=(-DHALO_PYTHON="$venv/bin/python" -DLAMMPS_SOURCE_DIR="$lammps/source"
-    -DLAMMPS_BINARY_DIR="$lammps/build" -DLAMMPS_KOKKOS_BINARY_DIR="$kokkos_build")
+  local options=(-DHALO_PYTHON="$venv/bin/python" -DLAMMPS_KOKKOS_BINARY_DIR="$kokkos_build")
+  if [[ $origin == wheel ]]; then
+    options+=(-DLAMMPS_WHEEL_DIR="$lammps/wheel/site/lammps" -DLAMMPS_{SOURCE,BINARY}_DIR=)
+  else
+    options+=(-DLAMMPS_WHEEL_DIR= -DLAMMPS_SOURCE_DIR="$lammps/source" -DLAMMPS_BINARY_DIR="$lammps/build")
+  fi
   [[ -f $1/CMakeCache.txt ]] || options+=(-G Ninja)
   if has_command ccache; then options+=(-DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER=ccache); fi
   say "Building the plugin in $1"

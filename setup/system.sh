@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# usage: system.sh run|full|ci
-# Installs the system packages of packages.txt that this set-up needs and the machine lacks.
+# usage: system.sh GROUP...
+# Installs the system packages of these groups in packages.txt that the machine lacks.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
@@ -10,11 +10,10 @@ has_python_header() {
   [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]
 }
 
-declare -A rank=([run]=0 [full]=1 [ci]=2)
 missing=()
-while read -r package level probe; do
+while read -r package group probe; do
   [[ -z $package || $package == \#* ]] && continue
-  ((rank[$level] <= rank[$1])) || continue
+  [[ " $* " == *" $group "* ]] || continue
   eval "$probe" </dev/null &>/dev/null || missing+=("$package")
 done <"$root/setup/packages.txt"
 ((${#missing[@]})) || exit 0

@@ -43,6 +43,8 @@ def shell_commands() -> str:
         "LAMMPS_PLUGIN_PATH": [PLUGINS],
         "LAMMPS_POTENTIALS": [SHARE / "potentials", *_installed_folder("lammps", "/Si.sw")],
     }
+    if mpi := _installed_folder("mpich", "/libmpi.so.12"):  # `import lammps` does not look for it
+        first["LD_LIBRARY_PATH"] = mpi
     values = {"PAIR_HALO_SHARE": str(SHARE)}
     for variable, folders in first.items():
         values[variable] = os.pathsep.join(dict.fromkeys([*map(str, folders), *_listed(variable)]))

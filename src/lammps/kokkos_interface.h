@@ -1,40 +1,13 @@
-// All that differs between the two Kokkos interfaces of LAMMPS: the older one of 4 Feb and 22 Jul
-// 2025, and the newer one of 4 Jul 2026, in which atoms can be in single precision.
+// What halo/kk must know of the Kokkos in LAMMPS, and mend in it.
 #pragma once
 
 #include "atom_kokkos.h"
 #include "comm_kokkos.h"
 #include "comm_tiled_kokkos.h"
 #include "kokkos_type.h"
-
-#if defined(LMP_KOKKOS_DOUBLE_DOUBLE) || defined(LMP_KOKKOS_SINGLE_DOUBLE) || \
-    defined(LMP_KOKKOS_SINGLE_SINGLE)
-#define HALO_NEWER_KOKKOS_INTERFACE
-#endif
+#include "lammps/releases.h"
 
 namespace halo::lammps {
-
-#ifdef HALO_NEWER_KOKKOS_INTERFACE
-
-using KokkosBuffer = DAT::tdual_double_1d;
-using KokkosPosition = KK_FLOAT;
-using KokkosForce = KK_ACC_FLOAT;
-
-inline void pack_pairs_on_device(LAMMPS_NS::CommKokkos& comm) {
-  comm.forward_pair_comm_legacy = comm.reverse_pair_comm_legacy = false;
-}
-
-#else
-
-using KokkosBuffer = DAT::tdual_xfloat_1d;
-using KokkosPosition = X_FLOAT;
-using KokkosForce = F_FLOAT;
-
-inline void pack_pairs_on_device(LAMMPS_NS::CommKokkos& comm) {
-  comm.forward_pair_comm_classic = comm.reverse_pair_comm_classic = false;
-}
-
-#endif
 
 // From release 4.7, Kokkos aborts when a buffer is marked as changed on both the host and the
 // device, and resizing marks it on the device. Two of LAMMPS's message buffers run into this.
@@ -80,7 +53,7 @@ constexpr KokkosTrait kKokkosTraits[] = {
     {"api", "openmp", kKokkosHasOpenMp},
     {"api", "hip", false},
     {"api", "sycl", false},
-#ifdef HALO_NEWER_KOKKOS_INTERFACE
+#if HALO_KOKKOS_HAS_PRECISIONS
     {"precision", "double", sizeof(KokkosPosition) == 8},
     {"precision", "single", sizeof(KokkosForce) == 4},
 #ifdef LMP_KOKKOS_LAYOUT_LEGACY

@@ -16,11 +16,7 @@ add_library(haloplugin MODULE loader.cpp)
 set_target_properties(haloplugin PROPERTIES PREFIX "")
 target_include_directories(haloplugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(haloplugin PRIVATE halo_lammps_headers ${CMAKE_DL_LIBS})
-target_compile_definitions(haloplugin PRIVATE HALO_VERSION="${PROJECT_VERSION}"
-                                              HALO_LAMMPS_DATE=${halo_lammps_DATE})
-file(CONFIGURE OUTPUT no_kokkos_reason.h
-     CONTENT "#define HALO_NO_KOKKOS_REASON \"@halo_no_kokkos_reason@\"\n" @ONLY)
-target_include_directories(haloplugin PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+configure_file(built_for.h.in ${PROJECT_BINARY_DIR}/generated/built_for.h @ONLY)
 halo_plugin_library(haloplugin)
 add_dependencies(haloplugin pair_halo)
 
@@ -31,8 +27,11 @@ if(TARGET halo_kokkos_headers)
     set_target_properties(pair_halo_kokkos PROPERTIES CUDA_ARCHITECTURES
                                                       ${halo_kokkos_architecture}-real)
   endif()
-  target_include_directories(pair_halo_kokkos PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(pair_halo_kokkos PRIVATE ${PROJECT_SOURCE_DIR}/src
+                                                      ${PROJECT_BINARY_DIR}/generated)
   target_link_libraries(pair_halo_kokkos PRIVATE pair_halo halo_kokkos_headers)
   halo_plugin_library(pair_halo_kokkos)
   add_dependencies(haloplugin pair_halo_kokkos)
+else()
+  file(REMOVE ${PROJECT_BINARY_DIR}/plugin/libpair_halo_kokkos.so)  # of an earlier LAMMPS
 endif()

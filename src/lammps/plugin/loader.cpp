@@ -10,11 +10,10 @@
 #include <string>
 #include <utility>
 
+#include "built_for.h"
+#include "lammps/plugin/registration.h"
 #include "lammps/plugin/styles.h"
-#include "lammpsplugin.h"
 #include "lmptype.h"
-#include "no_kokkos_reason.h"
-#include "version.h"
 
 namespace halo::lammps {
 namespace {
@@ -96,6 +95,9 @@ struct Libraries {
   explicit Libraries(void* lmp) {
     plain.problem = host_mismatch(lmp);
     if (plain.problem.empty()) plain.open("libpair_halo.so");
+    if (plain.problem.empty()) {
+      plain.problem = plain.function<const char* (*)(void*)>("pair_halo_mismatch")(lmp);
+    }
     if (!plain.problem.empty()) {
       kokkos.problem = plain.problem;
     } else if (!host_function<int(const char*)>("lammps_config_has_package")("KOKKOS")) {
@@ -177,16 +179,9 @@ extern "C" void lammpsplugin_init(void* lmp, void* handle, void* register_style)
   const Libraries& opened = libraries(lmp);
   for (const Style& style : kStyles) {
     const Creator creator = creator_of(style, opened);
-    lammpsplugin_t plugin{};
-    plugin.version = LAMMPS_VERSION;
-    plugin.style = style.kind;
-    plugin.name = style.name;
-    plugin.info = style.info;
-    plugin.author = "pair_halo " HALO_VERSION;
-    plugin.creator.v1 = reinterpret_cast<lammpsplugin_factory1*>(creator);
-    plugin.handle = handle;
-    reinterpret_cast<lammpsplugin_regfunc>(register_style)(&plugin, lmp);
-    // LAMMPS ignores a name that another instance in this process has registered.
+    Registration registration{HALO_LAMMPS_VERSION,       style.kind, style.name, style.info,
+                              "pair_halo " HALO_VERSION, creator,    handle};
+    reinterpret_cast<Register>(register_style)(&registration, lmp);
     if (opened.plain.problem.empty()) {
       opened.plain.function<AddStyle>("pair_halo_add_style")(lmp, style.kind, style.name, creator);
     }

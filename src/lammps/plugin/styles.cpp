@@ -1,13 +1,17 @@
 #include "lammps/plugin/styles.h"
 
 #include <string>
+#include <utility>
 
+#include "atom.h"
+#include "built_for.h"
 #include "force.h"
-#include "input.h"
 #include "lammps/compute_halo_atom.h"
 #include "lammps/halo_check.h"
 #include "lammps/pair_halo.h"
-#include "modify.h"
+#include "lammps/releases.h"
+#include "library.h"
+#include "update.h"
 
 using halo::lammps::Creator;
 using namespace LAMMPS_NS;
@@ -36,13 +40,26 @@ Creator pair_halo_creator(const char* name) {
   return nullptr;
 }
 
-void pair_halo_add_style(void* instance, const char* kind, const char* name, Creator creator) {
-  auto* lmp = static_cast<LAMMPS*>(instance);
-  if (std::string(kind) == "pair") {
-    (*lmp->force->pair_map)[name] = reinterpret_cast<Force::PairCreator>(creator);
-  } else if (std::string(kind) == "compute") {
-    (*lmp->modify->compute_map)[name] = reinterpret_cast<Modify::ComputeCreator>(creator);
-  } else {
-    (*lmp->input->command_map)[name] = reinterpret_cast<Input::CommandCreator>(creator);
+void pair_halo_add_style(void* lmp, const char* kind, const char* name, Creator creator) {
+  halo::lammps::add_style_if_ignored(*static_cast<LAMMPS*>(lmp), kind, name, creator);
+}
+
+const char* pair_halo_mismatch(void* instance) {
+  const auto& lmp = *static_cast<LAMMPS*>(instance);
+  const std::string built = HALO_LAMMPS_COMMIT;
+  if (!built.empty() && LAMMPS::has_git_info() && built != LAMMPS::git_commit()) {
+    return "the plugin was built for another development commit of LAMMPS, " HALO_LAMMPS_COMMIT;
   }
+  // LAMMPS itself says where these lie. A member that was added before one of them moves it.
+  const std::pair<const char*, const void*> members[] = {{"ntimestep", &lmp.update->ntimestep},
+                                                         {"nghost", &lmp.atom->nghost},
+                                                         {"q_flag", &lmp.atom->q_flag},
+                                                         {"qqrd2e", &lmp.force->qqrd2e}};
+  for (const auto& [name, address] : members) {
+    const void* actual = lammps_extract_global(instance, name);
+    if (actual != nullptr && actual != address) {
+      return "the plugin was built from other headers than this LAMMPS, though of the same date";
+    }
+  }
+  return "";
 }

@@ -10,7 +10,7 @@ using Creator = void (*)();
 /// Null for a name that the library does not have.
 using FindCreator = Creator (*)(const char* name);
 
-/// Puts a creator into the style maps of one LAMMPS instance.
+/// Gives one LAMMPS instance a style that its registration has passed over.
 using AddStyle = void (*)(void* lmp, const char* kind, const char* name, Creator creator);
 
 }  // namespace halo::lammps
@@ -20,6 +20,8 @@ halo::lammps::Creator pair_halo_creator(const char* name);
 halo::lammps::Creator pair_halo_kokkos_creator(const char* name);
 void pair_halo_add_style(void* lmp, const char* kind, const char* name,
                          halo::lammps::Creator creator);
+/// Empty, or how the running LAMMPS differs from the one compiled against, despite its date.
+const char* pair_halo_mismatch(void* lmp);
 /// Empty, or how the running LAMMPS's Kokkos differs from the one compiled against.
 const char* pair_halo_kokkos_mismatch();
 }

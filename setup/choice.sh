@@ -1,0 +1,68 @@
+# Decides which LAMMPS ./run uses. Source it after common.sh. docs/install.md has the rules.
+
+first_release=20250204 # its cache and its build folder have no suffix to tell them apart
+wheel_release=20250722
+gpu_release=20260704 # the Kokkos in the two older ones does not compile with CUDA 13
+
+# Prints the compute capability of the first GPU that the kernels can use, as in 90; or nothing.
+gpu_capability() {
+  has_command nvidia-smi || return 0
+  { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
+    awk '/^[0-9]+\.[0-9]$/ && $1 >= 8 && !seen++ { print $1 * 10 }'
+}
+
+# Sets:
+#   release       the date of the LAMMPS release, or "own" for the folder in HALO_LAMMPS_SOURCE
+#   origin        wheel or source
+#   kokkos        cuda, host or off
+#   kokkos_build  a second build with KOKKOS that the user made, or nothing
+#   lammps        its folder in the cache
+#   build         the plugin's build folder
+choose_lammps() {
+  release=${HALO_LAMMPS:-}
+  kokkos=${HALO_KOKKOS:-auto}
+  kokkos_build=${HALO_KOKKOS_LAMMPS:-}
+  build=build
+  [[ ${release:-$first_release} == "$first_release" ]] || build=build-$release
+
+  case $kokkos in
+    auto | cuda | host | off) ;;
+    *) die "HALO_KOKKOS is $kokkos; it must be auto, cuda, host or off" ;;
+  esac
+  case $release in
+    "" | 20250204 | 20250722 | 20260704 | 20260930) ;;
+    *) die "HALO_LAMMPS is $release; the releases known here are 20250204, 20250722, 20260704" \
+      "and 20260930. Name the source folder of any other in HALO_LAMMPS_SOURCE" ;;
+  esac
+
+  if [[ -n ${HALO_LAMMPS_SOURCE:-} ]]; then
+    [[ -z $release ]] || die "give HALO_LAMMPS or HALO_LAMMPS_SOURCE, not both"
+    [[ -f $HALO_LAMMPS_SOURCE/cmake/CMakeLists.txt && -f $HALO_LAMMPS_SOURCE/src/version.h ]] ||
+      die "HALO_LAMMPS_SOURCE is $HALO_LAMMPS_SOURCE, which is not the top of a LAMMPS source tree"
+    release=own
+  elif [[ $kokkos == auto && $build == build && -z $kokkos_build && -x $cache/lammps-kokkos/lmp ]]; then
+    kokkos_build=$(cd "$cache/lammps-kokkos" && pwd -P)
+  fi
+
+  if [[ $kokkos == auto ]]; then
+    kokkos=off
+    if [[ -z $kokkos_build && -n $(gpu_capability) ]] && has_command nvcc; then kokkos=cuda; fi
+  fi
+
+  if [[ -n $release ]]; then
+    :
+  elif [[ $kokkos == cuda ]]; then
+    release=$gpu_release
+  elif [[ $kokkos == host || -n $kokkos_build || -n ${HALO_LAMMPS_FLAGS:-} ||
+    -d $cache/lammps-$first_release/build || ! $(uname -m) =~ ^(x86_64|aarch64)$ ]]; then
+    release=$first_release
+  else
+    release=$wheel_release
+  fi
+
+  origin=source
+  [[ $release != "$wheel_release" || $kokkos != off || -n $kokkos_build ]] || origin=wheel
+  lammps=$cache/lammps-$release
+  if [[ $release == own ]]; then lammps+=-$(cksum <<<"$HALO_LAMMPS_SOURCE" | cut -d' ' -f1); fi
+  [[ $kokkos == off ]] || lammps+=-kokkos-$kokkos
+}
