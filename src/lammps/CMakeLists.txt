@@ -16,6 +16,7 @@ add_library(halo_styles OBJECT
   driver.cpp
   ghost_exchange.cpp
   halo_check.cpp
+  host_list.cpp
   model_source.cpp
   pair_halo.cpp
   placement.cpp

@@ -67,6 +67,7 @@ class Driver {
 
   const Placement& placement() const { return placement_; }
   const NeighborList& list() const { return list_; }
+  MemorySpace& space() { return *space_; }
   GhostExchange& exchange() { return *exchange_; }
   std::size_t memory_bytes() const { return evaluator_->memory_bytes(); }
 

@@ -1,6 +1,7 @@
 #include "lammps/pair_halo.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "atom.h"
 #include "citeme.h"
@@ -12,6 +13,7 @@
 #include "lammps/stage_profile.h"
 #include "lammps/text.h"
 #include "memory.h"
+#include "modify.h"
 #include "neigh_list.h"
 #include "neighbor.h"
 #include "update.h"
@@ -51,12 +53,17 @@ void PairHalo::settings(int narg, char** arg) {
 
 void PairHalo::apply_options(const std::vector<std::string>& words) {
   options_ = parse_style_options(lmp, words);
-  driver_.reset();
+  drop_driver();
   profile_.reset();
   model_.reset();  // the keywords shape the model
   const bool pairwise = options_.model.threebody == false;
   single_enable = pairwise;
   one_coeff = manybody_flag = !pairwise;
+}
+
+void PairHalo::drop_driver() {
+  pruned_list_.reset();
+  driver_.reset();
 }
 
 void PairHalo::allocate() {
@@ -134,7 +141,7 @@ std::string PairHalo::try_to_load(const ModelSource& source) {
     return "the ranks see different contents in the model file " + source.path;
   }
 
-  driver_.reset();
+  drop_driver();
   model_ = std::move(loaded);
   source_ = model_->source;
   said_ = {};
@@ -164,7 +171,7 @@ const LoadedModel& PairHalo::model() {
 void PairHalo::init_style() {
   model();
   const Residence residence = choose_residence();
-  if (driver_ && driver_->placement().settings.threads != comm->nthreads) driver_.reset();
+  if (driver_ && driver_->placement().settings.threads != comm->nthreads) drop_driver();
   if (!driver_) {
     if (!profile_ && (options_.profile || !options_.trace_file.empty())) {
       profile_ = std::make_unique<StageProfile>(lmp, options_.trace_file);
@@ -178,12 +185,12 @@ void PairHalo::init_style() {
   // Under pair_style hybrid, only this style's type pairs are then given a cutoff.
   std::fill_n(cutsq[0], (atom->ntypes + 1) * (atom->ntypes + 1), 0.0);
   list_build_.reset();
-  trial_deletions_ = has_trial_deletions(lmp);
-  driver_->replace_types({});
+  run_ = {};
 
   // pair_style hybrid copied this flag before pair_coeff had been seen.
   if (!info().has_centroid_virial) force->pair->centroidstressflag = CENTROID_NOTAVAIL;
-  if (info().layers > 1 && !said_.heat_flux && has_heat_flux(lmp)) {
+  if (info().layers > 1 && !said_.heat_flux &&
+      !modify->get_compute_by_style("^heat/flux").empty()) {
     said_.heat_flux = true;
     warn(lmp, text("compute heat/flux is exact only for a model of one interaction layer, and "
                    "this one has %d",
@@ -230,19 +237,57 @@ halo::NeighborList PairHalo::list_view() {
   return view;
 }
 
+HostList PairHalo::host_list() {
+  return copy_to_host(list_view(), atom->nlocal, driver_->space());
+}
+
+void PairHalo::check_bonded_pairs() {
+  if (info().pairwise || !lists_omit_bonded_pairs(lmp)) return;
+  if (atom->nbonds == 0 && run_.unbonded_atoms == atom->natoms) return;
+  sync_host_arrays();
+  run_.unbonded_atoms.reset();
+  if (!has_bonded_partners(lmp)) {
+    run_.unbonded_atoms = atom->natoms;
+    return;
+  }
+  const std::vector<int>& elements = model_->element_of_type;
+  succeed_together(lmp, [&] {
+    if (atom->molecular == Atom::MOLECULAR) return refuse_omitted_pairs(lmp, elements);
+    refuse_omitted_template_pairs(lmp, *this, elements, host_list());
+  });
+}
+
 void PairHalo::take_list() {
-  if (!info().pairwise && lists_omit_bonded_pairs(lmp)) {
-    sync_host_arrays();
-    succeed_together(lmp, [&] { refuse_omitted_pairs(lmp, model_->element_of_type); });
+  check_bonded_pairs();
+  if (!run_.tries_deletions) {
+    if (neighbor->nex_group > 0) sync_host_arrays();
+    run_.tries_deletions = count_trial_exclusions(lmp) > 0;
   }
   list_build_.reset();
-  driver_->set_list(list_view(), atom_arrays());
+  halo::NeighborList view = list_view();
+  if (list_holds_withheld_types(lmp, *this, model_->element_of_type)) {
+    sync_host_arrays();
+    const auto keeps = [&](int i, int j) { return cutsq[atom->type[i]][atom->type[j]] > 0; };
+    succeed_together(lmp, [&] {
+      if (!pruned_list_) pruned_list_ = std::make_unique<PrunedList>(driver_->space());
+      view = pruned_list_->assign(host_list(), keeps);
+    });
+  }
+  driver_->set_list(view, atom_arrays());
   list_build_ = neighbor->ncalls;
 }
 
+// Monte Carlo fixes swap types and keep the list, unless the types' longest cutoffs differ.
+void PairHalo::check_changed_types() {
+  if (list->ijskip == nullptr) return;
+  sync_host_arrays();
+  succeed_together(
+      lmp, [&] { refuse_outdated_selection(lmp, *this, model_->element_of_type, host_list()); });
+}
+
 // An excluded atom has no neighbours, but it would keep its one-body energy.
-void PairHalo::hide_trial_deletions() {
-  if (!trial_deletions_) return;
+void PairHalo::hide_trial_deletions(bool possible) {
+  if (!possible || run_.tries_deletions != true) return driver_->replace_types({});
   sync_host_arrays();
   driver_->replace_types(types_without_trial_deletions(lmp));
 }
@@ -255,7 +300,7 @@ Driver& PairHalo::current_driver() {
   if (reduce(lmp, usable, MPI_MIN) == 0) {
     error->all(FLERR, "Pair style halo: the system has changed since the last run; use run 0");
   }
-  hide_trial_deletions();
+  hide_trial_deletions(true);
   return *driver_;
 }
 
@@ -266,9 +311,13 @@ void PairHalo::compute(int eflag, int vflag) {
   ev_init(eflag, vflag);
   if (profile_) profile_->begin_step(update->setupflag == 0);
 
+  // A Monte Carlo trial asks once more for the energy of a step of dynamics.
+  const bool again = std::exchange(run_.last_step, update->ntimestep) == update->ntimestep;
+  const bool trial = again && eflag_global && update->whichflag == 1;
   const bool new_list = neighbor->ago == 0 || list_build_ != neighbor->ncalls;
-  if (new_list) take_list();
-  hide_trial_deletions();
+  if (trial) check_changed_types();
+  if (new_list || (again && pruned_list_)) take_list();
+  hide_trial_deletions(eflag_global != 0);
   // Fast atoms cause list builds, and the host has just waited for one: a good time to look.
   const bool watches = new_list && !said_.short_distance && info().shortest_trusted_distance > 0;
   const bool totals = eflag_global || vflag_global || watches;

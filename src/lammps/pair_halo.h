@@ -13,6 +13,7 @@ PairStyle(halo,PairHalo);
 #include <vector>
 
 #include "lammps/driver.h"
+#include "lammps/host_list.h"
 #include "lammps/model_source.h"
 #include "lammps/style_options.h"
 #include "pair.h"
@@ -83,7 +84,11 @@ class PairHalo : public Pair {
   std::string try_to_load(const halo::lammps::ModelSource& source);
   void set_type_pairs(const char* first, const char* second, const std::vector<std::string>& names);
   void size_buffers();
-  void hide_trial_deletions();
+  void drop_driver();
+  halo::lammps::HostList host_list();
+  void check_bonded_pairs();
+  void check_changed_types();
+  void hide_trial_deletions(bool possible);
   void report_totals(const halo::Totals& totals);
   void log_model();
 
@@ -93,9 +98,16 @@ class PairHalo : public Pair {
   std::unique_ptr<halo::lammps::LoadedModel> model_;
   std::unique_ptr<halo::lammps::StageProfile> profile_;
   std::unique_ptr<halo::lammps::Driver> driver_;
+  std::unique_ptr<halo::lammps::PrunedList> pruned_list_;  ///< in the driver's memory space
   std::optional<bigint> list_build_;  ///< `neighbor->ncalls` of the list that the driver has
   std::vector<double> extra_values_;  ///< behind `pvector`
-  bool trial_deletions_ = false;
+
+  /// Found out once a run, so that ordinary steps need not fetch the atoms from a GPU.
+  struct ThisRun {
+    std::optional<bool> tries_deletions;
+    std::optional<bigint> unbonded_atoms;  ///< the number of atoms when none had bonded partners
+    std::optional<bigint> last_step;       ///< of an evaluation
+  } run_;
 
   struct SaidOnce {
     bool model = false;

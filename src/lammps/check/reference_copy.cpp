@@ -45,7 +45,8 @@ void for_each_image(const LAMMPS_NS::Domain& domain, const Point& x, const Point
   int first[3] = {};
   int last[3] = {};
   for (int k = 0; k < 3; ++k) {
-    if (!domain.periodicity[k]) continue;
+    // In two dimensions the box counts as periodic along z, but LAMMPS makes no images there.
+    if (!domain.periodicity[k] || k >= domain.dimension) continue;
     const auto shift_to = [&](const Point& to) {
       return dot(normals[k], {to[0] - x[0], to[1] - x[1], to[2] - x[2]});
     };
@@ -298,10 +299,10 @@ void compare_sphere(const Subject& subject, const std::vector<CopiedAtom>& mine,
 
 void compare_with_reference(const Subject& subject, double most_atoms, Findings& findings) {
   const LAMMPS_NS::Neighbor& neighbor = *subject.lmp->neighbor;
-  const bool only_trials = neighbor.nex_type + neighbor.nex_mol + neighbor.nex_group == 1 &&
-                           has_trial_deletions(subject.lmp);
-  if ((neighbor.exclude && !only_trials) || neighbor.includegroup ||
-      (subject.info().pairwise && lists_omit_bonded_pairs(subject.lmp))) {
+  const int exclusions = neighbor.nex_type + neighbor.nex_mol + neighbor.nex_group;
+  if (exclusions > count_trial_exclusions(subject.lmp) || neighbor.includegroup ||
+      (subject.info().pairwise && lists_omit_bonded_pairs(subject.lmp) &&
+       has_bonded_partners(subject.lmp))) {
     findings.notes.emplace_back("Skipped the reference: the script keeps some pairs out of lists");
     return;
   }

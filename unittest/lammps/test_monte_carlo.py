@@ -1,0 +1,147 @@
+"""Every Monte Carlo fix accepts the moves that it accepts with a style of LAMMPS's own.
+
+Fixes that insert and delete get a gas so thin that it is ideal, but for the one-body energy.
+"""
+
+import functools
+import subprocess
+
+import numpy as np
+import pytest
+from suite import HIPNN, SW, fast_backends
+
+from support.backends import on_backends
+from support.lammps import assert_same, measure
+from support.systems import System
+
+BOLTZMANN = 8.617343e-5  # LAMMPS's, in eV/K
+KELVIN = 30000  # exp(one-body energy / kT) must not overflow
+GAS = System(("O",) * 8, np.array(list(np.ndindex(2, 2, 2))) * 200.0 + 50, np.eye(3) * 400)
+IDEAL = "pair_style zero 5\npair_coeff * *\n"
+
+
+@functools.cache
+def style_names(executable):
+    return subprocess.run([executable, "-h"], capture_output=True, text=True).stdout.split()
+
+
+def require(backend, style, package="MC"):
+    if style not in style_names(backend.executable()):
+        pytest.skip(f"needs a LAMMPS whose {package} package has {style}")
+
+
+def one_body_energy(lmp):
+    return HIPNN.expected(lmp, GAS).energy / 8
+
+
+def thin_gas(lmp, atom_style="atomic"):
+    sites = "\n".join(f"create_atoms 1 single {x} {y} {z}" for x, y, z in GAS.positions)
+    return f"""
+        units metal
+        atom_style {atom_style}
+        region box block 0 400 0 400 0 400
+        create_box 2 box
+        mass * 16
+        {sites}
+        neighbor 1 nsq
+        """
+
+
+def oxygen(backend):
+    return f"pair_style {HIPNN.style(backend)}\n{HIPNN.coeff('O', 'O')}"
+
+
+COUNT = 'fix count all print 1 "atoms $(atoms)"\nrun 30 post no\n'
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@fast_backends
+def test_gcmc(lmp, backend, ranks):
+    def counts(pair, shift):
+        fix = f"fix mc all gcmc 1 3 0 1 5 {KELVIN} {-68.5 + shift} 0 full_energy\n"
+        return lmp.run(thin_gas(lmp) + pair + fix + COUNT, backend, ranks).values("atoms")
+
+    expected = counts(IDEAL, 0)
+    assert {-1, 1} <= set(np.sign(np.diff(expected[:, 0])))
+    np.testing.assert_array_equal(counts(oxygen(backend), one_body_energy(lmp)), expected)
+
+
+@on_backends("cpu", "cuda")
+def test_charge_regulation(lmp, backend):
+    def counts(pair, shift):
+        activity = 6.8 - shift / (BOLTZMANN * KELVIN * np.log(10))
+        script = f"""{thin_gas(lmp, "charge")}
+            {pair}
+            set atom 1*4 charge 1
+            set atom 5*8 type 2 charge -1
+            fix mc all charge/regulation 1 2 pIp {activity} pIm {activity} onlysalt yes 1 -1 &
+                nevery 1 nmc 3 seed 3 tag yes temp {KELVIN}
+            """
+        return lmp.run(script + COUNT, backend).values("atoms")
+
+    expected = counts(IDEAL, 0)
+    assert {-1, 1} <= set(np.sign(np.diff(expected[:, 0])))
+    np.testing.assert_array_equal(counts(oxygen(backend), one_body_energy(lmp)), expected)
+
+
+@on_backends("cpu", "cuda")
+def test_gemc(lmp, backend):
+    require(backend, "gemc")
+
+    def counts(pair):
+        script = f"""{thin_gas(lmp)}
+            {pair}
+            variable box world 0 1
+            fix mc all gemc 1 0 3 0 {KELVIN} 0.1 0.1 7
+            fix count all print 1 "$(atoms)" file counts.$(v_box) screen no
+            run 30 post no"""
+        lmp.run(script, backend, ranks=2, flags=("-partition", "2x1"), fresh=True)
+        return np.loadtxt(lmp.folder / "counts.0")
+
+    expected = counts(IDEAL)
+    assert {-1, 1} <= set(np.sign(np.diff(expected)))
+    np.testing.assert_array_equal(counts(oxygen(backend)), expected)
+
+
+@on_backends("cpu", "cuda")
+def test_widom(lmp, backend):
+    script = f"""{thin_gas(lmp)}
+        {oxygen(backend)}
+        fix mc all widom 1 5 1 5 {KELVIN} full_energy
+        run 1 post no
+        print "excess $(f_mc[1]:%.12g)" """
+    excess = lmp.run(script, backend).values("excess")
+    assert excess[0, 0] == pytest.approx(one_body_energy(lmp), rel=1e-9)
+
+
+MOVES = {
+    "atom/swap": "fix mc all atom/swap 1 4 7 20000 types 1 2",
+    "atom/swap semi-grand": "fix mc all atom/swap 1 4 7 20000 semi-grand yes types 1 2 mu 0 0",
+    "mol/swap": "set atom 1*4 mol 1\nset atom 5*16 mol 2\nfix mc all mol/swap 1 4 1 2 7 90000",
+    "sgcmc": "fix mc all sgcmc 1 0.05 20000 0 randseed 7",
+    "tfmc": "fix mc all tfmc 0.1 1000 7",
+    "hmc": "timestep 0.02\nfix move all nve\nfix mc all hmc 2 7 1000",
+    "neighbor/swap": "compute cells all voronoi/atom neighbors yes\n"
+    "fix mc all neighbor/swap 1 4 7 20000 3 cells types 1 2",
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+@on_backends("cpu", "cuda")
+def test_moves_are_those_of_sw(lmp, backend, move):
+    require(backend, move.split()[0])
+    if move == "neighbor/swap":
+        require(backend, "voronoi/atom", "VORONOI")
+    molecules = "fix molecules all property/atom mol ghost yes\n"
+    read = SW.system.repeated(2, 3, 3).read_commands(lmp.folder) + molecules
+
+    def state(pair, moves):
+        return lmp.run(
+            f"atom_modify map yes\n{read}{pair}{moves}{measure(steps=6)}", backend
+        ).state()
+
+    expected = state(f"pair_style sw\n{SW.coeff()}", MOVES[move])
+    assert abs(expected.energy - state(f"pair_style sw\n{SW.coeff()}", "").energy) > 1e-3
+    found = state(SW.commands(backend), MOVES[move])
+    np.testing.assert_array_equal(found.types, expected.types)
+    assert_same(found, expected)
