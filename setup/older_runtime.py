@@ -9,7 +9,10 @@ from pathlib import Path
 
 import lief
 
-NEWER_VERSIONS = {"libc.so.6": ["GLIBC_2.38"], "libstdc++.so.6": ["GLIBCXX_3.4.31", "GLIBCXX_3.4.32"]}
+NEWER_VERSIONS = {
+    "libc.so.6": ["GLIBC_2.38"],
+    "libstdc++.so.6": ["GLIBCXX_3.4.31", "GLIBCXX_3.4.32"],
+}
 # C23's strtol differs only in reading binary numbers.
 RENAMED = {"__isoc23_strtol": "strtol"}
 # A marker that is never called, and the replacing of part of a string by a part of itself.

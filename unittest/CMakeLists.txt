@@ -1,5 +1,6 @@
 # The tests. Each folder adds its own.
 include(HaloPytest)
+add_subdirectory(devices)
 add_subdirectory(lammps)
 add_subdirectory(parity)
 add_subdirectory(python)

@@ -6,9 +6,11 @@ pytest.register_assert_rewrite("support")
 
 from support.backends import backend_params  # noqa: E402
 from support.lammps import Lammps, Servers  # noqa: E402
+from support.requirements import required  # noqa: E402
 
 
 def pytest_configure(config):
+    required()  # a misspelt name must not pass unnoticed
     config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
 
 

@@ -1,4 +1,5 @@
-# corpus/ holds the fuzzer's seeds, and every input that it has found a fault with.
+# corpus/ holds the fuzzer's seeds, and every input that it has found a fault with. The
+# names of those that are not valid models start with "refused-".
 add_executable(fuzz_load_model fuzz_load_model.cpp)
 target_link_libraries(fuzz_load_model PRIVATE engine_support)
 

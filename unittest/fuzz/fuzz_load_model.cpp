@@ -1,5 +1,7 @@
 // A libFuzzer target for every reader behind load_model. Whatever the bytes, it must end in an
 // `Error` or in a model that can be evaluated. docs/hipnn.md says how to run it.
+#include "fuzz_load_model.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -32,16 +34,23 @@ void load_and_evaluate(const std::string& path, Precision precision) {
 
 }  // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+void read_as_model(const std::uint8_t* data, std::size_t size) {
   static const int file = memfd_create("model", 0);
   if (ftruncate(file, 0) != 0 || pwrite(file, data, size, 0) != static_cast<ssize_t>(size)) {
     std::abort();
   }
-  try {
+  if (size > 0 && data[0] == '{') {
     // LibTorch opens the archive of a Torch model, so its manifest is read here on its own.
-    if (size > 0 && data[0] == '{') torch_model::parse_manifest({data, data + size}, "metal");
+    torch_model::parse_manifest({data, data + size}, "metal");
+  } else {
     load_and_evaluate("/proc/self/fd/" + std::to_string(file),
                       size % 2 == 0 ? Precision::mixed : Precision::float64);
+  }
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  try {
+    read_as_model(data, size);
   } catch (const Error&) {
     // A refusal is a right answer.
   }

@@ -2,12 +2,13 @@
 
 They take minutes, so pytest collects them only when given this file:
 
-    source build/env.sh && pytest unittest/install/fresh_builds.py
+    HALO_LAMMPS=20250204 ./run build && source build/env.sh && pytest unittest/install/fresh_builds.py
 
 The build without a network needs `unshare`, `setpriv` and `ip`.
 """
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -93,6 +94,34 @@ def test_pip_install(source, clone, compiling, tmp_path):
     assert "Si" in shell(f'venv/bin/pair-halo info "{model}"', tmp_path).split()
     energy = shell(f'venv/bin/python -c "{ASE_SILICON}"', tmp_path)
     assert float(energy) == pytest.approx(SILICON_EV_PER_ATOM, abs=0.01)
+
+
+def plugin_at_hand():
+    return {name: os.environ[name] for name in ("LAMMPS_PLUGIN_PATH", "LAMMPS_POTENTIALS")}
+
+
+def potential_energies(output):
+    return [float(row.split()[3]) for row in re.findall(r"^ +\d+(?: +\S+){5} *$", output, re.M)]
+
+
+def test_pip_brings_a_lammps_with_the_energies_of_the_source_build(clone, compiling, tmp_path):
+    expected = potential_energies(
+        shell(f"mpirun -np 2 lmp {MELT.format(ROOT)}", tmp_path, **plugin_at_hand())
+    )
+    install = f"""
+        "{sys.executable}" -m venv venv
+        venv/bin/pip --quiet install "pair-halo[lammps] @ git+{clone.as_uri()}"
+    """
+    shell(install, tmp_path, **compiling)
+    shutil.rmtree(clone)
+    use = 'source venv/bin/activate; eval "$(pair-halo env)"\n'
+    output = shell(use + "mpirun -np 2 lmp " + MELT.format('"$PAIR_HALO_SHARE"'), tmp_path)
+    assert "LAMMPS (22 Jul 2025" in output
+    assert "on 2 procs" in output
+    assert_silicon_ran(output)
+    assert potential_energies(output) == pytest.approx(expected, abs=1e-6)
+    script = '"$PAIR_HALO_SHARE"/examples/python/equation_of_state.py'
+    assert "lattice constant 5.47" in shell(f"{use}python {script}", tmp_path)
 
 
 def test_build_without_root_or_network(clone):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from support.requirements import skip_for_want_of
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -33,15 +35,18 @@ class Backend:
         """The lmp to run, or a skip if this machine cannot run the back end."""
         lmp = os.environ.get("HALO_LMP") or shutil.which("lmp")
         if not lmp or not plugin_folder():
-            pytest.skip("needs lmp and the plugin: source build/env.sh")
+            skip_for_want_of("lammps", "needs lmp and the plugin: source build/env.sh")
         if self.gpu and not has_gpu():
-            pytest.skip("needs a GPU and a build with CUDA")
+            skip_for_want_of("gpu", "needs a GPU and a build with CUDA")
         if not self.kokkos:
             return lmp
         lmp = os.environ.get("HALO_KOKKOS_LMP") or lmp
         apis = kokkos_apis(lmp) if (plugin_folder() / "libpair_halo_kokkos.so").exists() else ""
-        if not apis or ("CUDA" in apis) != self.gpu:
-            pytest.skip(f"needs a LAMMPS with Kokkos for {'CUDA' if self.gpu else 'the host only'}")
+        if not self.gpu and "CUDA" in apis:
+            pytest.skip("this LAMMPS runs halo/kk on the GPU, which the back end kk tests")
+        if not apis or (self.gpu and "CUDA" not in apis):
+            kind = "CUDA" if self.gpu else "the host"
+            skip_for_want_of("kokkos", f"needs a LAMMPS with Kokkos for {kind}")
         return lmp
 
 
@@ -84,6 +89,16 @@ def has_gpu():
 
 
 @functools.cache
+def _help_of(lmp):
+    return _output_of(lmp, "-h")
+
+
+def need_package(package, backend=CPU):
+    installed = _help_of(backend.executable()).partition("Installed packages:")[2]
+    if package not in installed.partition("List of")[0].split():
+        skip_for_want_of("packages", f"needs a LAMMPS with the package {package}")
+
+
 def kokkos_apis(lmp):
     """As `lmp -h` lists them, e.g. "CUDA Serial"; empty without Kokkos."""
-    return _output_of(lmp, "-h").partition("KOKKOS package API:")[2].partition("\n")[0].strip()
+    return _help_of(lmp).partition("KOKKOS package API:")[2].partition("\n")[0].strip()

@@ -12,11 +12,15 @@ import tty
 
 import pytest
 
+from support.requirements import skip_for_want_of
+
 DONE = "END OF THE TEST CASE"
 
-# For small runs on a machine with fewer cores than ranks. Other MPI libraries ignore these.
+# For small runs on a machine with fewer cores than ranks. Each MPI library ignores the other's.
 MPI_DEFAULTS = {
     "OMP_NUM_THREADS": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "20",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_btl": "self,vader",
@@ -34,7 +38,7 @@ MPI_DEFAULTS = {
 def start(lmp, ranks, arguments, folder, environment=None):
     """HALO_LMP_WRAPPER, e.g. `compute-sanitizer`, is put before lmp on each rank."""
     if ranks > 1 and not shutil.which("mpirun"):
-        pytest.skip("needs mpirun")
+        skip_for_want_of("mpi", "needs mpirun")
     launcher = ["mpirun", "-np", str(ranks)] if ranks > 1 else []
     environment = MPI_DEFAULTS | os.environ | (environment or {})
     wrapper = environment.get("HALO_LMP_WRAPPER", "").split()
