@@ -2,7 +2,8 @@
 
 They take minutes, so pytest collects them only when given this file:
 
-    HALO_LAMMPS=20250204 ./run build && source build/env.sh && pytest unittest/install/fresh_builds.py
+    HALO_LAMMPS=20250204 ./run build
+    source build/env.sh && pytest unittest/install/fresh_builds.py
 
 The build without a network needs `unshare`, `setpriv` and `ip`.
 """
