@@ -1,9 +1,10 @@
 """usage: older_runtime.py LIBRARY
 
 Lets the Kokkos library of Debian unstable load with the C and C++ libraries of Debian 12, for the
-tests. It asks for only three symbols that those lack, and needs none of them.
+tests. It asks for only three symbols that those lack, and can do without them.
 """
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -39,6 +40,12 @@ def main(path: Path) -> None:
     for needed in library.symbols_version_requirement:
         for version_name in NEWER_VERSIONS.get(needed.name, []):
             needed.remove_aux_requirement(version_name)
+    # A newer C++ library sets up std::cout by itself. The older one leaves that to <iostream>.
+    streams = path.with_name("libstreams.so")
+    command = ["c++", "-shared", "-fPIC", "-xc++", "-", "-o", str(streams)]
+    subprocess.run(command, input=b"#include <iostream>", check=True)
+    library.add_library(streams.name)
+    library.add(lief.ELF.DynamicEntryRunPath("$ORIGIN"))
     library.write(path)
 
 
