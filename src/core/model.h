@@ -46,6 +46,9 @@ struct ModelInfo {
   bool pairwise = false;               ///< the energy is a sum of `Model::pair_term` over pairs
   std::optional<Device> only_device;   ///< of a model that is compiled for one kind of device
   bool single_precision_only = false;  ///< even its `reference` kernels compute in float32
+  /// Elements that cannot be used together, for want of an entry in the file. Only a model loaded
+  /// without `LoadOptions::elements` can have any.
+  std::vector<std::array<int, 3>> missing_triples;
   std::vector<OutputInfo> outputs;
   std::vector<std::string> warnings;  ///< found while loading; shown once
   std::vector<const char*> papers;    ///< to cite: each a line that names it, and a BibTeX entry
@@ -63,6 +66,10 @@ class Model {
   virtual const ModelInfo& info() const = 0;
   /// The evaluator may refer to this model, which must outlive it.
   virtual std::unique_ptr<Evaluator> make_evaluator(const Settings& settings) const = 0;
+  /// A warning for each of these settings that the model cannot obey.
+  virtual std::vector<std::string> ignored_settings(const Settings& /*settings*/) const {
+    return {};
+  }
   /// One pair of a `ModelInfo::pairwise` model. The elements index `ModelInfo::elements`.
   virtual PairTerm pair_term(int /*first_element*/, int /*second_element*/,
                              double /*distance_squared*/) const {

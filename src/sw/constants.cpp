@@ -64,8 +64,10 @@ Constants<T> make_constants(const Parameters& parameters, Reach reach) {
   }
   AngularForm<T>& form = constants.form;
   for (const TripletEntry& entry : parameters.triplets) {
-    constants.triplets.push_back(
-        {T(entry.lambda), T(entry.cos_theta0), T(entry.cutoff_jk * entry.cutoff_jk)});
+    constants.triplets.push_back({T(entry.lambda), T(entry.cos_theta0),
+                                  T(entry.cutoff_jk * entry.cutoff_jk), T(entry.second_lambda),
+                                  T(entry.second_cos_theta0)});
+    form.has_second_terms = form.has_second_terms || entry.second_lambda != 0;
     form.limits_jk = form.limits_jk || std::isfinite(entry.cutoff_jk);
   }
   form.sharing = parameters.sharing;

@@ -48,12 +48,15 @@ struct TripletConstants {
   T lambda;
   T cos_theta0;
   T cutoff_jk_squared;
+  T second_lambda;
+  T second_cos_theta0;
 };
 
 /// What all triplets of a model have in common. The default is Stillinger and Weber's own form.
 template <class T>
 struct AngularForm {
   bool limits_jk = false;
+  bool has_second_terms = false;
   bool fades = false;
   bool exact_gradient = false;
   Sharing sharing = Sharing::thirds;
@@ -164,24 +167,41 @@ HALO_INLINE void add_dyad(V scale, const Vec3<V>& a, const Vec3<V>& b, V* tensor
   tensor[5] += scale * a.y * b.z;
 }
 
+/// h_k G and h_k G' of one triplet.
+template <class V>
+struct AngularTerm {
+  V value;
+  V slope;
+};
+
+/// `weight` is lambda h_k, and `delta` is cos theta - cos theta0.
+template <class Math, class V, class T>
+HALO_INLINE AngularTerm<V> angular_term(V weight, V delta, const AngularForm<T>& form) {
+  V chain = V{} + T(2);
+  if (form.fades) chain *= fade<Math>(delta, form);
+  return {weight * delta * delta, weight * delta * chain};
+}
+
 /// Adds the triplet of `own` and `partner` to the sums of `own`.
 template <class Math, bool kPerAtom, class V, class T>
 HALO_INLINE void add_partner(const Arm<V>& own, const Arm<V>& partner,
                              const TripletConstants<T>& triplet, const AngularForm<T>& form,
                              PartnerSums<V>& sums) {
   const V cosine = dot(own.u, partner.u);
-  V weight = triplet.lambda * partner.h;
+  V h = partner.h;
   if (form.limits_jk) {
     // Rounds alike for (j, k) and (k, j), so that both legs decide alike.
     const V excess = own.r - partner.r;
     const V jk_squared = excess * excess + (own.r * partner.r) * (T(2) - T(2) * cosine);
-    weight = jk_squared <= triplet.cutoff_jk_squared ? weight : V{};
+    h = jk_squared <= triplet.cutoff_jk_squared ? h : V{};
   }
-  V delta = cosine - triplet.cos_theta0;
-  V chain = V{} + T(2);
-  if (form.fades) chain *= fade<Math>(delta, form);
-  const V value = weight * delta * delta;
-  const V slope = weight * delta * chain;
+  auto [value, slope] = angular_term<Math>(triplet.lambda * h, cosine - triplet.cos_theta0, form);
+  if (form.has_second_terms) {
+    const AngularTerm<V> second =
+        angular_term<Math>(triplet.second_lambda * h, cosine - triplet.second_cos_theta0, form);
+    value += second.value;
+    slope += second.slope;
+  }
   sums.value += value;
   sums.slope.x += slope * partner.u.x;
   sums.slope.y += slope * partner.u.y;

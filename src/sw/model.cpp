@@ -43,6 +43,7 @@ class StillingerWeber final : public Model {
     }
     info_.default_precision = Precision::float64;
     info_.pairwise = pairwise;
+    info_.missing_triples = parameters_.missing_triples;
     info_.warnings = parameters_.warnings;
     info_.papers = {kStillingerWeberPaper};
     if (std::any_of(parameters_.triplets.begin(), parameters_.triplets.end(),
@@ -60,6 +61,20 @@ class StillingerWeber final : public Model {
     if (settings.device == Device::cpu) return make_cpu_evaluator(parameters_, settings);
     return make_on_gpu(settings.cuda_device,
                        [&] { return make_cuda_evaluator(parameters_, settings); });
+  }
+
+  std::vector<std::string> ignored_settings(const Settings& settings) const override {
+    std::vector<std::string> warnings;
+    if (settings.memory_bytes != 0) {
+      warnings.emplace_back(
+          "the keyword memory has no effect: a Stillinger-Weber model keeps only a few numbers for "
+          "each atom, and is never evaluated in chunks");
+    }
+    if (settings.kernels == Kernels::reference && settings.threads > 1) {
+      warnings.emplace_back(
+          "more threads have no effect: the reference kernels for Stillinger-Weber use one");
+    }
+    return warnings;
   }
 
   PairTerm pair_term(int first_element, int second_element,

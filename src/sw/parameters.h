@@ -37,6 +37,9 @@ struct TripletEntry {
   double lambda = 0;  ///< an energy
   double cos_theta0 = 0;
   double cutoff_jk = std::numeric_limits<double>::infinity();  ///< T is 0 beyond this r_jk
+  /// A second term of T, where a file gives the two orders of j and k different angles.
+  double second_lambda = 0;
+  double second_cos_theta0 = 0;
 };
 
 /// Who gets a triplet's per-atom energy and virial.
@@ -55,6 +58,7 @@ struct Parameters {
   /// As in LAMMPS's sw/mod, T fades out as |cos theta - cos theta0| goes from [0] to [1].
   std::optional<std::array<double, 2>> maxdelcs;
   bool exact_gradient = false;  ///< of the fade, which sw/mod leaves out of its forces
+  std::vector<std::array<int, 3>> missing_triples;  ///< as in `ModelInfo`
   std::vector<std::string> warnings;
 
   int element_count() const { return static_cast<int>(elements.size()); }

@@ -18,6 +18,10 @@ void apply(const ModelKeywords& keywords, Parameters& parameters) {
       throw Error("keyword maxdelcs needs two numbers with 0 <= first <= second <= 1");
     }
   }
+  if (keywords.exact_gradient && !keywords.maxdelcs) {
+    parameters.warnings.emplace_back(
+        "the keyword gradient has no effect without maxdelcs: the forces are exact anyway");
+  }
   if (keywords.threebody.value_or(true)) {
     parameters.maxdelcs = keywords.maxdelcs;
     parameters.exact_gradient = keywords.exact_gradient.value_or(false);

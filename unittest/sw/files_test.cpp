@@ -66,7 +66,8 @@ std::vector<double> numbers_of(const Parameters& parameters) {
                                    pair.pole, pair.cutoff});
   }
   for (const TripletEntry& triplet : parameters.triplets) {
-    numbers.insert(numbers.end(), {triplet.lambda, triplet.cos_theta0, triplet.cutoff_jk});
+    numbers.insert(numbers.end(), {triplet.lambda, triplet.cos_theta0, triplet.cutoff_jk,
+                                   triplet.second_lambda, triplet.second_cos_theta0});
   }
   return numbers;
 }
@@ -102,6 +103,21 @@ TEST(SwFiles, UntidyCopiesGiveTheCleanResult) {
       EXPECT_EQ(parameters.file_units, read(clean).file_units) << copy;
       EXPECT_TRUE(parameters.warnings.empty()) << copy;
     }
+  }
+}
+
+TEST(SwFiles, Utf16OfEitherByteOrderMayHoldAnythingInAComment) {
+  std::u16string text = u"\uFEFF# \u00C5 \U0001F600 ";
+  text += {char16_t{0xD800}, u'\n', u'#', char16_t{0xDC00}, u'\n'};  // halves of characters
+  for (const char c : kPlain) text += c == '-' ? u'\u2212' : static_cast<char16_t>(c);
+  for (const int first_shift : {0, 8}) {
+    std::string bytes;
+    for (const char16_t unit : text) {
+      bytes +=
+          {static_cast<char>(unit >> first_shift), static_cast<char>(unit >> (8 - first_shift))};
+    }
+    EXPECT_EQ(numbers_of(read(bytes)), numbers_of(read(kPlain)));
+    EXPECT_EQ(numbers_of(read(bytes + "\n")), numbers_of(read(kPlain)));  // an appended byte
   }
 }
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sw_support import POTENTIALS, assert_relative, lammps_files
+from sw_support import POTENTIALS, QUANTITIES, assert_relative, lammps_files
 
 from support.backends import on_backends
 from support.lammps import measure
-from support.systems import diamond
+from support.systems import System, diamond
 
 # Our keywords for each stock style.
 STYLES = {"sw": "", "sw/mod": "maxdelcs 0.25 0.35"}
@@ -210,6 +210,48 @@ def test_asymmetric_entries_give_the_mean_of_both_choices(lmp):
     means = file("means.sw", 22.5, 22.5, 0.65, 0.65)
     assert_relative(state, stock(lmp, system, "sw", means), 1e-10)
     assert state.log.count("the mean is used") == 1
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    "other", [(0, 0.9), (40, 0.1), (15, -0.55)], ids=["placeholder", "angle", "both"]
+)
+def test_asymmetric_angles_give_the_mean_of_both_entries(lmp, backend, style, other):
+    def file(name, aab, aba):
+        """The arguments are lambda and costheta0."""
+        with (lmp.folder / name).open("w") as lines:
+            for names in itertools.product("AB", repeat=3):
+                strength, cosine = {"AAB": aab, "ABA": aba}.get("".join(names), (21, -0.33))
+                print(*names, f"2 2.1 1.8 {strength} 1.2 {cosine} 7 0.6 4 0 0", file=lines)
+        return lmp.folder / name
+
+    one = (40, -0.33)
+    path = file("asymmetric.sw", one, other)
+    system = mixture(path)
+    first, second = (stock(lmp, system, style, file("same.sw", e, e)) for e in (one, other))
+    mean = {name: (getattr(first, name) + getattr(second, name)) / 2 for name in QUANTITIES}
+    state = lmp.evaluate(system, path, backend, keywords=STYLES[style])
+    assert_relative(state, replace(first, **mean), 1e-10)
+
+
+def test_asymmetric_openkim_angles_give_the_mean_of_both(lmp, backend):
+    """Around an A, OpenKIM takes the angle of A-A or of A-B for the neighbours A and B."""
+    (lmp.folder / "kim.params").write_text(
+        "2\nA A 14 0.6 4 0 2 40 2.4 -0.33 3.6\nA B 14 0.6 4 0 2 40 2.4 0.2 3.6\n"
+        "B B 14 0.6 4 0 2 40 2.4 0.2 3.6\n"
+    )
+    system = System(
+        ("A", "A", "B"), np.array([[5, 5, 5], [7.3, 5, 5], [3.8, 7, 5]]), np.eye(3) * 20
+    )
+
+    def energy_of_sw(cosine):
+        entries = (" ".join(names) for names in itertools.product("AB", repeat=3))
+        text = "".join(f"{names} 1 2 1.8 40 1.2 {cosine} 14 0.6 4 0 0\n" for names in entries)
+        (lmp.folder / "same.sw").write_text(text)
+        return stock(lmp, system, "sw", "same.sw").energy
+
+    expected = (energy_of_sw(-0.33) + energy_of_sw(0.2)) / 2
+    assert lmp.evaluate(system, "kim.params", backend).energy == pytest.approx(expected, abs=1e-10)
 
 
 def test_only_the_exact_gradient_of_maxdelcs_conserves_energy(lmp, backend):

@@ -243,7 +243,8 @@ class Sweeper {
   template <bool kPerAtom>
   void add_up(int centre_element, const Queue& queue) {
     const int elements = sweep_.elements;
-    const bool is_plain = !sweep_.form.fades && !sweep_.form.limits_jk && !kPerAtom;
+    const AngularForm<T>& form = sweep_.form;
+    const bool is_plain = !form.fades && !form.limits_jk && !form.has_second_terms && !kPerAtom;
     Doubles force[3] = {};
     V energy{};
     V virial[6] = {};
@@ -255,7 +256,7 @@ class Sweeper {
         Slot& slot = scratch_.slots[index];
         // A constant form leaves the inner loop free of branches.
         const PartnerSums<V> sums = is_plain ? sum_partners<false>(&slot, triplets, {})
-                                             : sum_partners<kPerAtom>(&slot, triplets, sweep_.form);
+                                             : sum_partners<kPerAtom>(&slot, triplets, form);
         const Vec3<V> g = leg_gradient(slot.leg, sums);
         slot.gradient = g;
         force[0] += __builtin_convertvector(g.x, Doubles);
@@ -267,7 +268,7 @@ class Sweeper {
         }
         if constexpr (kPerAtom) {
           scratch_.per_atom[index] = {leg_energy<T>(slot.leg, sums),
-                                      neighbor_share(slot.leg, sums, sweep_.form)};
+                                      neighbor_share(slot.leg, sums, form)};
         }
       }
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace halo::sw {
 
@@ -47,6 +48,17 @@ bool cosines_differ(double a, double b) {
   return std::abs(a - b) > kRounding;  // they are rounded on the scale of 1, however small they are
 }
 
+TripletEntry mean_triplet(TripletEntry one, TripletEntry other) {
+  if (other.cos_theta0 < one.cos_theta0) std::swap(one, other);
+  if (one.lambda != 0 && other.lambda != 0 && cosines_differ(one.cos_theta0, other.cos_theta0)) {
+    return {one.lambda / 2, one.cos_theta0, one.cutoff_jk, other.lambda / 2, other.cos_theta0};
+  }
+  // One term will do. Its angle is weighted, so the placeholder beside a lambda of 0 drops out.
+  const double sum = one.lambda + other.lambda;
+  if (one.lambda == 0) return {sum / 2, other.cos_theta0};
+  return {sum / 2, one.cos_theta0 + other.lambda / sum * (other.cos_theta0 - one.cos_theta0)};
+}
+
 void scale_units(Parameters& parameters, double energy, double length) {
   for (PairEntry& pair : parameters.pairs) {
     pair.a *= energy;
@@ -57,6 +69,7 @@ void scale_units(Parameters& parameters, double energy, double length) {
   }
   for (TripletEntry& triplet : parameters.triplets) {
     triplet.lambda *= energy;
+    triplet.second_lambda *= energy;
     triplet.cutoff_jk *= length;
   }
 }

@@ -35,6 +35,9 @@ std::string record_name(const std::vector<std::string_view>& elements);
 bool differ(double a, double b);
 bool cosines_differ(double a, double b);
 
+/// The triplet whose energy is the mean of the energies of two. It is the same in either order.
+TripletEntry mean_triplet(TripletEntry one, TripletEntry other);
+
 void scale_units(Parameters& parameters, double energy, double length);
 
 }  // namespace halo::sw

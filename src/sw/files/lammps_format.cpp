@@ -144,16 +144,16 @@ const char* first_difference(const TripletEntry& one, const TripletEntry& other)
                                                                              : nullptr;
 }
 
-/// Takes the mean where LAMMPS would take whichever entry the order of the atoms picks.
+/// Takes the mean energy where LAMMPS would take whichever entry the order of the atoms picks.
 void symmetrize(const Text& text, const std::vector<Entry>& entries, bool threebody,
                 Parameters& parameters) {
   std::string first_case;
   int cases = 0;
   const auto note = [&](const char* field, std::array<int, 3> one, std::array<int, 3> other) {
-    if (field == nullptr || cases++ > 0) return;
     const auto line = [&](const std::array<int, 3>& at) {
       return entries[parameters.triplet_index(at[0], at[1], at[2])].line;
     };
+    if (field == nullptr || line(one) == 0 || line(other) == 0 || cases++ > 0) return;
     first_case = text.locate(line(one), std::string(field) + " of entry " +
                                             name_of(parameters, one[0], one[1], one[2]) +
                                             " differs from that of " +
@@ -171,8 +171,7 @@ void symmetrize(const Text& text, const std::vector<Entry>& entries, bool threeb
       for (int k = 0; k < count; ++k) {
         const TripletEntry& one = entries[parameters.triplet_index(i, j, k)].triplet;
         const TripletEntry& other = entries[parameters.triplet_index(i, k, j)].triplet;
-        parameters.triplets[parameters.triplet_index(i, j, k)] = {
-            (one.lambda + other.lambda) / 2, (one.cos_theta0 + other.cos_theta0) / 2};
+        parameters.triplets[parameters.triplet_index(i, j, k)] = mean_triplet(one, other);
         if (j < k && threebody) note(first_difference(one, other), {i, j, k}, {i, k, j});
       }
     }
@@ -214,10 +213,11 @@ Parameters read_lammps_format(Text& text, const LoadOptions& options) {
   const int count = parameters.element_count();
   for (int index = 0; index < count * count * count; ++index) {
     if (entries[index].line != 0) continue;
-    text.fail(0,
-              "missing entry " +
-                  name_of(parameters, index / count / count, index / count % count, index % count) +
-                  "; every ordered triple of the elements in use needs one");
+    const auto [i, j, k] = parameters.missing_triples.emplace_back(
+        std::array{index / count / count, index / count % count, index % count});
+    if (options.elements.empty()) continue;  // the atoms to come may not need it
+    text.fail(0, "missing entry " + name_of(parameters, i, j, k) +
+                     "; every ordered triple of the elements in use needs one");
   }
   symmetrize(text, entries, options.keywords.threebody.value_or(true), parameters);
   convert_units(text, options.units, parameters);

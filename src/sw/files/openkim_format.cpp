@@ -210,7 +210,7 @@ class Reader {
                         "; the mean is used, where OpenKIM's result depends on the order of the "
                         "atoms"));
     }
-    return {lambda, (one.values[kCosTheta0] + other.values[kCosTheta0]) / 2};
+    return mean_triplet({lambda, one.values[kCosTheta0]}, {lambda, other.values[kCosTheta0]});
   }
 
   Text& text_;

@@ -1,7 +1,10 @@
 #include "sw/files/text.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <locale>
 #include <optional>
 #include <sstream>
@@ -25,21 +28,26 @@ constexpr std::pair<std::string_view, std::string_view> kRespellings[] = {
     {"\xE2\x88\x92", "-"}, {"\xE2\x80\x93", "-"},  // minus sign, en dash
 };
 
-/// Windows's "Unicode". Characters beyond 16 bits come out as two unprintable ones.
-std::string from_utf16(std::string_view bytes) {
-  const int low = bytes[0] == '\xFF' ? 0 : 1;
-  std::string text;
-  for (std::size_t k = 2; k + 1 < bytes.size(); k += 2) {
-    const unsigned code = static_cast<unsigned char>(bytes[k + low]) |
-                          static_cast<unsigned char>(bytes[k + 1 - low]) << 8;
-    if (code < 0x80) {
-      text += static_cast<char>(code);
-      continue;
-    }
-    if (code >= 0x800) text += static_cast<char>(0xE0 | code >> 12);
-    text += static_cast<char>(code >= 0x800 ? 0x80 | (code >> 6 & 0x3F) : 0xC0 | code >> 6);
-    text += static_cast<char>(0x80 | (code & 0x3F));
+/// Windows's "Unicode", with its byte-order mark. What is no character, as a comment may hold,
+/// becomes a question mark.
+std::string from_utf16(std::string bytes) {
+  const iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    throw Error("it is UTF-16, which this system's iconv cannot read; save it as UTF-8");
   }
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  while (iconv(converter, &from, &unread, &to, &room) != 0 && unread >= 2) {
+    from += 2;
+    unread -= 2;
+    *to++ = '?';
+    room -= 1;
+  }
+  iconv_close(converter);
+  text.resize(text.size() - room);
   return text;
 }
 
@@ -89,7 +97,8 @@ std::optional<double> parse(std::string_view word) {
 
 Text::Text(std::string_view bytes, std::string name) : name_(std::move(name)) {
   const std::string_view mark = bytes.substr(0, 2);
-  content_ = mark == "\xFF\xFE" || mark == "\xFE\xFF" ? respell(from_utf16(bytes)) : respell(bytes);
+  content_ = mark == "\xFF\xFE" || mark == "\xFE\xFF" ? respell(from_utf16(std::string(bytes)))
+                                                      : respell(bytes);
 }
 
 std::string_view Text::take_line(std::size_t& position) const {
