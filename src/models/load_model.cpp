@@ -34,23 +34,12 @@ Content sniff(const std::string& path) {
   throw Error("it is not a .hipnn file, a Stillinger-Weber parameter file or a Torch model");
 }
 
-[[noreturn]] void refuse_checkpoint() {
-  throw Error(
-      "it looks like a PyTorch checkpoint or a pickle, which LAMMPS cannot run as it is. If "
-      "hippynn wrote it, convert it with "
-      "`pair-halo export TRAINING_DIR -o model.hipnn --energy-unit eV`, "
-      "giving the training folder or the ML-IAP file, and the model's own energy unit");
-}
-
 std::unique_ptr<Model> load_by_content(const std::string& path, const LoadOptions& options) {
   const Content content = sniff(path);
   if (content == Content::text) return sw::load_model(path, options);
   if (content == Content::safetensors) return hipnn::load_model(path, options);
-  if (content == Content::zip && torch_model::is_torch_model(path)) {
-    return torch_model::load_model(path, options);
-  }
-  if (content == Content::zip || content == Content::pickle) refuse_checkpoint();
-  throw Error("no reader knows this kind of file");
+  if (content == Content::pickle) torch_model::refuse_checkpoint();
+  return torch_model::load_model(path, options);
 }
 
 }  // namespace

@@ -44,7 +44,8 @@ void load_library(const LibraryEntry& library, const std::string& code) {
 
 }  // namespace
 
-void load_custom_libraries(const Manifest& manifest, Archive& archive, const Runtime& runtime) {
+std::vector<std::string> load_custom_libraries(const Manifest& manifest, Archive& archive,
+                                               const Runtime& runtime) {
   static std::mutex mutex;
   static std::set<std::string> loaded;                 // digests
   static std::map<std::string, std::string> supplier;  // the digest of each operator's library
@@ -57,8 +58,13 @@ void load_custom_libraries(const Manifest& manifest, Archive& archive, const Run
     }
     return names;
   };
+  std::vector<std::string> warnings;
   for (const std::string& name : manifest.operators) {
     const auto found = supplier.find(name);
+    if (found == supplier.end() && !manifest.libraries.empty() && runtime.has_operator(name)) {
+      warnings.push_back("this process has registered " + name +
+                         " already, so that code runs in place of the model file's own library");
+    }
     if (found != supplier.end() &&
         std::none_of(manifest.libraries.begin(), manifest.libraries.end(),
                      [&](const LibraryEntry& entry) { return entry.sha256 == found->second; })) {
@@ -67,7 +73,7 @@ void load_custom_libraries(const Manifest& manifest, Archive& archive, const Run
     }
   }
   // A Python program that drives LAMMPS may have loaded them, and registering twice aborts.
-  if (missing().empty()) return;
+  if (missing().empty()) return warnings;
   for (const LibraryEntry& library : manifest.libraries) {
     if (loaded.count(library.sha256) != 0) continue;
     const std::vector<std::string> before = missing();
@@ -81,6 +87,7 @@ void load_custom_libraries(const Manifest& manifest, Archive& archive, const Run
     throw Error("it calls the operator " + missing().front() +
                 ", which none of its libraries registers; export it with the right `libraries`");
   }
+  return warnings;
 }
 
 }  // namespace halo::torch_model

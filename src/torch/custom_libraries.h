@@ -6,6 +6,8 @@
 namespace halo::torch_model {
 
 /// Loads the embedded libraries that register the model's custom operators, once in a process.
-void load_custom_libraries(const Manifest& manifest, Archive& archive, const Runtime& runtime);
+/// Returns warnings.
+std::vector<std::string> load_custom_libraries(const Manifest& manifest, Archive& archive,
+                                               const Runtime& runtime);
 
 }  // namespace halo::torch_model

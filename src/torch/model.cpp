@@ -1,40 +1,45 @@
 #include "torch/model.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <utility>
 
 #include "core/error.h"
 #include "core/gpu.h"
-#include "core/input_file.h"
 #include "torch/custom_libraries.h"
 #include "torch/evaluators.h"
 
 namespace halo::torch_model {
 namespace {
 
-/// The end of a zip archive lists the names of its records.
-std::string read_directory(const std::string& path) {
-  constexpr std::uint64_t kMostBytes = 4 << 20;
-  InputFile file(path);
-  return file.read(file.size() - std::min(file.size(), kMostBytes), kMostBytes);
-}
+constexpr const char* kCheckpointAdvice =
+    "a checkpoint, which LAMMPS cannot run as it is. If hippynn wrote it, convert it with "
+    "`pair-halo export TRAINING_DIR -o model.hipnn --energy-unit eV`, giving the training folder "
+    "or "
+    "the ML-IAP file, and the model's own energy unit";
 
-bool contains(const std::string& text, const char* part) {
-  return text.find(part) != std::string::npos;
-}
-
-std::uint32_t crc32(const std::string& bytes) {
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-    std::uint32_t value = byte;
-    for (int bit = 0; bit < 8; ++bit) value = (value >> 1) ^ ((value & 1) * 0xEDB88320U);
-    table[byte] = value;
+/// Only LibTorch can look inside the archive, so without it the advice covers both possibilities.
+const Runtime& runtime_for_archive() {
+  try {
+    return open_runtime();
+  } catch (const Error& error) {
+    throw Error(std::string("it may be a Torch model, but ") + error.what() + ". Or it may be " +
+                kCheckpointAdvice);
   }
-  std::uint32_t sum = ~0U;
-  for (const unsigned char byte : bytes) sum = table[(sum ^ byte) & 0xFF] ^ (sum >> 8);
-  return ~sum;
+}
+
+void require_manifest(const std::vector<std::string>& records) {
+  const auto has = [&](const char* start) {
+    return std::any_of(records.begin(), records.end(),
+                       [&](const std::string& record) { return record.rfind(start, 0) == 0; });
+  };
+  if (has(kManifestRecord)) return;
+  if (!has("archive_format") && !has("data/aotinductor/") && !has("code/__torch__")) {
+    refuse_checkpoint();
+  }
+  throw Error(
+      "this Torch model does not state its cutoff, elements and units; save it with "
+      "pair_halo.torch.export");
 }
 
 const char* name_of(Device device) {
@@ -60,7 +65,8 @@ void check_options(const Manifest& manifest, const LoadOptions& options) {
 
 class TorchModel final : public Model {
  public:
-  TorchModel(std::string path, Manifest manifest, const Runtime& runtime)
+  TorchModel(std::string path, Manifest manifest, const Runtime& runtime,
+             std::vector<std::string> warnings)
       : path_(std::move(path)),
         written_(std::filesystem::last_write_time(path_)),
         manifest_(std::move(manifest)),
@@ -74,6 +80,7 @@ class TorchModel final : public Model {
     info_.halo_width = manifest_.halo_width;
     info_.default_precision = manifest_.programs.front().precision;
     info_.outputs = manifest_.outputs;
+    info_.warnings = std::move(warnings);
     if (find(Device::cpu, Precision::mixed) == nullptr) {
       info_.only_device = Device::cuda;
     } else if (find(Device::cuda, Precision::mixed) == nullptr || !runtime.has_cuda()) {
@@ -98,6 +105,27 @@ class TorchModel final : public Model {
     } catch (const Error& error) {
       throw Error(path_ + ": " + error.what());
     }
+  }
+
+  std::vector<std::string> ignored_settings(const Settings& settings) const override {
+    std::vector<std::string> warnings;
+    if (settings.memory_bytes != 0) {
+      warnings.emplace_back(
+          "the keyword memory has no effect: a Torch model cannot be evaluated in chunks");
+    }
+    if (settings.kernels == Kernels::reference) {
+      warnings.emplace_back(
+          "kernels reference has no effect on the arithmetic: a Torch model runs its own program");
+    }
+    const ProgramEntry* entry =
+        find(info_.only_device.value_or(settings.device), settings.precision);
+    const bool widens = !manifest_.compiled && settings.precision == Precision::float64;
+    if (entry != nullptr && entry->precision != settings.precision && !widens) {
+      warnings.push_back(
+          std::string("the keyword precision has no effect: this Torch model was exported in ") +
+          (entry->precision == Precision::mixed ? "float32" : "float64") + " only");
+    }
+    return warnings;
   }
 
  private:
@@ -171,22 +199,14 @@ class TorchModel final : public Model {
 
 }  // namespace
 
-bool is_torch_model(const std::string& path) {
-  const std::string directory = read_directory(path);
-  return contains(directory, kManifestRecord) || contains(directory, "/archive_format") ||
-         contains(directory, "/data/aotinductor/") || contains(directory, "/code/__torch__");
+void refuse_checkpoint() {
+  throw Error(std::string("it looks like a pickle or ") + kCheckpointAdvice);
 }
 
 std::unique_ptr<Model> load_model(const std::string& path, const LoadOptions& options) {
-  const std::string directory = read_directory(path);
-  if (!contains(directory, "PK\x05\x06")) throw Error("this Torch model is truncated");
-  if (!contains(directory, kManifestRecord)) {
-    throw Error(
-        "this Torch model does not state its cutoff, elements and units; save it with "
-        "pair_halo.torch.export");
-  }
-  const Runtime& runtime = open_runtime();
+  const Runtime& runtime = runtime_for_archive();
   const std::unique_ptr<Archive> archive = runtime.open_archive(path);
+  require_manifest(archive->records());
   Manifest manifest = parse_manifest(archive->read(kManifestRecord), options.units);
   check_options(manifest, options);
   if (manifest.compiled && manifest.torch_version != runtime.version()) {
@@ -195,13 +215,13 @@ std::unique_ptr<Model> load_model(const std::string& path, const LoadOptions& op
                 "; export it again with that version, or as TorchScript");
   }
   for (const auto& [record, expected] : manifest.crc32) {
-    if (crc32(archive->read(record)) != expected) {
+    if (archive->crc32(record) != expected) {
       throw Error("the file is damaged: the checksum of " + record + " is wrong");
     }
   }
-  load_custom_libraries(manifest, *archive, runtime);
+  std::vector<std::string> warnings = load_custom_libraries(manifest, *archive, runtime);
   return std::make_unique<TorchModel>(std::filesystem::absolute(path).string(), std::move(manifest),
-                                      runtime);
+                                      runtime, std::move(warnings));
 }
 
 }  // namespace halo::torch_model

@@ -9,9 +9,10 @@
 
 namespace halo::torch_model {
 
-/// Whether a zip archive is a model to run, as opposed to a checkpoint.
-bool is_torch_model(const std::string& path);
+/// Throws an `Error` that says how to convert one.
+[[noreturn]] void refuse_checkpoint();
 
+/// `path` is a zip archive: a model to run, or a checkpoint to refuse.
 std::unique_ptr<Model> load_model(const std::string& path, const LoadOptions& options);
 
 }  // namespace halo::torch_model

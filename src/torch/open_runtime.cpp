@@ -29,16 +29,16 @@ Runtime* open_library() {
     const std::string reason = dlerror();
     if (reason.rfind(std::string(kLibrary) + ": cannot open", 0) == 0) {
       throw Error(
-          "it is a Torch model, and this pair_halo was built without LibTorch: libhalo_torch.so is "
-          "not beside the plugin. Install PyTorch, then build again with -DHALO_TORCH=ON");
+          "this pair_halo was built without LibTorch: libhalo_torch.so is not beside the plugin. "
+          "Install PyTorch, then build again with -DHALO_TORCH=ON");
     }
-    throw Error("it is a Torch model, and the LibTorch that " + path +
+    throw Error("the LibTorch that " + path +
                 " was built for is missing, or another comes first in LD_LIBRARY_PATH. Put its lib "
                 "folder there, or build pair_halo again. The loader says: " +
                 reason);
   }
   const auto entry =
-      reinterpret_cast<decltype(&halo_torch_runtime_1)>(dlsym(library, "halo_torch_runtime_1"));
+      reinterpret_cast<decltype(&halo_torch_runtime_2)>(dlsym(library, "halo_torch_runtime_2"));
   if (entry == nullptr) throw Error(path + " belongs to another version of pair_halo");
   Runtime* runtime = entry();
   runtime->start();

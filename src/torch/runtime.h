@@ -56,7 +56,10 @@ struct ProgramSource {
 class Archive {
  public:
   virtual ~Archive() = default;
+  virtual std::vector<std::string> records() = 0;
   virtual std::string read(const std::string& record) = 0;
+  /// Of the record's bytes as they are now.
+  virtual std::uint32_t crc32(const std::string& record) = 0;
 };
 
 /// All functions throw `Error`.
@@ -80,4 +83,4 @@ const Runtime& open_runtime();
 }  // namespace halo::torch_model
 
 /// The library's entry. Its number changes with this header.
-extern "C" halo::torch_model::Runtime* halo_torch_runtime_1();
+extern "C" halo::torch_model::Runtime* halo_torch_runtime_2();

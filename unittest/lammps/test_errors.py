@@ -53,6 +53,7 @@ def test_bad_script(lmp, name):
     (lmp.folder / "picture.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
     with zipfile.ZipFile(lmp.folder / "best_model.pt", "w") as checkpoint:
         checkpoint.writestr("best_model/data.pkl", b"\x80\x02}.")
+        checkpoint.writestr("best_model/version", "3\n")
     assert re.search(expected, lmp.error(script, ranks=ranks, fresh=True))
 
 

@@ -1,6 +1,7 @@
 // The entries of libhalo_torch. This is the only unit that includes Torch, whose headers take most
 // of a minute to compile and lint for each.
 #include <ATen/Version.h>
+#include <caffe2/serialize/crc_alt.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/version.h>
 
@@ -15,6 +16,15 @@ constexpr const char* kUnreadable = "the file is damaged";
 class TorchArchive final : public Archive {
  public:
   explicit TorchArchive(const std::string& path) : reader_(path) {}
+
+  std::vector<std::string> records() override {
+    return explaining(kUnreadable, [&] { return reader_.getAllRecords(); });
+  }
+
+  std::uint32_t crc32(const std::string& record) override {
+    const std::string bytes = read(record);
+    return crc32_fast(bytes.data(), bytes.size());
+  }
 
   std::string read(const std::string& record) override {
     return explaining(kUnreadable, [&] {
@@ -49,12 +59,17 @@ class TorchRuntime final : public Runtime {
   bool has_operator(const std::string& name) const override { return is_defined(name); }
 
   std::unique_ptr<Archive> open_archive(const std::string& path) const override {
-    return explaining(kUnreadable, [&] { return std::make_unique<TorchArchive>(path); });
+    try {
+      return std::make_unique<TorchArchive>(path);
+    } catch (const c10::Error&) {  // its message speaks of checkpoints, whatever the file is
+      throw Error("it is a zip archive that is truncated, damaged, or not one of PyTorch's");
+    }
   }
 
   std::unique_ptr<Program> load(const ProgramSource& source,
                                 const Settings& settings) const override {
     return explaining("Torch cannot load it", [&]() -> std::unique_ptr<Program> {
+      const ThreadScope threads(settings.threads);
       if (source.name.empty()) return std::make_unique<ScriptProgram>(source, settings);
       return std::make_unique<CompiledProgram>(source, settings);
     });
@@ -67,7 +82,7 @@ class TorchRuntime final : public Runtime {
 }  // namespace
 }  // namespace halo::torch_model
 
-extern "C" halo::torch_model::Runtime* halo_torch_runtime_1() {
+extern "C" halo::torch_model::Runtime* halo_torch_runtime_2() {
   static halo::torch_model::TorchRuntime runtime;
   return &runtime;
 }
@@ -75,7 +90,7 @@ extern "C" halo::torch_model::Runtime* halo_torch_runtime_1() {
 /// For Python, which needs only the operators. Returns null, or why it failed.
 extern "C" const char* halo_torch_register() {
   try {
-    halo_torch_runtime_1()->start();
+    halo_torch_runtime_2()->start();
     return nullptr;
   } catch (const std::exception& error) {
     static const std::string message = error.what();

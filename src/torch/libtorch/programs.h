@@ -33,6 +33,26 @@ auto explaining(const char* doing, const Work& work) {
   }
 }
 
+/// Torch has one thread count for the whole process, whose other users must get theirs back.
+class ThreadScope {
+ public:
+  explicit ThreadScope(int threads) { use(threads); }
+  ~ThreadScope() { use(before_); }
+  ThreadScope(const ThreadScope&) = delete;
+  ThreadScope& operator=(const ThreadScope&) = delete;
+
+ private:
+  static void use(int threads) {
+    if (at::get_num_threads() != threads) at::set_num_threads(threads);  // it rebuilds a pool
+  }
+
+#ifdef _OPENMP
+  int before_ = omp_get_max_threads();  // Torch's first call would put its own default here
+#else
+  int before_ = at::get_num_threads();
+#endif
+};
+
 class TensorProgram : public Program {
  public:
   TensorProgram(ProgramSource source, const Settings& settings)
@@ -42,7 +62,6 @@ class TensorProgram : public Program {
                     ? at::Device(at::kCPU)
                     : at::Device(at::kCUDA, static_cast<c10::DeviceIndex>(settings.cuda_device))),
         type_(source_.precision == Precision::mixed ? at::kFloat : at::kDouble) {
-    at::set_num_threads(settings.threads);
     at::globalContext().lazyInitDevice(device_.type());
   }
 
@@ -83,6 +102,7 @@ class TensorProgram : public Program {
   }
 
   Results run_on_stream(const Inputs& inputs, Halo& halo) {
+    const ThreadScope threads(settings_.threads);
     std::optional<StreamScope> stream;
     if (device_.is_cuda()) stream.emplace(settings_.cuda_stream, settings_.cuda_device);
     results_.clear();
