@@ -72,6 +72,10 @@ std::unique_ptr<Evaluator> Driver::make_evaluator(Precision precision) const {
   Settings settings = placement_.settings;
   settings.precision = precision;
   settings.trace = nullptr;
+  // The user's budget was for numbers of half the size.
+  if (precision == Precision::float64 && placement_.settings.precision != precision) {
+    settings.memory_bytes *= 2;
+  }
   std::unique_ptr<Evaluator> evaluator = bind(settings);
   evaluator->set_list(list_);
   return evaluator;
@@ -130,13 +134,33 @@ void Driver::collect(double* values, int width, bool with_ghosts, double* to_hos
   space_->download(to_host, values, atoms * width * sizeof(double));
 }
 
-Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool totals) {
+// Through the host: runs that scale a model want its energy there in every step anyway.
+void Driver::rescale(double scale, const Tallies& tallies, Totals& totals) {
+  const auto multiply = [scale](auto& values) {
+    for (double& value : values) value *= scale;
+  };
+  for (const auto& [array, width] :
+       {std::pair(tallies.force, 3), std::pair(tallies.energy, 1), std::pair(tallies.virial, 6),
+        std::pair(tallies.centroid_virial, 9)}) {
+    if (array == nullptr) continue;
+    std::vector<double> values(static_cast<std::size_t>(list_.atoms) * width);
+    space_->download(values.data(), array, values.size() * sizeof(double));
+    multiply(values);
+    space_->upload(array, values.data(), values.size() * sizeof(double));
+  }
+  totals.energy *= scale;
+  multiply(totals.virial);
+  multiply(totals.member_energies);
+}
+
+Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool totals,
+                    double scale) {
   return guarded([&] {
     const std::size_t count = list_.atoms;
     const bool newton = lmp_->force->newton_pair != 0;
     // Without newton, LAMMPS neither clears nor returns the forces on ghosts.
     const bool returns_forces = !newton && exchange_->needed();
-    const bool in_place = atoms.force.is_plain() && !returns_forces;
+    const bool in_place = atoms.force.is_plain() && !returns_forces && scale == 1;
 
     Request request;
     request.totals = totals;
@@ -149,6 +173,7 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
       tallies.centroid_virial = scratch_->centroid_virial.zeroed(9 * count);
     }
     Totals result = evaluator_->evaluate(engine_atoms(atoms, nullptr), *exchange_, request);
+    if (scale != 1) rescale(scale, tallies, result);
 
     if (!in_place) {
       const TraceScope stage(placement_.settings.trace, "return forces");

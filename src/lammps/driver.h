@@ -55,7 +55,8 @@ class Driver {
   void set_list(const NeighborList& list, const AtomArrays& atoms);
 
   /// Adds to LAMMPS's forces. What falls on ghosts stays there only under `newton on`.
-  Totals step(const AtomArrays& atoms, const PerAtomResults& results, bool totals);
+  /// Energies, forces and virials are multiplied by `scale`.
+  Totals step(const AtomArrays& atoms, const PerAtomResults& results, bool totals, double scale);
 
   ProbeResult probe(const AtomArrays& atoms, const Probe& probe);
 
@@ -76,6 +77,7 @@ class Driver {
 
   std::unique_ptr<Evaluator> bind(const Settings& settings) const;
   Atoms engine_atoms(const AtomArrays& atoms, const double* host_x);
+  void rescale(double scale, const Tallies& tallies, Totals& totals);
   void collect(double* values, int width, bool with_ghosts, double* to_host);
   std::string describe(const BadGeometry& fault) const;
   template <class Work>

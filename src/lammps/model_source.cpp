@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdint>
-#include <cstdlib>
-#include <fstream>
+#include <filesystem>
 
 #include "core/error.h"
+#include "core/input_file.h"
 #include "lammps/text.h"
 #include "models/load_model.h"
 #include "update.h"
@@ -14,29 +14,41 @@
 namespace halo::lammps {
 namespace {
 
+namespace fs = std::filesystem;
+
 /// The size and the 64-bit FNV-1a hash of a file. Restart files keep it, so it cannot change.
-std::string fingerprint_of(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::vector<char> block(1 << 16);
-  std::uint64_t size = 0;
+std::string fingerprint_of(const std::string& path) try {
+  constexpr std::size_t kBlock = 1 << 16;
+  InputFile file(path);
   std::uint64_t hash = 0xcbf29ce484222325;
-  do {
-    file.read(block.data(), static_cast<std::streamsize>(block.size()));
-    for (std::streamsize i = 0; i < file.gcount(); ++i) {
-      hash = (hash ^ static_cast<unsigned char>(block[i])) * 0x100000001b3;
-    }
-    size += file.gcount();
-  } while (file);
-  return text("%" PRIu64 ":%016" PRIx64, size, hash);
+  for (std::uint64_t offset = 0; offset < file.size(); offset += kBlock) {
+    for (const unsigned char byte : file.read(offset, kBlock)) hash = (hash ^ byte) * 0x100000001b3;
+  }
+  return text("%" PRIu64 ":%016" PRIx64, file.size(), hash);
+} catch (const Error& error) {
+  throw Error(path + ": " + error.what());
 }
 
-std::string absolute(const std::string& path) {
-  const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path.c_str(), nullptr), std::free);
-  return resolved ? resolved.get() : path;
+std::string real_path(const std::string& path) {
+  std::error_code failed;
+  const fs::path resolved = fs::canonical(path, failed);
+  return failed ? path : resolved.string();
+}
+
+/// LAMMPS's search for a potential, but it opens nothing, as a pipe would block. It also stops at a
+/// file that cannot be read, where LAMMPS would go on to another of the same name.
+std::string search_for(const std::string& path) {
+  std::error_code ignored;
+  if (fs::symlink_status(path, ignored).type() != fs::file_type::not_found) return path;
+  for (const std::string& folder : LAMMPS_NS::platform::list_pathenv("LAMMPS_POTENTIALS")) {
+    const fs::path candidate = folder / fs::path(path).filename();
+    if (fs::exists(fs::symlink_status(candidate, ignored))) return candidate.string();
+  }
+  return {};
 }
 
 std::string find_file(const ModelSource& source) {
-  std::string found = LAMMPS_NS::utils::get_potential_file_path(source.path);
+  std::string found = search_for(source.path);
   if (source.fingerprint.empty()) {
     if (!found.empty()) return found;
     throw Error("cannot open the model file " + source.path +
@@ -44,7 +56,9 @@ std::string find_file(const ModelSource& source) {
   }
   bool exists = false;
   for (const std::string& path : {found, source.absolute_path}) {
-    if (!LAMMPS_NS::platform::file_is_readable(path)) continue;
+    std::error_code ignored;
+    if (!fs::is_regular_file(path, ignored) || !LAMMPS_NS::platform::file_is_readable(path))
+      continue;
     if (fingerprint_of(path) == source.fingerprint) return path;
     exists = true;
   }
@@ -65,9 +79,14 @@ std::unique_ptr<LoadedModel> load_source(LAMMPS_NS::LAMMPS* lmp, ModelSource sou
 
   const std::string path = find_file(source);
   auto loaded = std::make_unique<LoadedModel>();
+  loaded->is_substitute =
+      source.fingerprint.empty() && path != source.path && fs::path(source.path).has_parent_path();
+  source.absolute_path = real_path(path);
+  if (source.fingerprint.empty()) source.fingerprint = fingerprint_of(path);
   loaded->model = load_model(path, options);
-  source.absolute_path = absolute(path);
-  source.fingerprint = fingerprint_of(path);
+  if (fingerprint_of(path) != source.fingerprint) {
+    throw Error("the model file " + source.absolute_path + " changed while it was being read");
+  }
 
   const std::vector<std::string>& elements = loaded->model->info().elements;
   loaded->element_of_type = {-1};

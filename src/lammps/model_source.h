@@ -24,6 +24,8 @@ struct LoadedModel {
   ModelSource source;
   std::unique_ptr<Model> model;
   std::vector<int> element_of_type;  ///< LAMMPS counts types from 1; type 0 is of no element
+  /// The typed folder has no such file, and one of that name came from LAMMPS_POTENTIALS.
+  bool is_substitute = false;
 };
 
 /// Finds the file as LAMMPS finds potentials, and loads it. A source that has a fingerprint loads

@@ -56,6 +56,7 @@ void PairHalo::apply_options(const std::vector<std::string>& words) {
   drop_driver();
   profile_.reset();
   model_.reset();  // the keywords shape the model
+  scale_ = 1;
   const bool pairwise = options_.model.threebody == false;
   single_enable = pairwise;
   one_coeff = manybody_flag = !pairwise;
@@ -140,11 +141,18 @@ std::string PairHalo::try_to_load(const ModelSource& source) {
   if (reduce(lmp, first_fingerprint != loaded->source.fingerprint, MPI_MAX) > 0) {
     return "the ranks see different contents in the model file " + source.path;
   }
+  const bool substitutes = reduce(lmp, loaded->is_substitute, MPI_MAX) > 0;
 
   drop_driver();
   model_ = std::move(loaded);
   source_ = model_->source;
   said_ = {};
+  write_log(lmp, "Pair style halo: read " + source_->absolute_path + " (size:checksum " +
+                     source_->fingerprint + ")\n");
+  if (substitutes) {
+    warn(lmp, "there is no file " + source.path +
+                  ", so LAMMPS_POTENTIALS supplies another: " + source_->absolute_path);
+  }
   for (const std::string& warning : info().warnings) warn(lmp, warning);
   for (const char* paper : info().papers) {
     if (lmp->citeme != nullptr) lmp->citeme->add(paper);
@@ -179,6 +187,7 @@ void PairHalo::init_style() {
     Placement placement = choose_placement(lmp, options_, info(), residence);
     placement.settings.trace = profile_.get();
     driver_ = std::make_unique<Driver>(lmp, this, *model_, std::move(placement), options_);
+    warn_of_ignored_settings();
   }
   size_buffers();
   request_list();
@@ -189,12 +198,28 @@ void PairHalo::init_style() {
 
   // pair_style hybrid copied this flag before pair_coeff had been seen.
   if (!info().has_centroid_virial) force->pair->centroidstressflag = CENTROID_NOTAVAIL;
+  // Under a hybrid style, these are meant for the other sub-styles.
+  if (force->pair == this && (offset_flag || tail_flag) &&
+      !std::exchange(said_.pair_modify, true)) {
+    warn(lmp, "pair_modify shift and tail have no effect on this style");
+  }
   if (info().layers > 1 && !said_.heat_flux &&
       !modify->get_compute_by_style("^heat/flux").empty()) {
     said_.heat_flux = true;
     warn(lmp, text("compute heat/flux is exact only for a model of one interaction layer, and "
                    "this one has %d",
                    info().layers));
+  }
+}
+
+void PairHalo::warn_of_ignored_settings() {
+  const Placement& placement = driver_->placement();
+  for (const std::string& warning : model_->model->ignored_settings(placement.settings)) {
+    warn(lmp, warning);
+  }
+  if (options_.pack == halo::Device::cuda &&
+      (!placement.atoms_on_gpu || comm->style != Comm::BRICK)) {
+    warn(lmp, "pack device has no effect: it needs halo/kk on a GPU, and comm_style brick");
   }
 }
 
@@ -330,13 +355,18 @@ void PairHalo::compute(int eflag, int vflag) {
   if (cvflag_atom) results.centroid_virial = cvatom != nullptr ? cvatom[0] : &none;
 
   begin_forces();
-  const halo::Totals sums = driver_->step(atom_arrays(), results, totals);
+  const halo::Totals sums = driver_->step(atom_arrays(), results, totals, scale_);
   end_forces();
   if (eflag_global) eng_vdwl += sums.energy;
   for (int k = 0; vflag_global && k < 6; ++k) virial[k] += sums.virial[k];
   if (eflag_global || watches) report_totals(sums);
   if (profile_) profile_->end_step(driver_->exchange().take_traffic());
   if (!said_.model) log_model();
+  if (num_tally_compute > 0 && !std::exchange(said_.tally, true)) {
+    warn(lmp,
+         "the computes of the TALLY package get nothing from this style, so their values leave the "
+         "model out");
+  }
 }
 
 // compute pair adds up `pvector` over the ranks, so only one of them may give the minimum.
@@ -381,8 +411,13 @@ double PairHalo::single(int /*i*/, int /*j*/, int itype, int jtype, double rsq,
   const int second = model_->element_of_type[jtype];
   const halo::PairTerm term =
       first < 0 || second < 0 ? halo::PairTerm{} : model_->model->pair_term(first, second, rsq);
-  fforce = term.force_over_distance;
-  return term.energy;
+  fforce = scale_ * term.force_over_distance;
+  return scale_ * term.energy;
+}
+
+void* PairHalo::extract(const char* name, int& dimensions) {
+  dimensions = 0;
+  return std::string(name) == "scale" ? &scale_ : nullptr;
 }
 
 double PairHalo::memory_usage() {

@@ -39,6 +39,7 @@ class PairHalo : public Pair {
   double single(int i, int j, int itype, int jtype, double rsq, double factor_coul,
                 double factor_lj, double& fforce) override;
   double memory_usage() override;
+  void* extract(const char* name, int& dimensions) override;
 
   void write_restart(FILE* file) override;
   void read_restart(FILE* file) override;
@@ -83,6 +84,7 @@ class PairHalo : public Pair {
   void apply_options(const std::vector<std::string>& words);
   std::string try_to_load(const halo::lammps::ModelSource& source);
   void set_type_pairs(const char* first, const char* second, const std::vector<std::string>& names);
+  void warn_of_ignored_settings();
   void size_buffers();
   void drop_driver();
   halo::lammps::HostList host_list();
@@ -101,6 +103,7 @@ class PairHalo : public Pair {
   std::unique_ptr<halo::lammps::PrunedList> pruned_list_;  ///< in the driver's memory space
   std::optional<bigint> list_build_;  ///< `neighbor->ncalls` of the list that the driver has
   std::vector<double> extra_values_;  ///< behind `pvector`
+  double scale_ = 1;                  ///< set by fix adapt
 
   /// Found out once a run, so that ordinary steps need not fetch the atoms from a GPU.
   struct ThisRun {
@@ -112,6 +115,8 @@ class PairHalo : public Pair {
   struct SaidOnce {
     bool model = false;
     bool heat_flux = false;
+    bool pair_modify = false;
+    bool tally = false;
     bool short_distance = false;
   } said_;
 };

@@ -1,9 +1,12 @@
 #include "lammps/stage_profile.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <utility>
@@ -32,8 +35,26 @@ std::string stage_label(const char* name, int layer) {
   return layer == 0 ? name : text("%s (layer %d)", name, layer);
 }
 
-/// Replaces the file only once the new content is whole.
-void replace_file(const std::string& path, const std::string& content) {
+namespace fs = std::filesystem;
+
+/// Renaming a draft would replace even a device, or a file that the user has protected.
+void require_replaceable(const std::string& path) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (!fs::exists(status) || fs::is_directory(status)) return;
+  const bool writable = (status.permissions() & fs::perms::owner_write) != fs::perms::none &&
+                        access(path.c_str(), W_OK) == 0;
+  if (fs::is_regular_file(status) && writable) return;
+  throw Error("cannot write the trace file " + path + ": it is " +
+              (fs::is_regular_file(status) ? "read-only" : "not a regular file"));
+}
+
+/// Replaces the file, or the one that it links to, only once the new content is whole.
+void replace_file(const std::string& name, const std::string& content) {
+  require_replaceable(name);
+  std::error_code absent;
+  const fs::path target = fs::canonical(name, absent);
+  const std::string path = absent ? name : target.string();
   const std::string draft = path + ".part";
   std::ofstream file(draft);
   file << content;
@@ -83,6 +104,13 @@ StageProfile::StageProfile(LAMMPS* lmp, std::string trace_file)
       most_intervals_(trace_file_.empty() ? 0 : kMostIntervals / lmp->comm->nprocs) {
   if (!trace_file_.empty() && lmp->universe->nworlds > 1) {
     trace_file_ += "." + std::to_string(lmp->universe->iworld);
+  }
+  const std::string refusal = first_failure(lmp, [&] {
+    if (lmp->comm->me == 0) require_replaceable(trace_file_);
+  });
+  if (!refusal.empty()) {
+    warn(lmp, refusal + "; the keyword trace has no effect beyond profile yes");
+    trace_file_.clear();
   }
   // Better to learn of a bad path now than after the run. This also lines up the ranks' clocks.
   succeed_together(lmp, [&] {

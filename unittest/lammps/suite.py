@@ -1,5 +1,7 @@
 """The models that every script is tried with."""
 
+import functools
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,3 +92,13 @@ TORCH = Model("torch", DATA / "message-passing.pt", zincblende("Si", "C", 5.9), 
 def on_models(*models):
     chosen = models or (SW, HIPNN, CHARGES, TORCH)
     return pytest.mark.parametrize("model", chosen, ids=lambda model: model.name)
+
+
+@functools.cache
+def style_names(executable):
+    return subprocess.run([executable, "-h"], capture_output=True, text=True).stdout.split()
+
+
+def require_style(backend, style, package):
+    if style not in style_names(backend.executable()):
+        pytest.skip(f"needs a LAMMPS whose {package} package has {style}")

@@ -96,3 +96,27 @@ def test_leaves_the_system_as_it_was(lmp, backend):
     (between, end), (between_checked, end_checked) = run(""), run("halo/check")
     assert between_checked == pytest.approx(between, rel=0, abs=1e-10)
     HIPNN.assert_same(end_checked, end)
+
+
+@on_models(SW, HIPNN)
+@fast_backends
+def test_passes_in_two_dimensions(lmp, backend, model):
+    script = f"""units metal
+        dimension 2
+        lattice hex 2.6
+        region box block 0 6 0 4 -0.5 0.5
+        create_box 2 box
+        create_atoms 1 box
+        mass * 28
+        displace_atoms all random 0.1 0.1 0 1 units box
+        {model.commands(backend)}
+        halo/check"""
+    assert list(verdicts(lmp.run(script, backend, ranks=2).log).values()) == ["pass"] * 6
+
+
+def test_runs_under_any_memory_budget_that_a_run_does(lmp):
+    silicon = Model("silicon", "Si.hipnn", diamond().repeated(3, 3, 3).rattled(), "mixed")
+    script = silicon.script(lmp, CPU, keywords="memory 0.002") + "run 0 post no\nhalo/check"
+    log = lmp.run(script).log
+    assert list(verdicts(log).values()) == ["pass"] * 6
+    assert "coarse" not in log

@@ -3,12 +3,9 @@
 Fixes that insert and delete get a gas so thin that it is ideal, but for the one-body energy.
 """
 
-import functools
-import subprocess
-
 import numpy as np
 import pytest
-from suite import HIPNN, SW, fast_backends
+from suite import HIPNN, SW, fast_backends, require_style
 
 from support.backends import on_backends
 from support.lammps import assert_same, measure
@@ -18,16 +15,6 @@ BOLTZMANN = 8.617343e-5  # LAMMPS's, in eV/K
 KELVIN = 30000  # exp(one-body energy / kT) must not overflow
 GAS = System(("O",) * 8, np.array(list(np.ndindex(2, 2, 2))) * 200.0 + 50, np.eye(3) * 400)
 IDEAL = "pair_style zero 5\npair_coeff * *\n"
-
-
-@functools.cache
-def style_names(executable):
-    return subprocess.run([executable, "-h"], capture_output=True, text=True).stdout.split()
-
-
-def require(backend, style, package="MC"):
-    if style not in style_names(backend.executable()):
-        pytest.skip(f"needs a LAMMPS whose {package} package has {style}")
 
 
 def one_body_energy(lmp):
@@ -86,7 +73,7 @@ def test_charge_regulation(lmp, backend):
 
 @on_backends("cpu", "cuda")
 def test_gemc(lmp, backend):
-    require(backend, "gemc")
+    require_style(backend, "gemc", "MC")
 
     def counts(pair):
         script = f"""{thin_gas(lmp)}
@@ -129,9 +116,9 @@ MOVES = {
 @pytest.mark.parametrize("move", MOVES)
 @on_backends("cpu", "cuda")
 def test_moves_are_those_of_sw(lmp, backend, move):
-    require(backend, move.split()[0])
+    require_style(backend, move.split()[0], "MC")
     if move == "neighbor/swap":
-        require(backend, "voronoi/atom", "VORONOI")
+        require_style(backend, "voronoi/atom", "VORONOI")
     molecules = "fix molecules all property/atom mol ghost yes\n"
     read = SW.system.repeated(2, 3, 3).read_commands(lmp.folder) + molecules
 

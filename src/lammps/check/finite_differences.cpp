@@ -89,7 +89,7 @@ void compare_with_finite_differences(const Subject& subject, Findings& findings)
     const std::string failure = first_failure(
         subject.lmp, [&] { in_double = subject.driver.make_evaluator(Precision::float64); });
     if (!failure.empty()) {
-      findings.notes.push_back("Double precision is not to be had: " + failure);
+      findings.notes.push_back("Double precision is not available: " + failure);
       in_double.reset();
       exact = false;
     }
