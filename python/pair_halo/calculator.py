@@ -1,30 +1,72 @@
 """An ASE calculator over the engine of `pair_style halo`. See docs/ase.md."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import vesin
 from ase import Atoms
-from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
+from ase.calculators.calculator import (
+    Calculator,
+    Parameters,
+    PropertyNotImplementedError,
+    all_changes,
+)
 
-from pair_halo.engine import Engine, Evaluation
+from pair_halo.engine import Engine, EngineMissingError, Evaluation, find_model, unit_scales
 from pair_halo.errors import HaloError
+from pair_halo.files import sha256_of
 
 _VOIGT = [0, 1, 2, 5, 4, 3]  # from xx yy zz xy xz yz
 _MEMBER_PROPERTIES = ("member_energies", "member_forces", "energy_spread", "force_spread")
 _ASE_NAMES = {"charge": "charges"}
+_KEYWORDS = {"names", "member", "skin", *inspect.signature(Engine).parameters}
+
+
+@dataclass(frozen=True)
+class _ModelSource:
+    """Enough to find the same model again, from another folder or on another machine."""
+
+    name: str
+    path: Path
+    sha256: str | None
+
+    @classmethod
+    def named(cls, name: str | os.PathLike[str]) -> "_ModelSource":
+        path = find_model(name).absolute()
+        return cls(os.fspath(name), path, sha256_of(path))
+
+    def find_again(self) -> "_ModelSource":
+        if sha256_of(self.path) == self.sha256:
+            return self
+        if (elsewhere := self.named(self.name)).sha256 == self.sha256:
+            return elsewhere
+        fate = "changed" if os.path.exists(self.path) else "gone"
+        raise HaloError(f"the model file {self.path} has {fate} since the calculator opened it")
+
+
+def _scales_of(units: str) -> tuple[float, float]:
+    try:
+        return unit_scales(units)
+    except EngineMissingError:
+        raise
+    except HaloError:  # a .sw file without a UNITS tag opens in any style
+        warnings.warn(f"units {units} cannot be converted to eV and angstrom", stacklevel=4)
+        return 1, 1
 
 
 class _PairList:
     """Gives the engine new pairs whenever its old ones may have become incomplete."""
 
-    def __init__(self, engine: Engine, skin: float) -> None:
+    def __init__(self, engine: Engine, cutoff: float, skin: float) -> None:
         if not skin >= 0:
             raise HaloError(f"skin must not be negative, and is {skin}")
-        self._engine, self._skin = engine, skin
+        self._engine, self._cutoff, self._skin = engine, cutoff, skin
         self._listed: Atoms | None = None
 
     def update(self, atoms: Atoms) -> None:
@@ -39,7 +81,7 @@ class _PairList:
         ):
             raise HaloError("the cell has no extent in a periodic direction")
         self._listed = None
-        finder = vesin.NeighborList(cutoff=self._engine.cutoff + self._skin, full_list=True)
+        finder = vesin.NeighborList(cutoff=self._cutoff + self._skin, full_list=True)
         ends, shifts = finder.compute(
             points=atoms.positions,
             box=atoms.cell.complete().array,
@@ -75,28 +117,55 @@ class HaloCalculator(Calculator):
         **keywords: Any,
     ) -> None:
         super().__init__()
-        self._model, self._keywords = model, {"names": names, "skin": skin, **keywords}
+        keywords |= {"names": names, "member": member, "skin": skin}
+        self._open(_ModelSource.named(model), keywords)
+
+    def _open(self, source: _ModelSource, keywords: dict[str, Any]) -> None:
+        """Changes nothing if it fails."""
+        options = dict(keywords)
+        names, member, skin = (options.pop(key) for key in ("names", "member", "skin"))
+        electron_volt, angstrom = _scales_of(options.get("units") or "metal")
+        if options.get("zbl") is not None:
+            options["zbl"] = [angstrom * radius for radius in options["zbl"]]
+        engine = Engine(source.path, **options)
+        if member is not None and member not in range(engine.members):
+            raise HaloError(f"member must be from 0 to {engine.members - 1}, not {member}")
+        self._pairs = _PairList(engine, engine.cutoff / angstrom, skin)
+
+        self.engine, self._source, self._keywords = engine, source, keywords
         self._names, self._member = names or {}, member
-        self.engine = Engine(model, **keywords)
-        if member is not None and member not in range(self.engine.members):
-            raise HaloError(f"member must be from 0 to {self.engine.members - 1}, not {member}")
-        self._pairs = _PairList(self.engine, skin)
-        self._warning_distance = self.engine.shortest_trusted_distance
+        self._electron_volt, self._angstrom = electron_volt, angstrom
+        self._warning_distance = engine.shortest_trusted_distance / angstrom
         self.implemented_properties = [
             *("energy", "free_energy", "energies", "forces", "stress", "stresses"),
-            *(_ASE_NAMES.get(name, name) for name in self.engine.outputs),
-            *(_MEMBER_PROPERTIES if self.engine.members > 1 and member is None else ()),
+            *(_ASE_NAMES.get(name, name) for name in engine.outputs),
+            *(_MEMBER_PROPERTIES if engine.members > 1 and member is None else ()),
         ]
-        for warning in self.engine.warnings:
-            warnings.warn(warning, stacklevel=2)
+        self.reset()
+        for warning in engine.warnings:
+            warnings.warn(warning, stacklevel=3)
+
+    def set(self, **changes: Any) -> dict[str, Any]:
+        """Takes the constructor's keywords, and opens the model again with them."""
+        if "parameters" in changes:  # ASE's way to name a file of keywords
+            changes = Parameters.read(changes.pop("parameters")) | changes
+        for name in sorted(changes.keys() - _KEYWORDS):
+            warnings.warn(f"{name} has no effect: it is no keyword of HaloCalculator", stacklevel=2)
+        if known := {name: changes[name] for name in changes.keys() & _KEYWORDS}:
+            model = known.pop("model", None)
+            source = self._source.find_again() if model is None else _ModelSource.named(model)
+            self._open(source, self._keywords | known)
+        changed: dict[str, Any] = super().set(**changes)
+        return changed
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as in another process, opens the model again."""
-        return _reopen, (self._model, self._member, self._keywords)
+        return _copy, (self._source, self._keywords)
 
     def member_calculators(self) -> list["HaloCalculator"]:
         """One calculator for each member, for drivers that take an ensemble as a list."""
-        return [_reopen(self._model, k, self._keywords) for k in range(self.engine.members)]
+        members = range(self.engine.members)
+        return [_copy(self._source, self._keywords | {"member": k}) for k in members]
 
     def calculate(
         self,
@@ -134,9 +203,11 @@ class HaloCalculator(Calculator):
         _, examples, kinds = np.unique(self.atoms.numbers, return_index=True, return_inverse=True)
         symbols = (self.atoms.symbols[int(atom)] for atom in examples)
         indices = np.array([self.engine.element_index(self._names.get(s, s)) for s in symbols], int)
-        result = self.engine.evaluate(
-            self.atoms.positions, self.atoms.cell.array, indices[kinds], member=member, **requests
+        positions, cell = (
+            self._angstrom * x for x in (self.atoms.positions, self.atoms.cell.array)
         )
+        result = self.engine.evaluate(positions, cell, indices[kinds], member=member, **requests)
+        self._convert_to_ase_units(result)
         if result.closest_distance < self._warning_distance:
             warnings.warn(
                 f"two atoms are {result.closest_distance:.3g} apart, and the model is blind below "
@@ -145,6 +216,14 @@ class HaloCalculator(Calculator):
             )
             self._warning_distance = 0
         return result
+
+    def _convert_to_ase_units(self, result: Evaluation) -> None:
+        result.energy /= self._electron_volt
+        result.forces *= self._angstrom / self._electron_volt
+        result.closest_distance /= self._angstrom
+        for energies in (result.atom_energies, result.virial, result.atom_virials):
+            if energies is not None:
+                energies /= self._electron_volt
 
     def _calculate_members(self) -> None:
         members = [self._evaluate(index) for index in range(self.engine.members)]
@@ -157,5 +236,13 @@ class HaloCalculator(Calculator):
         }
 
 
+def _copy(source: _ModelSource, keywords: dict[str, Any]) -> HaloCalculator:
+    calculator = HaloCalculator.__new__(HaloCalculator)
+    Calculator.__init__(calculator)
+    calculator._open(source.find_again(), keywords)
+    return calculator
+
+
 def _reopen(model: str | os.PathLike[str], member: int | None, keywords: Any) -> HaloCalculator:
+    """Pickles of the first release call this."""
     return HaloCalculator(model, member=member, **keywords)

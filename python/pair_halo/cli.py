@@ -2,18 +2,23 @@
 
 import argparse
 import sys
+import zipfile
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Literal
 
 from pair_halo import __version__, model_file
 from pair_halo.dimers import DimerScan
-from pair_halo.engine import EngineMissingError, find_model
+from pair_halo.engine import EngineMissingError, find_model, open_in_any_units
+from pair_halo.engine_checks import validate_with_engine
 from pair_halo.environment import shell_commands
 from pair_halo.errors import HaloError
 from pair_halo.export import Options, export
 from pair_halo.export.units import DISTANCE_UNITS, ENERGY_UNITS
-from pair_halo.info import describe
+from pair_halo.files import require_regular
+from pair_halo.info import describe, describe_loaded
+from pair_halo.report import Report
 from pair_halo.torch_info import describe_torch_model
 
 
@@ -32,10 +37,30 @@ def _export(arguments: argparse.Namespace) -> None:
     print(_summary(arguments.output, model_file.read(arguments.output)))
 
 
+def _kind_of(path: Path) -> Literal["hipnn", "torch", "other"]:
+    """The `.hipnn` reader also explains folders, empty files and checkpoints."""
+    if path.is_dir():
+        return "hipnn"
+    require_regular(path)
+    with path.open("rb") as stream:
+        start = stream.read(9)
+    if start.startswith(b"PK\x03\x04"):
+        if not zipfile.is_zipfile(path):
+            raise HaloError(f"{path} is a zip archive that is truncated or damaged")
+        return "torch" if describe_torch_model(path) else "hipnn"
+    return "hipnn" if start[7:] == b"\0{" or start[:1] in (b"", b"\x80") else "other"
+
+
 def _info(arguments: argparse.Namespace) -> None:
     path = find_model(arguments.model)
-    if not arguments.dimer and (description := describe_torch_model(path)):
-        print(description)
+    kind = _kind_of(path)
+    if kind != "hipnn":
+        if arguments.dimer:
+            print(*DimerScan(path).table(*arguments.dimer), sep="\n")
+        elif kind == "torch":
+            print(describe_torch_model(path))
+        else:
+            print(describe_loaded(open_in_any_units(path, device="cpu")))
         return
     content = model_file.read(path)
     summary = _summary(path, content)
@@ -49,15 +74,21 @@ def _info(arguments: argparse.Namespace) -> None:
         print(f"No dimer scan: {error}.")
 
 
-def _validate(arguments: argparse.Namespace) -> None:
+def _validate_torch_model(path: Path) -> Report:
     try:
         from pair_halo.torch import validate_file
     except ImportError as error:
         raise HaloError(f"validate needs `pip install pair-halo[torch]`: {error}") from error
-    report = validate_file(arguments.model)
+    return validate_file(path)
+
+
+def _validate(arguments: argparse.Namespace) -> None:
+    path = find_model(arguments.model)
+    validate = _validate_torch_model if _kind_of(path) == "torch" else validate_with_engine
+    report = validate(path)
     print(report)
     if not report.passed:
-        raise HaloError(f"{arguments.model} failed validation")
+        raise HaloError(f"{path} failed validation")
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
@@ -107,7 +138,7 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_info_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_info)
-    parser.add_argument("model", type=Path, metavar="FILE.hipnn")
+    parser.add_argument("model", metavar="FILE")
     parser.add_argument(
         "--dimer", nargs=2, metavar="ELEMENT", help="print this dimer's whole curve, and no more"
     )
@@ -118,10 +149,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_export_arguments(commands.add_parser("export", help="convert a hippynn model"))
-    _add_info_arguments(commands.add_parser("info", help="describe a .hipnn file"))
-    validate = commands.add_parser("validate", help="check a Torch model on virtual ranks")
+    _add_info_arguments(commands.add_parser("info", help="describe a model file"))
+    validate = commands.add_parser("validate", help="check a model's forces")
     validate.set_defaults(run=_validate)
-    validate.add_argument("model", type=Path, metavar="FILE")
+    validate.add_argument("model", metavar="FILE")
     env = commands.add_parser("env", help='set up a shell for LAMMPS: eval "$(pair-halo env)"')
     env.set_defaults(run=lambda _: print(shell_commands()))
     arguments = parser.parse_args(argv)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pair_halo.engine import Engine
+from pair_halo.engine import Engine, open_in_any_units
 from pair_halo.model_file import Json
 
 _POINTS = 500
 _TABLE_STRIDE = 5
 _RIPPLE = 0.02  # of a curve's range
 _UNIT_STYLES = {"eV": "metal", "kcal/mol": "real", "lj": "lj"}
+_UNIT_NAMES = {"metal": ("eV", "angstrom"), "real": ("kcal/mol", "angstrom"), "lj": ("lj", "lj")}
 
 
 @dataclass
@@ -40,24 +41,34 @@ def turning_points(energies: np.ndarray) -> Iterator[tuple[str, int]]:
 
 
 class DimerScan:
-    def __init__(self, path: Path, units: Json) -> None:
-        self._energy_unit, self._distance_unit = units["energy"]["base"], units["distance"]["base"]
-        style = _UNIT_STYLES[self._energy_unit]
-        self._engine = Engine(path, units=style, device="cpu", precision="double")
-        # All dimers of a scan lie on one spot; the list keeps them from seeing each other. The
-        # last has no pair, and so gives the energy of the atoms apart.
-        ends = np.arange(2 * _POINTS).reshape(-1, 2)
+    """`units` are those of a `.hipnn` file. Other kinds of model are scanned without them."""
+
+    def __init__(self, path: Path, units: Json | None = None) -> None:
+        if units is None:
+            self._engine = open_in_any_units(path)
+        else:
+            style = _UNIT_STYLES[units["energy"]["base"]]
+            self._engine = Engine(path, units=style, device="cpu", precision="double")
+        self._energy_unit, self._distance_unit = _UNIT_NAMES[self._engine.units]
+        # The dimers of one evaluation lie on one spot, and the list keeps them from seeing each
+        # other. A Torch model may sum over all atoms, so it must get them one at a time.
+        self._batch = 1 if units is None else _POINTS + 1
+        ends = np.arange(2 * self._batch).reshape(-1, 2)
         ends = np.vstack([ends, ends[:, ::-1]])
-        self._engine.set_pairs(2 * _POINTS + 2, ends, np.zeros((len(ends), 3)))
+        self._engine.set_pairs(2 * self._batch, ends, np.zeros((len(ends), 3)))
 
     def curve(self, first: str, second: str) -> Curve:
         distances = self._engine.cutoff * np.arange(1, _POINTS + 1) / _POINTS
         positions = np.zeros((_POINTS + 1, 2, 3))
-        positions[:-1, 1, 0] = distances
-        elements = np.tile([self._engine.element_index(n) for n in (first, second)], _POINTS + 1)
-        result = self._engine.evaluate(positions, np.eye(3), elements)
-        energies = result.atom_energies.reshape(-1, 2).sum(axis=1)
-        return Curve(distances, energies[:-1] - energies[-1], result.forces[1:-2:2, 0])
+        positions[:, 1, 0] = [*distances, 2 * self._engine.cutoff]  # the last dimer is apart
+        elements = np.tile([self._engine.element_index(n) for n in (first, second)], self._batch)
+        results = [
+            self._engine.evaluate(batch, np.eye(3), elements)
+            for batch in positions.reshape(-1, 2 * self._batch, 3)
+        ]
+        energies = np.concatenate([r.atom_energies for r in results]).reshape(-1, 2).sum(axis=1)
+        forces = np.concatenate([result.forces for result in results])
+        return Curve(distances, energies[:-1] - energies[-1], forces[1:-2:2, 0])
 
     def _heading(self, what: str) -> str:
         return f"{what}, in {self._energy_unit} and {self._distance_unit}; 0 is the atoms apart"
@@ -79,6 +90,7 @@ class DimerScan:
                 for kind, k in turning_points(curve.energies)
             )
             yield f"{first + '-' + second:<10} {', '.join(turns) or 'no well and no top'}"
-        yield "Inside a top the atoms attract. At short range that is a hole, which zbl closes."
+        yield "A well is a minimum of the energy, and a top is a maximum. Atoms that come closer"
+        yield "than the innermost top are no longer pushed apart; the keyword zbl mends that."
         if blind := self._engine.shortest_trusted_distance:
-            yield f"The sensitivities reach down to {blind:.2f}."
+            yield f"The network cannot tell distances below {blind:.2f} apart."

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import itertools
 import os
+import warnings
 import weakref
 from collections.abc import Collection
 from ctypes import POINTER, c_char_p, c_double, c_int, c_longlong, c_void_p
@@ -72,11 +73,15 @@ def _library() -> ctypes.CDLL:
         raise EngineMissingError(f"cannot load {path}: {error}") from error
     signatures: dict[str, tuple[Any, ...]] = {
         "halo_version": (),
+        "halo_description": (c_void_p,),
+        "halo_units": (c_char_p, POINTER(c_double), POINTER(c_double)),
         "halo_open": (POINTER(_Options), POINTER(c_void_p), POINTER(_Info)),
         "halo_set_pairs": (c_void_p, c_int, c_longlong, c_void_p, c_void_p),
         "halo_evaluate": (c_void_p, POINTER(_Structure), c_int, POINTER(_Results)),
     }
     for name, arguments in signatures.items():
+        if not hasattr(library, name):
+            raise EngineMissingError(f"{path} is older than this package; build pair_halo again")
         function = getattr(library, name)
         function.argtypes, function.restype = arguments, c_char_p
     library.halo_close.argtypes, library.halo_close.restype = (c_void_p,), None
@@ -92,7 +97,10 @@ def _check(status: bytes | None) -> None:
 
 def _strings(pointers: Any) -> list[str]:
     entries = (pointers[index] for index in itertools.count())
-    return [entry.decode() for entry in itertools.takewhile(lambda e: e is not None, entries)]
+    return [
+        entry.decode(errors="replace")
+        for entry in itertools.takewhile(lambda e: e is not None, entries)
+    ]
 
 
 def _address(array: np.ndarray | None) -> int | None:
@@ -104,7 +112,18 @@ def find_model(name: str | os.PathLike[str]) -> Path:
     listed = os.environ.get("LAMMPS_POTENTIALS", "").split(os.pathsep)
     shipped = Path(__file__).parent / "share" / "pair_halo" / "potentials"
     paths = (Path(folder, name) for folder in ("", *listed, str(shipped)))
-    return next((path for path in paths if path.exists()), Path(name))
+    # A broken link counts, so that no other model stands in for it.
+    found = next((path for path in paths if os.path.lexists(path)), Path(name))
+    if found != Path(name) and os.path.dirname(name):
+        warnings.warn(f"there is no file {os.fspath(name)}, so {found} is used", stacklevel=2)
+    return found
+
+
+def unit_scales(style: str) -> tuple[float, float]:
+    """One eV and one angstrom in a LAMMPS unit style; both are 1 for `lj`."""
+    electron_volt, angstrom = c_double(), c_double()
+    _check(_library().halo_units(style.encode(), electron_volt, angstrom))
+    return electron_volt.value, angstrom.value
 
 
 @dataclass
@@ -145,6 +164,8 @@ class Engine:
         # At exit, CUDA may be gone already.
         weakref.finalize(self, _library().halo_close, self._handle).atexit = False
         self._atoms = 0
+        self.units = units
+        self.description: str = _library().halo_description(self._handle).decode(errors="replace")
         self.elements = _strings(info.elements)
         self.warnings = _strings(info.warnings)
         self.outputs = {n: info.output_widths[k] for k, n in enumerate(_strings(info.output_names))}
@@ -198,3 +219,14 @@ class Engine:
         return Evaluation(
             results.energy, forces, energies, virial, virials, columns, results.closest_distance
         )
+
+
+def open_in_any_units(model: Path, **keywords: Any) -> Engine:
+    """In eV and angstrom, or else in the reduced units that cannot be converted to them."""
+    try:
+        return Engine(model, **keywords)
+    except HaloError as refusal:
+        try:
+            return Engine(model, units="lj", **keywords)
+        except HaloError:
+            raise refusal from None

@@ -1,9 +1,10 @@
-"""Describes a `.hipnn` file in words."""
+"""Describes a `.hipnn` or Stillinger-Weber file in words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from pair_halo.model_file import VERSION, Json, ModelFile
+from pair_halo.engine import Engine
+from pair_halo.model_file import Json, ModelFile
 
 
 def _values(values: list[object]) -> str:
@@ -47,7 +48,7 @@ def _rows(content: ModelFile) -> Iterator[tuple[str, str]]:
     model = content.model
     energy, distance = (model["units"][quantity]["label"] for quantity in ("energy", "distance"))
     names = (e["name"] if e["number"] else f"{e['name']} (bead)" for e in model["elements"])
-    yield "format", f"HIP-NN model file, version {VERSION}"
+    yield "format", f"HIP-NN model file, version {content.version}"
     yield "elements", " ".join(names)
     yield "units", f"{energy}, {distance}"
     yield "cutoff", f"{model['cutoff']:g} {distance}"
@@ -63,5 +64,19 @@ def _rows(content: ModelFile) -> Iterator[tuple[str, str]]:
     yield from content.provenance.items()
 
 
+def _table(rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"{label:<10} {text}" for label, text in rows)
+
+
 def describe(content: ModelFile) -> str:
-    return "\n".join(f"{label:<10} {text}" for label, text in _rows(content))
+    return _table(_rows(content))
+
+
+def describe_loaded(engine: Engine) -> str:
+    """What the engine tells of any model."""
+    rows = [
+        ("format", engine.description),
+        ("elements", " ".join(engine.elements)),
+        ("cutoff", f"{engine.cutoff:g} in units {engine.units}"),
+    ]
+    return _table(rows + [("warning", warning) for warning in engine.warnings])

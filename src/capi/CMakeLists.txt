@@ -1,6 +1,7 @@
 # The engine for the Python package. It lies beside the plugin, and needs no LAMMPS.
 add_library(halo_capi MODULE halo.cpp image_list.cpp)
-target_link_libraries(halo_capi PRIVATE halo_models)
+find_package(Threads REQUIRED)
+target_link_libraries(halo_capi PRIVATE halo_models Threads::Threads)
 target_compile_definitions(halo_capi PRIVATE HALO_VERSION="${PROJECT_VERSION}")
 # Its copy of the engine must not meet the plugin's, where one process loads both.
 target_link_options(halo_capi PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,defs)

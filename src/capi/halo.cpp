@@ -1,7 +1,10 @@
 #include "capi/halo.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <exception>
+#include <future>
 #include <memory>
 #include <new>
 #include <numeric>
@@ -12,6 +15,7 @@
 #include "capi/image_list.h"
 #include "core/error.h"
 #include "core/gpu.h"
+#include "core/units.h"
 #include "models/load_model.h"
 
 namespace halo {
@@ -84,11 +88,16 @@ std::vector<const char*> c_strings(const Items& items, Name name) {
   return strings;
 }
 
+const pid_t kLoadingProcess = getpid();
+
+/// After a fork, OpenMP would wait forever for the threads that the parent had started. It keeps
+/// them by calling thread, so a new caller gets new ones.
 template <class Action>
-const char* status_of(Action action) {
+const char* status_of(int threads, Action action) {
   thread_local std::string message;
   try {
-    action();
+    const bool is_forked = threads > 1 && getpid() != kLoadingProcess;
+    std::async(is_forked ? std::launch::async : std::launch::deferred, action).get();
     return nullptr;
   } catch (const std::bad_alloc&) {
     return "out of memory";
@@ -111,13 +120,22 @@ struct HaloEngine {
       evaluator_ = halo::stage_through_host(std::move(evaluator_), settings_);
     }
     std::iota(element_of_type_.begin(), element_of_type_.end(), 0);
+    warning_texts_ = model_->ignored_settings(settings_);
+    const std::vector<std::string>& of_file = model_->info().warnings;
+    warning_texts_.insert(warning_texts_.begin(), of_file.begin(), of_file.end());
+    if (options.gpu != 0 && settings_.device == halo::Device::cpu) {
+      warning_texts_.emplace_back("the keyword gpu has no effect: the model runs on the CPU");
+    }
   }
+
+  int threads() const { return settings_.threads; }
+  const char* description() const { return model_->info().description.c_str(); }
 
   HaloInfo describe() {
     const halo::ModelInfo& info = model_->info();
     const auto itself = [](const std::string& text) -> const std::string& { return text; };
     elements_ = halo::c_strings(info.elements, itself);
-    warnings_ = halo::c_strings(info.warnings, itself);
+    warnings_ = halo::c_strings(warning_texts_, itself);
     output_names_ = halo::c_strings(
         info.outputs, [](const halo::OutputInfo& output) -> const auto& { return output.name; });
     for (const halo::OutputInfo& output : info.outputs) output_widths_.push_back(output.width);
@@ -167,7 +185,21 @@ struct HaloEngine {
       types_[atom] = structure.elements[list_->owner(atom)];
       if (types_[atom] < 0 || types_[atom] >= types) throw halo::Error("no such element");
     }
+    refuse_missing_triples();
     return {x_.data(), types_.data(), element_of_type_.data(), types};
+  }
+
+  void refuse_missing_triples() const {
+    const halo::ModelInfo& info = model_->info();
+    if (info.missing_triples.empty()) return;
+    std::vector<bool> present(info.elements.size());
+    for (const int element : types_) present[element] = true;
+    for (const auto& [i, j, k] : info.missing_triples) {
+      if (!present[i] || !present[j] || !present[k]) continue;
+      throw halo::Error(
+          "missing entry '" + info.elements[i] + " " + info.elements[j] + " " + info.elements[k] +
+          "' in the model file; every ordered triple of the elements in use needs one");
+    }
   }
 
   halo::Request make_request(int member, const HaloResults& results) {
@@ -214,6 +246,7 @@ struct HaloEngine {
   std::vector<int> types_;
 
   // What `HaloInfo` points to.
+  std::vector<std::string> warning_texts_;
   std::vector<const char*> elements_, warnings_, output_names_;
   std::vector<int> output_widths_;
 };
@@ -223,10 +256,23 @@ const char* halo_version() {
 }
 
 const char* halo_open(const HaloOptions* options, HaloEngine** engine, HaloInfo* info) {
-  return halo::status_of([&] {
+  return halo::status_of(options->threads, [&] {
     auto opened = std::make_unique<HaloEngine>(*options);
     *info = opened->describe();
     *engine = opened.release();
+  });
+}
+
+const char* halo_description(const HaloEngine* engine) {
+  return engine->description();
+}
+
+const char* halo_units(const char* style, double* electron_volt, double* angstrom) {
+  return halo::status_of(1, [&] {
+    const halo::Units units =
+        std::string_view(style) == "lj" ? halo::Units{} : halo::lammps_units(style);
+    *electron_volt = units.electron_volt;
+    *angstrom = units.angstrom;
   });
 }
 
@@ -236,10 +282,11 @@ void halo_close(HaloEngine* engine) {
 
 const char* halo_set_pairs(HaloEngine* engine, int atoms, long long pairs, const int* ends,
                            const int* shifts) {
-  return halo::status_of([&] { engine->set_pairs(atoms, pairs, ends, shifts); });
+  return halo::status_of(engine->threads(), [&] { engine->set_pairs(atoms, pairs, ends, shifts); });
 }
 
 const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,
                           HaloResults* results) {
-  return halo::status_of([&] { engine->evaluate(*structure, member, *results); });
+  return halo::status_of(engine->threads(),
+                         [&] { engine->evaluate(*structure, member, *results); });
 }

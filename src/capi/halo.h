@@ -57,6 +57,12 @@ const char* halo_version(void);
 
 const char* halo_open(const HaloOptions* options, HaloEngine** engine, HaloInfo* info);
 
+/* The kind of model, in the words of the LAMMPS log. The string belongs to the engine. */
+const char* halo_description(const HaloEngine* engine);
+
+/* One eV and one angstrom in a LAMMPS unit style. `lj` has no scale, and gives 1 for both. */
+const char* halo_units(const char* style, double* electron_volt, double* angstrom);
+
 void halo_close(HaloEngine* engine);
 
 /* Gives a full list, which may hold pairs beyond the cutoff. Pair p runs from atom ends[p][0] to

@@ -1,6 +1,8 @@
 """Each form in which hippynn saves a model exports to one with hippynn's results."""
 
+import os
 import pickle
+import subprocess
 import sys
 import types
 from functools import partial
@@ -195,3 +197,16 @@ def test_lone_atoms_have_no_atomization_energy(lmp, tmp_path, convert, activatio
     path = convert(zoo.build(activation, [member])[0].save(tmp_path / "run"))
     apart = System(("O", "H"), np.array([[1.0, 1, 1], [6, 6, 6]]), 10 * np.eye(3))
     np.testing.assert_allclose(lmp.evaluate(apart, path).atom_energies, 0, atol=1e-14)
+
+
+def test_exporting_again_gives_the_same_bytes(tmp_path):
+    source, output = tmp_path / "graph.pt", tmp_path / "model.hipnn"
+    torch.save(zoo.build("vec")[0].graph(), source)
+
+    def export_with(hash_seed):
+        words = [sys.executable, "-m", "pair_halo", "export", source, "-o", output]
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        subprocess.run([*words, "--energy-unit", "eV"], env=environment, check=True)
+        return output.read_bytes()
+
+    assert export_with("1") == export_with("2") == export_with("3")

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import torch
 from torch_models import ROOT, Opaque, example, graph_of, rewritten
 
 import pair_halo.torch as halo
+from pair_halo.errors import HaloError
 from support.backends import on_backends, plugin_folder
 from support.systems import diamond
 
@@ -150,3 +152,37 @@ def test_version_1_still_loads(lmp):
     model = example("torch-sw").read_model(ROOT / "potentials/Si.sw", ["Si"])
     expected = halo.predict(model, graph_of(system, ["Si"], model.cutoff))
     np.testing.assert_allclose(state.forces, expected.forces, atol=1e-10)
+
+
+def test_validation_runs_the_files_library_and_not_the_loaded_one(tmp_path, packages, gaussian):
+    assert halo.validate_file(packages["gaussian"]).passed
+    records = {"extra/library0/libgaussian.so": b"not a library"}
+    model = rewritten(packages["gaussian"], tmp_path / "broken.pt2", records=records)
+    with pytest.raises(HaloError, match="cannot load its custom library"):
+        halo.validate_file(model)
+
+
+def test_the_calculator_says_that_it_runs_the_loaded_library(packages, gaussian):
+    from pair_halo.calculator import HaloCalculator
+
+    with pytest.warns(UserWarning, match="registered gaussian::energy already"):
+        HaloCalculator(packages["gaussian"])
+
+
+def test_a_script_export_repeats_its_bytes_and_respects_the_older_file(tmp_path):
+    path = tmp_path / "model.pt"
+    commands = f"""if True:
+        from torch_models import DECLARATIONS, OPAQUE, Opaque, halo
+        halo.export(Opaque(), {str(path)!r}, declarations=DECLARATIONS, check=False, **OPAQUE)"""
+
+    def export():
+        subprocess.run([sys.executable, "-c", commands], cwd=Path(__file__).parent, check=True)
+        return path.read_bytes()
+
+    first = export()
+    path.chmod(0o640)
+    assert export() == first
+    assert path.stat().st_mode & 0o777 == 0o640
+    path.chmod(0o444)
+    with pytest.raises(HaloError, match="read-only"):
+        halo.export(Opaque(), path, cutoff=4.0, elements=["Si", "C"], check=False)

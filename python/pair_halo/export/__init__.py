@@ -13,6 +13,7 @@ from pair_halo.export.assembly import Assembly
 from pair_halo.export.energy import find_energy, left_out
 from pair_halo.export.pickles import name_of
 from pair_halo.export.sources import Source, open_source
+from pair_halo.files import require_replaceable
 from pair_halo.model_file import Json, ModelFile
 
 AnyPath = str | PathLike[str]
@@ -91,6 +92,7 @@ def _require_replaceable(output: Path) -> None:
         raise HaloError(
             f"the output {output} exists and is not a .hipnn model; it is left as it is"
         )
+    require_replaceable(output)
 
 
 def _is_empty_or_a_model(path: Path) -> bool:

@@ -18,6 +18,7 @@ from typing import IO, Any
 import numpy as np
 
 from pair_halo.errors import HaloError
+from pair_halo.files import require_regular
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGE_TYPES = {
@@ -149,6 +150,7 @@ def _load_stream(stream: IO[bytes]) -> Any:
 
 
 def load(path: Path) -> Any:
+    require_regular(path)
     data = path.read_bytes()
     try:
         return (_load_archive if data.startswith(b"PK") else _load_stream)(io.BytesIO(data))

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from pair_halo.errors import HaloError
+from pair_halo.files import require_regular, sha256_of
 from pair_halo.torch.graph import Inputs, Results, differentiate
 from pair_halo.torch.ranks import Program
 from pair_halo.torch_info import MANIFEST
@@ -49,23 +50,25 @@ def _root(archive: zipfile.ZipFile) -> str:
 
 
 def add_manifest(path: Path, manifest: Manifest, libraries: Sequence[Path]) -> None:
+    """A bare `ZipInfo` has a fixed date, so that the same model gives the same bytes."""
     with zipfile.ZipFile(path, "a") as archive:
         root = _root(archive)
         entries = []
         for number, library in enumerate(libraries):
             code = library.read_bytes()
             record = f"extra/library{number}/{library.name}"
-            archive.writestr(root + record, code)
+            archive.writestr(zipfile.ZipInfo(root + record), code)
             digest = hashlib.sha256(code).hexdigest()
             entries.append({"record": record, "path": str(library), "sha256": digest})
         # LibTorch's reader ignores the archive's own checksums.
         checksums = {item.filename.removeprefix(root): item.CRC for item in archive.infolist()}
         complete = {"format": FORMAT, "version": VERSION, **manifest}
         complete |= {"libraries": entries, "crc32": checksums}
-        archive.writestr(root + MANIFEST, json.dumps(complete, indent=1))
+        archive.writestr(zipfile.ZipInfo(root + MANIFEST), json.dumps(complete, indent=1))
 
 
 def read_manifest(path: FilePath) -> Manifest:
+    require_regular(path)
     try:
         with zipfile.ZipFile(path) as archive:
             if (damaged := archive.testzip()) is not None:
@@ -88,6 +91,12 @@ def read_manifest(path: FilePath) -> Manifest:
     return manifest
 
 
+def is_shadowed(manifest: Manifest) -> bool:
+    """Whether code that this process has loaded would run in place of the file's libraries."""
+    registered = map(torch._C._jit_get_schemas_for_operator, manifest["operators"])
+    return bool(manifest["libraries"]) and any(registered)
+
+
 def _load_libraries(path: FilePath, manifest: Manifest) -> None:
     # Registering an operator twice aborts the process.
     if all(torch._C._jit_get_schemas_for_operator(op) for op in manifest["operators"]):
@@ -96,7 +105,10 @@ def _load_libraries(path: FilePath, manifest: Manifest) -> None:
         for library in manifest["libraries"]:
             try:
                 torch.ops.load_library(archive.extract(_root(archive) + library["record"], folder))
-            except OSError:
+            except OSError as error:
+                if sha256_of(Path(library["path"])) != library["sha256"]:
+                    reason = error.__cause__ or error
+                    raise HaloError(f"{path}: cannot load its custom library: {reason}") from error
                 # In its first place, a library finds those that it needs beside it.
                 torch.ops.load_library(library["path"])
 

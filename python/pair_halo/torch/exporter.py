@@ -4,7 +4,6 @@ import dataclasses
 import math
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 
 from pair_halo.errors import HaloError
 from pair_halo.export import units
+from pair_halo.files import replacing, require_replaceable
 from pair_halo.torch import archive, compiler
 from pair_halo.torch.archive import DTYPES, Manifest
 from pair_halo.torch.declarations import Declaration, declare_script, script_nodes
@@ -28,6 +28,7 @@ from pair_halo.torch.validation import (
     own_precision,
     result_error,
     trial_graphs,
+    try_file,
 )
 
 _BUILT_IN = ("aten::", "prim::", "prims::", "pair_halo::")
@@ -115,16 +116,15 @@ def _write_script(
 
 
 def _check_file(path: Path, model: torch.nn.Module, graphs: Sequence[Graph]) -> Report:
-    manifest = archive.read_manifest(path)
+    trial = try_file(path, graphs)
     checks = []
-    for (device, precision), saved in archive.load_programs(path, manifest)[0].items():
+    for (device, precision), saved in trial.results.items():
         label, dtype = f"{device}, {precision}", DTYPES[precision]
-        moved = [graph.to(device, dtype) for graph in graphs]
         eager = eager_program(frozen_copy(model, device, precision), ())
-        error = max(result_error(saved(g.inputs()), eager(g.inputs())) for g in moved)
+        expected = (eager(graph.to(device, dtype).inputs()) for graph in graphs)
+        error = max(map(result_error, saved, expected))
         checks.append(Check(f"{label}: against eager", error, TOLERANCE[dtype], _MISCOMPILED))
-        compiled = manifest["kind"] == "aotinductor"
-        checks += check_program(saved, moved, manifest["cutoff"], label, compiled)
+        checks += trial.checks[device, precision]
     return Report(checks)
 
 
@@ -172,6 +172,7 @@ def export(
         raise HaloError("devices and precisions are for .pt2 files; TorchScript runs on all")
     if not path.parent.is_dir():
         raise HaloError(f"cannot write {path}: there is no folder {path.parent}")
+    require_replaceable(path)
     present = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
     targets = [
         (device, precision)
@@ -199,8 +200,7 @@ def export(
     if check:  # before the compiler's minutes, and while Python can still name the line at fault
         Report(check_program(first, moved, cutoff, "eager")).require()
 
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".halo-") as folder:
-        draft = Path(folder) / ("model.pt2" if compiled else "model.pt")
+    with replacing(path, "model.pt2" if compiled else "model.pt") as draft:
         if compiled:
             options = {"libraries": files, "threaded": threaded}
             manifest |= _write_package(draft, programs, graphs[0], manifest, **options)
@@ -208,5 +208,4 @@ def export(
             manifest |= _write_script(draft, model, declarations, files)
         archive.add_manifest(draft, manifest, files)
         report = _check_file(draft, model, graphs).require() if check else None
-        draft.replace(path)
     return report

@@ -11,10 +11,14 @@ import numpy as np
 import torch
 
 from pair_halo.errors import HaloError
-from pair_halo.torch.archive import DTYPES, load_programs, read_manifest
+from pair_halo.report import Check as Check
+from pair_halo.report import Report as Report
+from pair_halo.report import ValidationError as ValidationError
+from pair_halo.torch.archive import DTYPES, is_shadowed, load_programs, read_manifest
 from pair_halo.torch.declarations import Declaration, declare
 from pair_halo.torch.diagnosis import diagnose, difference
 from pair_halo.torch.graph import Graph, Results, build_graph, differentiate
+from pair_halo.torch.new_process import call_in_new_process
 from pair_halo.torch.ranks import Program, RanksDiverge, decompose, run_together, whole
 
 TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-9}
@@ -29,51 +33,6 @@ _SLOPE_ADVICE = (
     "the forces are not the gradient of the energy. Likely fix: correct a custom operator's "
     "backward pass, or remove a detach() between the edge vectors and the energy"
 )
-
-
-@dataclasses.dataclass(frozen=True)
-class Check:
-    name: str
-    error: float  #: relative to the largest value
-    tolerance: float
-    advice: str = ""
-
-    @property
-    def passed(self) -> bool:
-        return self.error <= self.tolerance
-
-
-@dataclasses.dataclass(frozen=True)
-class Report:
-    checks: list[Check]
-    skipped: Sequence[str] = ()
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
-
-    def __str__(self) -> str:
-        width = max(len(check.name) for check in self.checks)
-        lines = [f"{'check':<{width}}  {'error':>7}  {'limit':>7}"]
-        for check in self.checks:
-            verdict = "pass" if check.passed else "FAIL"
-            lines += [
-                f"{check.name:<{width}}  {check.error:7.1e}  {check.tolerance:7.1e}  {verdict}"
-            ]
-        lines += [f"not checked: {reason}" for reason in self.skipped]
-        lines += dict.fromkeys(c.advice for c in self.checks if not c.passed and c.advice)
-        return "\n".join(lines)
-
-    def require(self) -> "Report":
-        if not self.passed:
-            raise ValidationError(self)
-        return self
-
-
-class ValidationError(HaloError):
-    def __init__(self, report: Report) -> None:
-        super().__init__(f"the model failed validation\n{report}")
-        self.report = report
 
 
 def trial_graphs(cutoff: float, elements: int, structures: Sequence[Graph] = ()) -> list[Graph]:
@@ -199,15 +158,38 @@ def validate(
     return Report(check_program(program, graphs, cutoff, f"eager, {device}"))
 
 
+@dataclasses.dataclass(frozen=True)
+class FileTrial:
+    """What the programs in a file gave, each by its device and precision."""
+
+    results: dict[tuple[str, str], list[Results]]  #: for each graph
+    checks: dict[tuple[str, str], list[Check]]
+    skipped: list[str]
+
+
+def _try_file_here(path: str, graphs: Sequence[Graph]) -> FileTrial:
+    manifest = read_manifest(path)
+    programs, skipped = load_programs(path, manifest)
+    trial = FileTrial({}, {}, skipped)
+    compiled = manifest["kind"] == "aotinductor"
+    for (device, precision), program in programs.items():
+        moved = [graph.to(device, DTYPES[precision]) for graph in graphs]
+        trial.results[device, precision] = [program(graph.inputs()) for graph in moved]
+        trial.checks[device, precision] = check_program(
+            program, moved, manifest["cutoff"], f"{device}, {precision}", compiled
+        )
+    return trial
+
+
+def try_file(path: str | os.PathLike[str], graphs: Sequence[Graph]) -> FileTrial:
+    """Runs the file's own libraries, as LAMMPS will, whatever this process has loaded."""
+    if is_shadowed(read_manifest(path)):
+        return call_in_new_process(_try_file_here, os.fspath(path), graphs)
+    return _try_file_here(os.fspath(path), graphs)
+
+
 def validate_file(path: str | os.PathLike[str], structures: Sequence[Graph] = ()) -> Report:
     """Does the same for each program in an exported file. This runs the code that it holds."""
     manifest = read_manifest(path)
-    cutoff = manifest["cutoff"]
-    graphs = trial_graphs(cutoff, len(manifest["elements"]), structures)
-    programs, skipped = load_programs(path, manifest)
-    checks = []
-    for (device, precision), program in programs.items():
-        moved = [graph.to(device, DTYPES[precision]) for graph in graphs]
-        compiled = manifest["kind"] == "aotinductor"
-        checks += check_program(program, moved, cutoff, f"{device}, {precision}", compiled)
-    return Report(checks, skipped)
+    trial = try_file(path, trial_graphs(manifest["cutoff"], len(manifest["elements"]), structures))
+    return Report(list(itertools.chain(*trial.checks.values())), trial.skipped)

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "hipnn/file/checksum.h"
 #include "hipnn/file/limits.h"
 #include "hipnn/file/read_network.h"
 #include "hipnn/file/read_units.h"
@@ -20,9 +21,18 @@ void check_format(const Field& header) {
         "it is a safetensors file, but not a .hipnn model; `pair-halo export` writes those");
   }
   const std::string version = header["__metadata__"]["version"].text();
-  if (version != "1") {
+  if (version != "1" && version != "2") {
     throw Error("it has format version " + printable(version) +
-                ", and this pair_halo reads version 1; update pair_halo");
+                ", and this pair_halo reads versions 1 and 2; update pair_halo");
+  }
+}
+
+void verify_checksum(Safetensors& file) {
+  const Field metadata = file.metadata();
+  if (metadata["version"].text() == "1" && !metadata.has("adler32")) return;
+  const std::uint32_t found = file.checksum(adler32(metadata["model"].text()));
+  if (std::to_string(found) != metadata["adler32"].text()) {
+    throw Error("the file is damaged: its checksum is wrong; copy or export it again");
   }
 }
 
@@ -132,6 +142,7 @@ void check_members(const Field& model, const Parameters& parameters) {
 
 StoredModel read_model(const std::string& path, const std::string& unit_style) {
   Source source{Safetensors(path, check_format)};
+  verify_checksum(source.tensors);
   const Field model = Field::parse(source.tensors.metadata()["model"].text(), "model");
 
   StoredModel stored;

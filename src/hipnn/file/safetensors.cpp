@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "hipnn/file/checksum.h"
 #include "hipnn/file/limits.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
@@ -101,6 +102,15 @@ const Safetensors::Entry& Safetensors::find(const std::string& name) const {
   return entries_.at(name);
 }
 
+std::string Safetensors::bytes_of(const Entry& entry) {
+  return file_.read(kLengthBytes + header_bytes_ + entry.begin, entry.end - entry.begin);
+}
+
+std::uint32_t Safetensors::checksum(std::uint32_t start) {
+  for (const auto& [name, entry] : entries_) start = adler32(bytes_of(entry), adler32(name, start));
+  return start;
+}
+
 int Safetensors::extent(const std::string& name, int axis, int limit, const char* what) const {
   const Shape& shape = find(name).shape;
   if (axis >= static_cast<int>(shape.size())) {
@@ -119,8 +129,7 @@ std::vector<double> Safetensors::take(const std::string& name, const Shape& shap
     throw Error("the tensor " + name + " has shape " + to_text(entry.shape) + ", not " +
                 to_text(shape));
   }
-  const std::string bytes =
-      file_.read(kLengthBytes + header_bytes_ + entry.begin, entry.end - entry.begin);
+  const std::string bytes = bytes_of(entry);
   std::vector<double> values(bytes.size() / entry.scalar_bytes);
   for (std::size_t k = 0; k < values.size(); ++k) {
     values[k] = entry.scalar_bytes == 4 ? scalar_at<float>(bytes, k) : scalar_at<double>(bytes, k);

@@ -28,6 +28,9 @@ class Safetensors {
   /// Reads a tensor, checking its shape and that every value is finite.
   std::vector<double> take(const std::string& name, const Shape& shape);
 
+  /// Continues an Adler-32 over each tensor's name and bytes, in the order of the names.
+  std::uint32_t checksum(std::uint32_t start);
+
   /// Throws if a tensor was never taken.
   void check_all_taken() const;
 
@@ -42,6 +45,7 @@ class Safetensors {
 
   static Entry read_entry(const Field& field);
   const Entry& find(const std::string& name) const;
+  std::string bytes_of(const Entry& entry);
   void check_layout() const;
 
   InputFile file_;

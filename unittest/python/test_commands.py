@@ -1,0 +1,68 @@
+"""`pair-halo info` and `validate` take every kind of model."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pair_halo.cli import main
+from support.backends import plugin_folder
+
+TORCH_SILICON = Path(__file__).parents[1] / "torch" / "version-1.pt"
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("Si.sw", ["Stillinger-Weber", "elements   Si", f"cutoff     {1.8 * 2.0951:g}"]),
+        ("MoS2.mx2", ["OpenKIM SW_MX2", "elements   Mo S"]),
+    ],
+)
+def test_info_describes_stillinger_weber_files(capsys, name, lines):
+    assert main(["info", name]) == 0
+    text = capsys.readouterr().out
+    assert all(line in text for line in lines)
+
+
+@pytest.mark.parametrize("model", ["Si.sw", str(TORCH_SILICON)], ids=["sw", "torch"])
+def test_the_dimer_is_that_of_stillinger_and_weber(capsys, model):
+    if model != "Si.sw" and not (plugin_folder() / "libhalo_torch.so").exists():
+        pytest.skip("needs a build with LibTorch")
+    assert main(["info", model, "--dimer", "Si", "Si"]) == 0
+    distance, energy, _ = np.loadtxt(capsys.readouterr().out.splitlines())[40:-1].T
+    r = distance / 2.0951
+    expected = 2.1683 * 7.049556277 * (0.6022245584 / r**4 - 1) * np.exp(1 / (r - 1.8))
+    np.testing.assert_allclose(energy, expected, atol=2e-4)  # distances are printed to 1e-5
+
+
+@pytest.mark.parametrize("name", ["Si.sw", "MoS2.mx2", "Si.hipnn", "water.hipnn"])
+def test_validate_passes_the_shipped_models(capsys, name):
+    assert main(["validate", name]) == 0
+    assert capsys.readouterr().out.count("pass") == 3
+
+
+def test_validate_takes_elements_alone_where_mixtures_have_no_entries(tmp_path, capsys):
+    entry = "{0} {0} {0} 2.2 2.1 1.8 21 1.2 -0.33 7 0.6 4 0 0\n"
+    (tmp_path / "pure.sw").write_text(entry.format("Si") + entry.format("Ge"))
+    assert main(["validate", str(tmp_path / "pure.sw")]) == 0
+    text = capsys.readouterr().out
+    assert text.count("pass") == 6
+    assert "not checked: the elements together" in text
+
+
+@pytest.mark.parametrize("command", ["info", "validate"])
+def test_a_truncated_torch_model_is_called_truncated(tmp_path, capsys, command):
+    (tmp_path / "short.pt").write_bytes(TORCH_SILICON.read_bytes()[:2000])
+    assert main([command, str(tmp_path / "short.pt")]) == 1
+    assert "truncated or damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["info", "validate", "export -o out --energy-unit eV"])
+def test_a_pipe_is_refused_at_once(tmp_path, command):
+    os.mkfifo(tmp_path / "pipe")
+    words = [sys.executable, "-m", "pair_halo", *command.split(), "pipe"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=15)
+    assert (done.returncode, done.stderr) == (1, "pair-halo: error: pipe is not a regular file\n")
