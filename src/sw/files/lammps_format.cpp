@@ -211,11 +211,13 @@ Parameters read_lammps_format(Text& text, const LoadOptions& options) {
   parameters.format = "LAMMPS file";
   const std::vector<Entry> entries = read_entries(text, parameters);
   const int count = parameters.element_count();
+  const bool has_entries = std::any_of(entries.begin(), entries.end(),
+                                       [](const Entry& entry) { return entry.line != 0; });
   for (int index = 0; index < count * count * count; ++index) {
     if (entries[index].line != 0) continue;
     const auto [i, j, k] = parameters.missing_triples.emplace_back(
         std::array{index / count / count, index / count % count, index % count});
-    if (options.elements.empty()) continue;  // the atoms to come may not need it
+    if (options.elements.empty() && has_entries) continue;  // the atoms to come may not need it
     text.fail(0, "missing entry " + name_of(parameters, i, j, k) +
                      "; every ordered triple of the elements in use needs one");
   }
