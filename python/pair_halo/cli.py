@@ -46,7 +46,7 @@ def _kind_of(path: Path) -> Literal["hipnn", "torch", "other"]:
         start = stream.read(9)
     if start.startswith(b"PK\x03\x04"):
         if not zipfile.is_zipfile(path):
-            raise HaloError(f"{path} is a zip archive that is truncated or damaged")
+            raise HaloError(f"{path} is not a whole Torch model: it is truncated or damaged")
         return "torch" if describe_torch_model(path) else "hipnn"
     return "hipnn" if start[7:] == b"\0{" or start[:1] in (b"", b"\x80") else "other"
 
