@@ -102,3 +102,14 @@ def style_names(executable):
 def require_style(backend, style, package):
     if style not in style_names(backend.executable()):
         pytest.skip(f"needs a LAMMPS whose {package} package has {style}")
+
+
+def second_rank_elsewhere(lmp):
+    """An environment in which the second rank starts in an empty folder."""
+    (lmp.folder / "elsewhere").mkdir()
+    wrapper = lmp.folder / "wrapper"
+    wrapper.write_text(
+        '#!/bin/sh\n[ "$OMPI_COMM_WORLD_RANK$PMI_RANK" = 1 ] && cd elsewhere\nexec "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    return {"HALO_LMP_WRAPPER": str(wrapper)}

@@ -7,7 +7,17 @@ import zipfile
 from dataclasses import replace
 
 import pytest
-from suite import DATA, HIPNN, SW, TORCH, Model, fast_backends, on_models, water
+from suite import (
+    DATA,
+    HIPNN,
+    SW,
+    TORCH,
+    Model,
+    fast_backends,
+    on_models,
+    second_rank_elsewhere,
+    water,
+)
 
 from support.backends import CPU, has_gpu, on_backends, plugin_folder
 from support.systems import diamond
@@ -70,16 +80,10 @@ def test_device_auto_takes_a_gpu_if_there_is_one(lmp):
 
 
 def test_file_that_one_rank_lacks_stops_all(lmp):
-    """As when a node has no copy: a wrapper starts the second rank in another folder."""
-    (lmp.folder / "elsewhere").mkdir()
+    """As when a node has no copy."""
     shutil.copy(DATA / "ensemble.hipnn", lmp.folder / "local.hipnn")
-    wrapper = lmp.folder / "wrapper"
-    wrapper.write_text(
-        '#!/bin/sh\n[ "$OMPI_COMM_WORLD_RANK$PMI_RANK" = 1 ] && cd elsewhere\nexec "$@"\n'
-    )
-    wrapper.chmod(0o755)
     script = WATER + "local.hipnn O H"
-    message = lmp.error(script, ranks=2, env={"HALO_LMP_WRAPPER": str(wrapper)})
+    message = lmp.error(script, ranks=2, env=second_rank_elsewhere(lmp))
     assert re.search("local.hipnn.*on rank 1", message)
 
 

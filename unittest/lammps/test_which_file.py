@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from suite import DATA, TORCH
+from suite import DATA, TORCH, second_rank_elsewhere
 
 from support.backends import CPU
 
@@ -69,14 +69,8 @@ def test_no_other_model_stands_in_for_one_that_cannot_be_read(lmp, make, cause):
 
 def test_ranks_that_read_different_bytes_stop(lmp):
     """The second rank starts in a folder without the user's copy, so it finds the shipped one."""
-    (lmp.folder / "elsewhere").mkdir()
     shutil.copy(DATA / "ensemble.hipnn", lmp.folder / "water.hipnn")
-    wrapper = lmp.folder / "wrapper"
-    wrapper.write_text(
-        '#!/bin/sh\ncase "$OMPI_COMM_WORLD_RANK$PMI_RANK" in 1) cd elsewhere; esac\nexec "$@"\n'
-    )
-    wrapper.chmod(0o755)
-    message = lmp.error(f"{START}water.hipnn O H", ranks=2, env={"HALO_LMP_WRAPPER": str(wrapper)})
+    message = lmp.error(f"{START}water.hipnn O H", ranks=2, env=second_rank_elsewhere(lmp))
     assert "different contents" in message
 
 

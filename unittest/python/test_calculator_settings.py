@@ -17,6 +17,7 @@ from pair_halo.engine import Engine
 from pair_halo.errors import HaloError
 from support.backends import plugin_folder
 from support.lammps import measure
+from support.requirements import skip_for_want_of
 from support.systems import System
 
 TORCH_MODEL = Path(__file__).parents[1] / "torch" / "version-1.pt"
@@ -39,7 +40,7 @@ def energy_of_sw(lmp, path, atoms):
 
 def needs_libtorch():
     if not (plugin_folder() / "libhalo_torch.so").exists():
-        pytest.skip("needs a build with LibTorch")
+        skip_for_want_of("torch", "needs a build with LibTorch")
 
 
 def in_new_python(script):

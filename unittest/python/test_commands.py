@@ -10,6 +10,7 @@ import pytest
 
 from pair_halo.cli import main
 from support.backends import plugin_folder
+from support.requirements import skip_for_want_of
 
 TORCH_SILICON = Path(__file__).parents[1] / "torch" / "version-1.pt"
 
@@ -30,7 +31,7 @@ def test_info_describes_stillinger_weber_files(capsys, name, lines):
 @pytest.mark.parametrize("model", ["Si.sw", str(TORCH_SILICON)], ids=["sw", "torch"])
 def test_the_dimer_is_that_of_stillinger_and_weber(capsys, model):
     if model != "Si.sw" and not (plugin_folder() / "libhalo_torch.so").exists():
-        pytest.skip("needs a build with LibTorch")
+        skip_for_want_of("torch", "needs a build with LibTorch")
     assert main(["info", model, "--dimer", "Si", "Si"]) == 0
     distance, energy, _ = np.loadtxt(capsys.readouterr().out.splitlines())[40:-1].T
     r = distance / 2.0951
