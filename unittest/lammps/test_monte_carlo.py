@@ -107,9 +107,9 @@ MOVES = {
     "mol/swap": "set atom 1*4 mol 1\nset atom 5*16 mol 2\nfix mc all mol/swap 1 4 1 2 7 90000",
     "sgcmc": "fix mc all sgcmc 1 0.05 20000 0 randseed 7",
     "tfmc": "fix mc all tfmc 0.1 1000 7",
-    "hmc": "timestep 0.02\nfix move all nve\nfix mc all hmc 2 7 1000",
+    "hmc": "timestep 0.002\nfix move all nve\nfix mc all hmc 2 7 1000 resample yes",
     "neighbor/swap": "compute cells all voronoi/atom neighbors yes\n"
-    "fix mc all neighbor/swap 1 4 7 20000 3 cells types 1 2",
+    "fix mc all neighbor/swap 1 10 7 200000 3 cells diff 2",
 }
 
 
