@@ -30,7 +30,7 @@ def thin_gas(lmp, atom_style="atomic"):
         create_box 2 box
         mass * 16
         {sites}
-        neighbor 1 nsq
+        neigh_modify binsize 40
         """
 
 
