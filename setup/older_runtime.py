@@ -27,7 +27,8 @@ def main(path: Path) -> None:
     newer = {version for versions in NEWER_VERSIONS.values() for version in versions}
     for symbol in library.imported_symbols:
         version = symbol.symbol_version
-        if not version.has_auxiliary_version or version.symbol_version_auxiliary.name not in newer:
+        asked = version and version.symbol_version_auxiliary
+        if not version or not asked or str(asked.name) not in newer:
             continue
         name = str(symbol.name)
         if name in RENAMED:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from support import processes
-from support.backends import CPU, need_package
+from support.backends import CPU, require_style
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 STILLINGER_WEBER = ("-var", "model", "Si.sw", "-var", "a", "5.431")
@@ -49,7 +49,7 @@ def test_neb_finds_the_barrier_of_pair_style_sw(run):
 
 
 def test_dynamical_matrix_is_that_of_pair_style_sw(run):
-    need_package("PHONON")
+    require_style(CPU, "dynamical_matrix", "PHONON")
 
     def matrix(style):
         return np.loadtxt(
@@ -61,7 +61,7 @@ def test_dynamical_matrix_is_that_of_pair_style_sw(run):
 
 
 def test_silicons_phonons_are_near_the_measured_ones(run):
-    need_package("PHONON")
+    require_style(CPU, "dynamical_matrix", "PHONON")
     lines = printed_by("frequencies.py", run("phonons")[1])
     terahertz, modes = np.array(re.findall(r"(\S+) THz, (\d+)", lines), float).T
     assert list(modes) == [3, 6, 6, 6, 3]  # by symmetry: Gamma, X, X, X, Gamma
@@ -71,7 +71,7 @@ def test_silicons_phonons_are_near_the_measured_ones(run):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_work_of_a_colvars_restraint_is_the_energy_gained(run, ranks):
-    need_package("COLVARS")
+    require_style(CPU, "colvars", "COLVARS")
     output, folder = run("colvars", ranks=ranks)
     total = [float(value) for value in re.findall(r"^ +\d+ +\S+ +\S+ +(-\S+) *$", output, re.M)]
     _, distance, work = np.loadtxt(folder / "pull.colvars.traj")[-1]

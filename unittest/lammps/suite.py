@@ -1,7 +1,5 @@
 """The models that every script is tried with."""
 
-import functools
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import pytest
 
 from support.backends import CPU, REFERENCE, on_backends, plugin_folder
 from support.lammps import assert_same, measure
+from support.requirements import skip_for_want_of
 from support.systems import System, diamond
 
 DATA = Path(__file__).parent / "data"
@@ -55,7 +54,7 @@ class Model:
 
     def style(self, backend, keywords=""):
         if self.name == "torch" and not (plugin_folder() / "libhalo_torch.so").exists():
-            pytest.skip("needs a build with LibTorch")
+            skip_for_want_of("torch", "needs a build with LibTorch")
         return backend.style(keywords, self.precision)
 
     def coeff(self, *names, substyle=""):
@@ -92,16 +91,6 @@ TORCH = Model("torch", DATA / "message-passing.pt", zincblende("Si", "C", 5.9), 
 def on_models(*models):
     chosen = models or (SW, HIPNN, CHARGES, TORCH)
     return pytest.mark.parametrize("model", chosen, ids=lambda model: model.name)
-
-
-@functools.cache
-def style_names(executable):
-    return subprocess.run([executable, "-h"], capture_output=True, text=True).stdout.split()
-
-
-def require_style(backend, style, package):
-    if style not in style_names(backend.executable()):
-        pytest.skip(f"needs a LAMMPS whose {package} package has {style}")
 
 
 def second_rank_elsewhere(lmp):

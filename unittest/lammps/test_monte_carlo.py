@@ -5,9 +5,9 @@ Fixes that insert and delete get a gas so thin that it is ideal, but for the one
 
 import numpy as np
 import pytest
-from suite import HIPNN, SW, fast_backends, require_style
+from suite import HIPNN, SW, fast_backends
 
-from support.backends import on_backends
+from support.backends import on_backends, require_style
 from support.lammps import assert_same, measure
 from support.systems import System
 

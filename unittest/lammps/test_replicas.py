@@ -14,6 +14,7 @@ from suite import HIPNN, NVE, SW, fast_backends, on_models
 from support.backends import on_backends
 from support.lammps import measure
 from support.processes import MPI_DEFAULTS
+from support.requirements import skip_for_want_of
 from support.systems import diamond
 
 
@@ -103,7 +104,7 @@ lammps.lammps_mpi_finalize()
 def test_instances_in_one_process_are_independent(lmp, backend):
     library = Path(backend.executable()).resolve().parent / "liblammps.so"
     if not library.exists():
-        pytest.skip("needs liblammps.so beside lmp")
+        skip_for_want_of("lammps", "needs liblammps.so beside lmp")
     scripts = [
         model.system.read_commands(lmp.folder, name=model.name) + model.commands(backend)
         for model in (HIPNN, SW)

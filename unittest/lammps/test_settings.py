@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from suite import ENSEMBLE, HIPNN, NVE, SW, TORCH, fast_backends, on_models, require_style
+from suite import ENSEMBLE, HIPNN, NVE, SW, TORCH, fast_backends, on_models
 
-from support.backends import CPU
+from support.backends import CPU, require_style
 from support.lammps import measure
 
 

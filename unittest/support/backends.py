@@ -93,10 +93,9 @@ def _help_of(lmp):
     return _output_of(lmp, "-h")
 
 
-def need_package(package, backend=CPU):
-    installed = _help_of(backend.executable()).partition("Installed packages:")[2]
-    if package not in installed.partition("List of")[0].split():
-        skip_for_want_of("packages", f"needs a LAMMPS with the package {package}")
+def require_style(backend, style, package):
+    if style not in _help_of(backend.executable()).split():
+        skip_for_want_of("packages", f"needs a LAMMPS whose {package} package has {style}")
 
 
 def kokkos_apis(lmp):

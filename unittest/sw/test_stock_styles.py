@@ -9,6 +9,7 @@ from sw_support import POTENTIALS, QUANTITIES, assert_relative, lammps_files
 
 from support.backends import on_backends
 from support.lammps import measure
+from support.requirements import skip_for_want_of
 from support.systems import System, diamond
 
 # Our keywords for each stock style.
@@ -107,7 +108,9 @@ def test_random_files(lmp, backend, seed, ranks):
 
 
 def test_our_silicon_file_is_the_one_of_lammps(lmp):
-    for theirs in lammps_files("potentials/Si.sw") or pytest.skip("needs LAMMPS's source"):
+    for theirs in lammps_files("potentials/Si.sw") or skip_for_want_of(
+        "source", "needs LAMMPS's source"
+    ):
         system = mixture(theirs)
         state = lmp.evaluate(system, POTENTIALS / "Si.sw")
         assert_relative(state, stock(lmp, system, "sw", theirs), 1e-12)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.backends import plugin_folder
+from support.requirements import skip_for_want_of
 
 HERE = Path(__file__).resolve().parent
 COMPILED = {
@@ -21,13 +22,13 @@ COMPILED = {
 }
 
 if importlib.util.find_spec("torch") is None or importlib.util.find_spec("torch").origin is None:
-    pytest.skip("needs PyTorch", allow_module_level=True)
+    skip_for_want_of("torch", "needs PyTorch")
 
 
 @pytest.fixture(scope="session")
 def library():
     if not plugin_folder() or not (plugin_folder() / "libhalo_torch.so").exists():
-        pytest.skip("needs a build with LibTorch")
+        skip_for_want_of("torch", "needs a build with LibTorch")
 
 
 @pytest.fixture(scope="session")

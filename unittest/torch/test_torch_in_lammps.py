@@ -13,6 +13,7 @@ from torch_models import DECLARATIONS, OPAQUE, ROOT, Opaque, example, graph_of
 import pair_halo.torch as halo
 from support.backends import on_backends
 from support.lammps import assert_same, measure
+from support.requirements import skip_for_want_of
 from support.systems import System, diamond
 
 pytestmark = [pytest.mark.usefixtures("library"), on_backends("cpu", "cuda", "kk", "kkhost")]
@@ -135,7 +136,7 @@ def test_two_elements_equal_pair_style_sw(lmp, backend, tmp_path):
     folders = os.environ["LAMMPS_POTENTIALS"].split(":")
     found = [path for folder in folders for path in Path(folder).glob("GaN.sw")]
     if not found:
-        pytest.skip("needs LAMMPS's potentials")
+        skip_for_want_of("source", "needs LAMMPS's potentials")
     model = example("torch-sw").read_model(found[0], ["N", "Ga"])
     halo.export(model, tmp_path / "GaN.pt", cutoff=model.cutoff, elements=["N", "Ga"], check=False)
     system = diamond("Ga", "N", 4.5).repeated(2, 1, 1).rattled(0.2)

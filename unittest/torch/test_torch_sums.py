@@ -10,6 +10,7 @@ from hippynn.custom_kernels import env_pytorch
 
 import pair_halo.torch as halo
 from pair_halo.torch import sums
+from support.requirements import skip_for_want_of
 
 ARGUMENTS = {
     "envsum": ("sense", "features"),
@@ -21,7 +22,7 @@ ARGUMENTS = {
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, library):
     if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
+        skip_for_want_of("gpu", "needs a GPU")
     assert sums.HAS_NATIVE_KERNELS
     return request.param
 
