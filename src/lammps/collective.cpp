@@ -1,8 +1,11 @@
 #include "lammps/collective.h"
 
+#include <chrono>
 #include <climits>
+#include <cstdio>
 #include <exception>
 #include <new>
+#include <thread>
 
 #include "comm.h"
 #include "error.h"
@@ -32,7 +35,14 @@ void succeed_together(LAMMPS* lmp, const std::function<void()>& work) {
 
 void fail_alone(LAMMPS* lmp, const std::string& message) {
   if (lmp->comm->nprocs == 1) lmp->error->all(FLERR, "Pair style halo: " + message);
-  lmp->error->one(FLERR, "Pair style halo: " + message);
+  try {
+    lmp->error->one(FLERR, "Pair style halo: " + message);
+  } catch (...) {
+    // MPI_Abort comes next, and MPICH's launcher then drops output that it has not yet passed on.
+    std::fflush(nullptr);
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    throw;
+  }
 }
 
 void warn(LAMMPS* lmp, const std::string& message) {

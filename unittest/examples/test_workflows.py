@@ -98,13 +98,13 @@ def test_python_drives_lammps_to_silicons_bulk_modulus(tmp_path):
 @pytest.mark.parametrize(
     ("model", "papers"),
     [
-        ("Si.hipnn Si", {"Lubbers2018", "Chigaev2023"}),
-        ("Si.sw Si", {"Stillinger1985"}),
-        ("MoS2.mx2 Mo", {"Stillinger1985", "Wen2017"}),
+        ("Si.hipnn Si Si", {"Lubbers2018", "Chigaev2023"}),
+        ("Si.sw Si Si", {"Stillinger1985"}),
+        ("MoS2.mx2 Mo S", {"Stillinger1985", "Wen2017"}),
     ],
 )
 def test_papers_behind_a_model_are_cited(tmp_path, model, papers):
-    script = "units metal\nregion box block 0 9 0 9 0 9\ncreate_box 1 box\npair_style halo\n"
+    script = "units metal\nregion box block 0 9 0 9 0 9\ncreate_box 2 box\npair_style halo\n"
     subprocess.run(
         [CPU.executable(), "-cite", "cited.bib"],
         input=f"{script}pair_coeff * * {model}\n".encode(),

@@ -1,11 +1,12 @@
 """`pair-halo env`, in a package that is laid out as pip installs it."""
 
-import os
 import shutil
 import sys
 
 import pytest
 from installs import MELT, ROOT, assert_silicon_ran, shell
+
+from support.backends import plugin_folder
 
 ENV = f'"{sys.executable}" -m pair_halo env'
 
@@ -18,7 +19,7 @@ def site(tmp_path):
 
 
 def test_env_lets_lammps_find_the_style_and_the_models(site, tmp_path):
-    build = os.environ.get("HALO_BUILD_DIR", ROOT / "build")
+    build = plugin_folder().parent
     shell(f'cmake --install "{build}" --prefix "$PYTHONPATH/pair_halo"', tmp_path, PYTHONPATH=site)
     command = f"""
         eval "$({ENV})"

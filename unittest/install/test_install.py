@@ -1,14 +1,15 @@
 """Installs the build at hand. fresh_builds.py has the slow tests, which start from a clone."""
 
-import os
 
 import pytest
-from installs import ROOT, assert_melts_silicon, shell
+from installs import assert_melts_silicon, shell
+
+from support.backends import plugin_folder
 
 
 @pytest.fixture
 def build():
-    return os.environ.get("HALO_BUILD_DIR", ROOT / "build")
+    return plugin_folder().parent
 
 
 def test_installed_tree_can_be_moved(build, tmp_path):
