@@ -16,7 +16,7 @@
 namespace halo::hipnn {
 namespace {
 
-/// The distance below which every sensitivity of the network has fallen under e^-2 of its peak.
+/// The distance below which every sensitivity of the network has fallen under e^-2 of its height.
 double shortest_reach(const Network& network) {
   double reach = network.blocks.front().interaction.envelope.cutoff;
   for (const Block& block : network.blocks) {
@@ -25,9 +25,9 @@ double shortest_reach(const Network& network) {
       if (layer.sharpness[nu] == 0) return 0;
       const double tail = 2 / layer.sharpness[nu];
       if (layer.radial == Radial::linear) {
-        reach = std::min(reach, layer.centre[nu] - tail);
-      } else if (layer.centre[nu] + tail > 0) {
-        reach = std::min(reach, 1 / (layer.centre[nu] + tail));
+        reach = std::min(reach, layer.peak[nu] - tail);
+      } else if (layer.peak[nu] + tail > 0) {
+        reach = std::min(reach, 1 / (layer.peak[nu] + tail));
       }
     }
   }

@@ -31,8 +31,8 @@ enum class Reduction : std::uint8_t {
 struct Interaction {
   Envelope<double> envelope;
   Radial radial = Radial::inverse;
-  /// [S] each, sorted by centre, with any bottleneck folded into V. See formulas/sensitivity.h.
-  std::vector<double> centre, sharpness;
+  /// [S] each, sorted by peak, with any bottleneck folded into V. See formulas/sensitivity.h.
+  std::vector<double> peak, sharpness;
   std::vector<double> weights;  ///< V: [S][self.outputs][self.inputs]
   Linear self;
 
@@ -48,7 +48,7 @@ struct Interaction {
   Linear mixing;
   std::optional<double> group_norm_eps;  ///< invariants: absent without group norm
 
-  int sensitivities() const { return static_cast<int>(centre.size()); }
+  int sensitivities() const { return static_cast<int>(peak.size()); }
 };
 
 /// What follows a base operation y = L(z): z <- res(phi(y)) + (adjust(z), or z where it is absent).

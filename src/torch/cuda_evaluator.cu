@@ -205,9 +205,9 @@ class CudaEvaluator final : public Evaluator {
   DeviceGraph<T> graph_;
   DeviceTotals totals_;
   PinnedBuffer<Status> status_;
-  cuda::Buffer<int> hidden_, first_edge_;
-  cuda::Buffer<std::int64_t> species_, ends_;
-  cuda::Buffer<Vec3<T>> vectors_;
+  cuda::DeviceBuffer<int> hidden_, first_edge_;
+  cuda::DeviceBuffer<std::int64_t> species_, ends_;
+  cuda::DeviceBuffer<Vec3<T>> vectors_;
 };
 
 }  // namespace

@@ -94,9 +94,9 @@ __global__ void __launch_bounds__(kBlock)
       const Edge<T> edge = graph.edge[batch + lane];
       const EdgeGradient<T> parts = graph.gradient[batch + lane];
       const int j = graph.list.atom_in(graph.edge_row[batch + lane]);
-      const Vec3<double> g{scale * (parts.by_d.x + parts.by_r * edge.u.x),
-                           scale * (parts.by_d.y + parts.by_r * edge.u.y),
-                           scale * (parts.by_d.z + parts.by_r * edge.u.z)};
+      const Vec3<double> g{scale * (parts.grad_d.x + parts.grad_r * edge.u.x),
+                           scale * (parts.grad_d.y + parts.grad_r * edge.u.y),
+                           scale * (parts.grad_d.z + parts.grad_r * edge.u.z)};
       force = {force.x + g.x, force.y + g.y, force.z + g.z};
       force_of[threadIdx.x] = {-g.x, -g.y, -g.z};
       target_of[threadIdx.x] = j;

@@ -21,11 +21,11 @@ struct alignas(16) Edge {
   T r;
 };
 
-/// dE/dd = by_d + by_r u. Zero after `find_edges`; models add to it.
+/// dE/dd = grad_d + grad_r u. Zero after `find_edges`; models add to it.
 template <class T>
 struct alignas(16) EdgeGradient {
-  Vec3<T> by_d;
-  T by_r;
+  Vec3<T> grad_d;
+  T grad_r;
 };
 
 /// What became of a list entry in this step.
@@ -76,11 +76,11 @@ class DeviceGraph {
  private:
   GraphView<T> view_;
   std::vector<int> host_first_slot_{0};
-  Buffer<int> first_slot_, listed_atom_, edge_count_, edge_row_;
-  Buffer<Link<T>> link_;
-  Buffer<Edge<T>> edge_;
-  Buffer<std::int16_t> edge_element_;
-  Buffer<EdgeGradient<T>> gradient_;
+  DeviceBuffer<int> first_slot_, listed_atom_, edge_count_, edge_row_;
+  DeviceBuffer<Link<T>> link_;
+  DeviceBuffer<Edge<T>> edge_;
+  DeviceBuffer<std::int16_t> edge_element_;
+  DeviceBuffer<EdgeGradient<T>> gradient_;
 };
 
 }  // namespace halo::cuda

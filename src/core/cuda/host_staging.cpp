@@ -9,7 +9,7 @@
 namespace halo {
 namespace {
 
-using cuda::Buffer;
+using cuda::DeviceBuffer;
 
 class HostStaging final : public Evaluator {
  public:
@@ -115,7 +115,7 @@ class HostStaging final : public Evaluator {
   }
 
   template <class T>
-  const T* upload(Buffer<T>& buffer, const T* values, std::size_t count) {
+  const T* upload(DeviceBuffer<T>& buffer, const T* values, std::size_t count) {
     if (values == nullptr) return nullptr;
     cuda::copy(buffer.reserve(count), values, count, stream_);
     return buffer.data();
@@ -126,8 +126,8 @@ class HostStaging final : public Evaluator {
   cudaStream_t stream_;
   cuda::StagedHalo halo_;
   NeighborList list_;
-  Buffer<int> table_, centre_, count_, row_of_atom_, atom_of_row_, type_, element_of_type_;
-  Buffer<double> x_, results_;
+  DeviceBuffer<int> table_, centre_, count_, row_of_atom_, atom_of_row_, type_, element_of_type_;
+  DeviceBuffer<double> x_, results_;
   cuda::PinnedBuffer<int> host_table_;
   cuda::PinnedBuffer<double> host_results_;
 };

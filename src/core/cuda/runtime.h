@@ -52,28 +52,28 @@ void* allocate(Memory memory, std::size_t bytes);
 void release(Memory memory, void* data) noexcept;
 
 template <class T, Memory kMemory = Memory::device>
-class Buffer {
+class DeviceBuffer {
  public:
-  Buffer() = default;
+  DeviceBuffer() = default;
   /// Holds a copy of `values` when it returns.
-  explicit Buffer(const std::vector<T>& values) {
+  explicit DeviceBuffer(const std::vector<T>& values) {
     assign(values, nullptr);
     wait_for(nullptr);
   }
-  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
-  Buffer& operator=(Buffer&& other) noexcept {
+  DeviceBuffer(DeviceBuffer&& other) noexcept { *this = std::move(other); }
+  DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(capacity_, other.capacity_);
     return *this;
   }
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() { release(kMemory, data_); }
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  ~DeviceBuffer() { release(kMemory, data_); }
 
   /// Makes room for `count` values. Growing loses the contents.
   T* reserve(std::size_t count) {
     if (count > capacity_) {
-      *this = Buffer();  // first, so that the old and the new never coexist
+      *this = DeviceBuffer();  // first, so that the old and the new never coexist
       data_ = static_cast<T*>(allocate(kMemory, with_slack(count) * sizeof(T)));
       capacity_ = with_slack(count);
     }
@@ -95,7 +95,7 @@ class Buffer {
 };
 
 template <class T>
-using PinnedBuffer = Buffer<T, Memory::pinned>;
+using PinnedBuffer = DeviceBuffer<T, Memory::pinned>;
 
 /// Waits for the stream.
 template <class T>

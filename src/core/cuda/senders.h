@@ -48,9 +48,9 @@ class Senders {
 
  private:
   SendersView<T> view_;
-  Buffer<int> row_, first_, count_, edge_, centre_, listed_slot_, listed_centre_, row_start_;
-  Buffer<T> r_;
-  Buffer<char> sort_space_;
+  DeviceBuffer<int> row_, first_, count_, edge_, centre_, listed_slot_, listed_centre_, row_start_;
+  DeviceBuffer<T> r_;
+  DeviceBuffer<char> sort_space_;
 };
 
 }  // namespace halo::cuda

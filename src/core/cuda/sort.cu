@@ -4,8 +4,8 @@
 
 namespace halo::cuda {
 
-const int* sort_pairs(SortArray keys, SortArray values, int count, int key_end, Buffer<char>& space,
-                      cudaStream_t stream) {
+const int* sort_pairs(SortArray keys, SortArray values, int count, int key_end,
+                      DeviceBuffer<char>& space, cudaStream_t stream) {
   if (count == 0) return keys.data;
   int bits = 1;
   while (((key_end - 1) >> bits) != 0) ++bits;

@@ -12,7 +12,7 @@ struct SortArray {
 
 /// Sorts pairs by keys in [0, key_end), keeping the order of equal keys. The values end in
 /// `values.data`; returns where the keys end.
-const int* sort_pairs(SortArray keys, SortArray values, int count, int key_end, Buffer<char>& space,
-                      cudaStream_t stream);
+const int* sort_pairs(SortArray keys, SortArray values, int count, int key_end,
+                      DeviceBuffer<char>& space, cudaStream_t stream);
 
 }  // namespace halo::cuda

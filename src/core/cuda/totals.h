@@ -37,7 +37,7 @@ class DeviceTotals {
 
  private:
   int members_;
-  Buffer<double> sums_;
+  DeviceBuffer<double> sums_;
   PinnedBuffer<double> host_sums_;
   PinnedBuffer<std::uint64_t> bad_pair_;
 };

@@ -89,7 +89,7 @@ class BlockPass {
     }
     Tape<T> tape = Tape<T>::over(tile_of(part) + kTile * Tile<T>::size(block_), block_, kTile, 0);
     if (block_.order == Order::weights_first) {
-      // The senders read `by_out` once all centres of the chunk are done.
+      // The senders read `grad_out` once all centres of the chunk are done.
       tape.arrays.out = workspace_.of_centres + (tile.begin - chunk.begin) * out_size();
     }
     return tape;
@@ -108,7 +108,7 @@ class BlockPass {
     const std::int64_t first = chunks_.first_edge()[place];
     return {static_cast<int>(graph_.first()[centres_[place] + 1] - first),
             graph_.neighbor() + first, graph_.separation() + first,
-            task_.by_separation + 3 * first};
+            task_.grad_separation + 3 * first};
   }
 
   /// A backward pass alone needs Q only for the senders, so it makes it at the last moment.
@@ -165,13 +165,13 @@ class BlockPass {
 
   void backward(int part, Range places, Tile<T>& tile, const Tape<T>& tape) const {
     const int* centre = centres_.data() + places.begin;
-    const MatrixView<T> by_output = tile.rows(block_.outputs);
+    const MatrixView<T> grad_output = tile.rows(block_.outputs);
     for (int k = 0; k < places.size(); ++k) {
-      copy_padded(task_.by_output[centre[k]], block_.outputs, by_output[k], by_output.stride);
+      copy_padded(task_.grad_output[centre[k]], block_.outputs, grad_output[k], grad_output.stride);
     }
     tile.backward(tape, sums_of(part));
     for (int k = 0; k < places.size() && block_.order != Order::one_hot; ++k) {
-      add_row(tile.rows(block_.inputs)[k], block_.inputs, task_.by_input[centre[k]]);
+      add_row(tile.rows(block_.inputs)[k], block_.inputs, task_.grad_input[centre[k]]);
     }
     if (block_.order != Order::weights_first)
       sum_environments_backward(part, places, tape.arrays.out);
@@ -193,17 +193,17 @@ class BlockPass {
     multiply(places.size() * block_.components, {environment.data, depth}, weights_.forward, out);
   }
 
-  void sum_environments_backward(int part, Range places, const T* by_out) const {
-    const MatrixView<T> by_environment{sums_of(part),
-                                       std::ptrdiff_t{block_.components} * weights_.forward.depth};
-    multiply(places.size() * block_.components, {by_out, layer_.width}, weights_.backward,
-             by_environment.data);
+  void sum_environments_backward(int part, Range places, const T* grad_out) const {
+    const MatrixView<T> grad_environment{
+        sums_of(part), std::ptrdiff_t{block_.components} * weights_.forward.depth};
+    multiply(places.size() * block_.components, {grad_out, layer_.width}, weights_.backward,
+             grad_environment.data);
     for (int k = 0; k < places.size(); ++k) {
       const CentreEdges<T> edges = start_centre(places.begin + k);
       if (block_.order == Order::one_hot) {
-        routines_.sum_elements_backward(layer_, edges, graph_.element(), by_environment[k]);
+        routines_.sum_elements_backward(layer_, edges, graph_.element(), grad_environment[k]);
       } else {
-        routines_.sum_features_backward(layer_, edges, padded_input().data, by_environment[k],
+        routines_.sum_features_backward(layer_, edges, padded_input().data, grad_environment[k],
                                         padded_gradient(part).data);
       }
     }
@@ -223,7 +223,7 @@ class BlockPass {
     for_each_part({0, graph_.rows()}, threads_, [&](int /*part*/, Range rows) {
       for (int row = rows.begin; row < rows.end; ++row) {
         for (int part = 0; part < threads_; ++part) {
-          add_row(padded_gradient(part)[row], block_.inputs, task_.by_input[row]);
+          add_row(padded_gradient(part)[row], block_.inputs, task_.grad_input[row]);
         }
       }
     });
@@ -240,24 +240,24 @@ class BlockPass {
     routines_.multiply({senders, z, weights_.forward, nullptr, {}, q(), slots});
   }
 
-  /// The edge gradients of these senders, and by_input += by_q V.
+  /// The edge gradients of these senders, and grad_input += grad_q V.
   void return_messages(int part, const int* row, int senders, Range chunk) const {
     const int* slot = chunks_.waves().slot_of_row();
     const EdgesByNeighbor& groups = chunks_.by_sender();
-    const T* by_out = tape_of(part, chunk, chunk).arrays.out;
-    const MatrixView<T> by_q{sums_of(part), q().stride};
+    const T* grad_out = tape_of(part, chunk, chunk).arrays.out;
+    const MatrixView<T> grad_q{sums_of(part), q().stride};
     for (int k = 0; k < senders; ++k) {
       lookahead_.beyond_sender(row + k, senders - k - 1, chunk, q());
       const std::int64_t* first = groups.first() + row[k];
       const SenderEdges<T> edges{static_cast<int>(first[1] - first[0]), groups.entries() + first[0],
                                  chunks_.first_edge() + chunk.begin, graph_.separation(),
-                                 task_.by_separation};
-      std::fill_n(by_q[k], by_q.stride, T{});
-      routines_.sum_messages_backward(layer_, edges, q()[slot[row[k]]], by_out, by_q[k]);
+                                 task_.grad_separation};
+      std::fill_n(grad_q[k], grad_q.stride, T{});
+      routines_.sum_messages_backward(layer_, edges, q()[slot[row[k]]], grad_out, grad_q[k]);
     }
-    const MatrixView<T> by_z{tile_of(part), layer_.inputs};
-    multiply(senders, by_q, weights_.backward, by_z.data);
-    for (int k = 0; k < senders; ++k) add_row(by_z[k], block_.inputs, task_.by_input[row[k]]);
+    const MatrixView<T> grad_z{tile_of(part), layer_.inputs};
+    multiply(senders, grad_q, weights_.backward, grad_z.data);
+    for (int k = 0; k < senders; ++k) add_row(grad_z[k], block_.inputs, task_.grad_input[row[k]]);
   }
 
   void multiply(int rows, MatrixView<const T> a, const Panels<T>& b, T* c) const {

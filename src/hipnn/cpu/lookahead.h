@@ -40,7 +40,7 @@ struct Lookahead {
       fetch(tape.arrays.out, block.components * block.layer.width);
       for (std::size_t n = 0; n < block.layers.size(); ++n)
         fetch(tape.slopes[n], block.layer.width);
-      if (!task.forward) fetch(task.by_output[chunks.centres()[place + kTile]], block.outputs);
+      if (!task.forward) fetch(task.grad_output[chunks.centres()[place + kTile]], block.outputs);
     }
   }
 
@@ -48,7 +48,7 @@ struct Lookahead {
   HALO_INLINE void beyond_sender(const int* row, int more, Range chunk, MatrixView<T> q) const {
     const std::int64_t* first = chunks.by_sender().first();
     const EdgesByNeighbor::Entry* entries = chunks.by_sender().entries();
-    fetch(task.by_input[row[0]], block.inputs);
+    fetch(task.grad_input[row[0]], block.inputs);
     if (more > 1) fetch(entries + first[row[2]], first[row[2] + 1] - first[row[2]]);
     if (more == 0) return;
     fetch(q[chunks.waves().slot_of_row()[row[1]]], q.stride);
@@ -65,13 +65,14 @@ struct Lookahead {
     fetch(graph.neighbor() + first, edges);
     fetch(graph.separation() + first, edges);
     if (!task.forward) {
-      fetch(task.by_separation + 3 * first, 3 * edges);
+      fetch(task.grad_separation + 3 * first, 3 * edges);
       return;
     }
     fetch(task.output[centre], block.outputs);
     if (block.order != Order::one_hot) fetch(task.input[centre], block.inputs);
-    if (task.backward) fetch(task.by_output[centre], block.outputs);
-    if (task.backward && block.order != Order::one_hot) fetch(task.by_input[centre], block.inputs);
+    if (task.backward) fetch(task.grad_output[centre], block.outputs);
+    if (task.backward && block.order != Order::one_hot)
+      fetch(task.grad_input[centre], block.inputs);
   }
 };
 

@@ -17,8 +17,8 @@ Window find_window(const Interaction& layer, double near, double far, double rea
   int end = 0;
   for (int nu = 0; nu < layer.sensitivities(); ++nu) {
     const double nearest =
-        std::clamp(layer.centre[nu], std::min(rho_near, rho_far), std::max(rho_near, rho_far));
-    if (std::abs(nearest - layer.centre[nu]) * layer.sharpness[nu] >= reach) continue;
+        std::clamp(layer.peak[nu], std::min(rho_near, rho_far), std::max(rho_near, rho_far));
+    if (std::abs(nearest - layer.peak[nu]) * layer.sharpness[nu] >= reach) continue;
     first = std::min(first, nu / alignment * alignment);
     end = nu + 1;
   }
@@ -136,10 +136,10 @@ void PackedBlock<T>::pack_sensitivities(const Interaction& interaction) {
   layer.envelope = interaction.envelope.as<T>();
   layer.radial = interaction.radial;
   layer.sensitivities = padded(interaction.sensitivities());
-  layer.centre = pack_vector(interaction.centre, layer.sensitivities + routines.lanes);
+  layer.peak = pack_vector(interaction.peak, layer.sensitivities + routines.lanes);
   layer.sharpness = pack_vector(interaction.sharpness, layer.sensitivities + routines.lanes);
 
-  // Beyond it a sensitivity is below 1.5e-8 or 1.1e-15 of its peak.
+  // Beyond it a sensitivity is below 1.5e-8 or 1.1e-15 of its height.
   const double reach = sizeof(T) == 4 ? 6.0 : 8.3;
   const double step = interaction.envelope.cutoff / kWindowBins;
   for (int bin = 0; bin < kWindowBins; ++bin) {

@@ -18,7 +18,7 @@ enum class Order : std::uint8_t {
   weights_first,      ///< the product with V, then over edges
 };
 
-/// y = x forward + bias, and by_x = by_y backward.
+/// y = x forward + bias, and grad_x = grad_y backward.
 template <class T>
 struct PackedLinear {
   Panels<T> forward{};

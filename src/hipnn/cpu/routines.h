@@ -1,5 +1,5 @@
 // The inner loops of the CPU kernels, which exist once for each SIMD level (cpu/simd/), and the
-// plain data that they take. `by_x` is dE/dx. A *padded* width is a whole number of vectors; the
+// plain data that they take. `grad_x` is dE/dx. A *padded* width is a whole number of vectors; the
 // padding of weights is zero, and that of other arrays is finite.
 #pragma once
 
@@ -50,8 +50,8 @@ struct Layer {
   Envelope<T> envelope;
   Radial radial;
   int sensitivities;      ///< S, padded
-  const T* centre;        ///< [S and one more vector]
-  const T* sharpness;     ///< as `centre`
+  const T* peak;          ///< [S and one more vector]
+  const T* sharpness;     ///< as `peak`
   const Window* windows;  ///< [kWindowBins + 1], by r kWindowBins / cutoff
 
   int inputs;  ///< F, padded; in a first block, the number of elements
@@ -73,7 +73,7 @@ struct CentreEdges {
   int count;
   const int* neighbor;
   const Vec3<double>* separation;
-  T* by_separation;  ///< [count][3], added to going backward
+  T* grad_separation;  ///< [count][3], added to going backward
 };
 
 /// The edges of one neighbour, the sender.
@@ -83,13 +83,13 @@ struct SenderEdges {
   const EdgesByNeighbor::Entry* entries;
   const std::int64_t* first_edge;  ///< by the entries' place
   const Vec3<double>* separation;  ///< [edges]
-  T* by_separation;                ///< [edges][3], added to
+  T* grad_separation;              ///< [edges][3], added to
 };
 
 /// What the invariants of some atoms keep for the way back.
 template <class T>
 struct InvariantArrays {
-  T* out;                ///< [atoms][M][width]; going backward it is replaced by `by_out`
+  T* out;                ///< [atoms][M][width]; going backward it is replaced by `grad_out`
   T* normalised;         ///< J: [atoms][K][width]
   T* inverse_deviation;  ///< [atoms][K]
 };
@@ -105,23 +105,23 @@ struct Routines {
   void (*silu)(T* y, T* slope, std::size_t count);
 
   void (*norms)(const Layer<T>& layer, int atoms, T* out, T* y);
-  void (*norms_backward)(const Layer<T>& layer, int atoms, T* slope, const T* by_y);
+  void (*norms_backward)(const Layer<T>& layer, int atoms, T* slope, const T* grad_y);
   void (*invariants)(const Layer<T>& layer, int atoms, const InvariantArrays<T>& arrays);
   void (*invariants_backward)(const Layer<T>& layer, int atoms, const InvariantArrays<T>& arrays,
-                              T* by_normalised);
+                              T* grad_normalised);
 
   void (*sum_elements)(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
                        T* environment);
   void (*sum_elements_backward)(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                const int* element, const T* by_environment);
+                                const int* element, const T* grad_environment);
   void (*sum_features)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
                        T* environment);
   void (*sum_features_backward)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
-                                const T* by_environment, T* by_z);
+                                const T* grad_environment, T* grad_z);
   void (*sum_messages)(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView<const T> q,
                        const int* slot_of_row, T* messages, T* out);
   void (*sum_messages_backward)(const Layer<T>& layer, const SenderEdges<T>& edges, const T* q,
-                                const T* by_out, T* by_q);
+                                const T* grad_out, T* grad_q);
 };
 
 /// Edges are taken in batches of this many.

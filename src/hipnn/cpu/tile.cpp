@@ -38,13 +38,13 @@ void Tile<T>::reduce(const Tape<T>& tape) {
 }
 
 template <class T>
-void Tile<T>::reduce_backward(const Tape<T>& tape, T* by_normalised) {
+void Tile<T>::reduce_backward(const Tape<T>& tape, T* grad_normalised) {
   if (block_.invariants == 0) {
     block_.routines.norms_backward(block_.layer, atoms_, tape.arrays.out, y_);
     return;
   }
-  multiply(y_, block_.mixing.backward, nullptr, nullptr, by_normalised);
-  block_.routines.invariants_backward(block_.layer, atoms_, tape.arrays, by_normalised);
+  multiply(y_, block_.mixing.backward, nullptr, nullptr, grad_normalised);
+  block_.routines.invariants_backward(block_.layer, atoms_, tape.arrays, grad_normalised);
 }
 
 template <class T>
@@ -68,7 +68,7 @@ void Tile<T>::forward(const Tape<T>& tape) {
 
 // Here z_ holds dE/dz and y_ holds dE/dy.
 template <class T>
-void Tile<T>::backward(const Tape<T>& tape, T* by_normalised) {
+void Tile<T>::backward(const Tape<T>& tape, T* grad_normalised) {
   const std::size_t count = static_cast<std::size_t>(atoms_) * block_.layer.width;
   for (int n = static_cast<int>(block_.layers.size()) - 1; n >= 0; --n) {
     const PackedLayer<T>& layer = block_.layers[n];
@@ -77,11 +77,11 @@ void Tile<T>::backward(const Tape<T>& tape, T* by_normalised) {
     } else {
       std::swap(z_, y_);
     }
-    T* by_y = y_;
+    T* grad_y = y_;
     const T* slope = tape.slopes[n];
-    for (std::size_t k = 0; k < count; ++k) by_y[k] *= slope[k];
+    for (std::size_t k = 0; k < count; ++k) grad_y[k] *= slope[k];
 
-    if (n == 0) reduce_backward(tape, by_normalised);
+    if (n == 0) reduce_backward(tape, grad_normalised);
     if (n == 0 && block_.order == Order::one_hot) return;
     if (layer.adjust) {
       multiply(z_, layer.adjust->backward, nullptr, nullptr, spare_);

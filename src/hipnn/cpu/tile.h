@@ -57,9 +57,9 @@ class Tile {
   /// From the input, and `out` on the tape, to the output.
   void forward(const Tape<T>& tape);
 
-  /// From `by_output` to the atom's own part of `by_input` (but for a first block), and `by_out` on
-  /// the tape. `by_normalised` is room for [atoms][K][width].
-  void backward(const Tape<T>& tape, T* by_normalised);
+  /// From `grad_output` to the atom's own part of `grad_input` (but for a first block), and
+  /// `grad_out` on the tape. `grad_normalised` is room for [atoms][K][width].
+  void backward(const Tape<T>& tape, T* grad_normalised);
 
  private:
   static std::size_t widest(const PackedBlock<T>& block) {
@@ -69,7 +69,7 @@ class Tile {
   void multiply(const T* a, const Panels<T>& b, const T* bias, const T* addend, T* c) const;
   void activate(T* slope);
   void reduce(const Tape<T>& tape);
-  void reduce_backward(const Tape<T>& tape, T* by_normalised);
+  void reduce_backward(const Tape<T>& tape, T* grad_normalised);
 
   const PackedBlock<T>& block_;
   int atoms_;

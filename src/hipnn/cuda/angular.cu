@@ -1,5 +1,5 @@
 // A warp takes one centre, whose M x F tensors stay in registers. It goes through the centre's
-// edges 32 at a time: first a lane for each edge works out Y, then a team for each edge does the
+// edges 32 at a time: first a lane for each edge works out Y, then a subwarp for each edge does the
 // sums over features. Both kernels are bound by the traffic of w, which streams through shared
 // memory well ahead of its use.
 #include "hipnn/cuda/tensors.cuh"
@@ -17,7 +17,7 @@ __device__ __forceinline__ Harmonics<T, L> harmonics_of(const Vec3<T>& u) {
   return y;
 }
 
-/// Sums four values over a team in six shuffles, not twenty. Lane k gets the sum of value k % 4.
+/// Sums four values over a subwarp in six shuffles, not twenty. Lane k gets the sum of value k % 4.
 template <int kLanes, class T>
 __device__ __forceinline__ T sum_four(T first, T second, T third, T fourth) {
   const auto fold = [](int bit, T even, T odd) {
@@ -27,18 +27,18 @@ __device__ __forceinline__ T sum_four(T first, T second, T third, T fourth) {
   return lane_sum<4, kLanes>(fold(2, fold(1, first, second), fold(1, third, fourth)));
 }
 
-/// A lane's share of one centre's rows of w. It comes in stages of kRows rows for each team.
+/// A lane's share of one centre's rows of w. It comes in stages of kRows rows for each subwarp.
 template <class T, int kLanes>
 class MessageStream {
  public:
   static constexpr int kRows = 4;
-  static constexpr int kStages = sizeof(T) == 4 ? 4 : 2;          // as shared memory allows
-  static constexpr int kEdges = kRows * Team<T, kLanes>::kTeams;  ///< of a stage
+  static constexpr int kStages = sizeof(T) == 4 ? 4 : 2;                // as shared memory allows
+  static constexpr int kEdges = kRows * Subwarp<T, kLanes>::kSubwarps;  ///< of a stage
   using Ring = Pack<T>[kStages][kRows][kBlock];
 
   /// `rows` is the centre's first row.
   __device__ __forceinline__ MessageStream(Ring& ring, const T* rows, int edges, int width)
-      : ring_(ring), rows_(rows), edges_(team_.feature < width ? edges : 0), width_(width) {
+      : ring_(ring), rows_(rows), edges_(subwarp_.feature < width ? edges : 0), width_(width) {
 #pragma unroll
     for (int stage = 0; stage < kStages - 1; ++stage) request(stage);
   }
@@ -52,7 +52,7 @@ class MessageStream {
 
   /// Of a stage's row n, among the centre's edges.
   __device__ __forceinline__ int edge(int stage, int n) const {
-    return stage * kEdges + n * team_.kTeams + team_.index;
+    return stage * kEdges + n * subwarp_.kSubwarps + subwarp_.index;
   }
 
  private:
@@ -61,12 +61,12 @@ class MessageStream {
     for (int n = 0; n < kRows; ++n) {
       const bool exists = edge(stage, n) < edges_;
       start_copy(&ring_[stage % kStages][n][threadIdx.x],
-                 rows_ + (exists ? edge(stage, n) * width_ + team_.feature : 0), exists);
+                 rows_ + (exists ? edge(stage, n) * width_ + subwarp_.feature : 0), exists);
     }
     advance_copies<kStages - 1>();
   }
 
-  Team<T, kLanes> team_;
+  Subwarp<T, kLanes> subwarp_;
   Ring& ring_;
   const T* rows_;
   int edges_;
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(kBlock)
   auto& y = all_y[warp_in_block()];
   const int centre = warp_in_grid();
   if (centre >= chunk.centres) return;
-  const Team<T, kLanes> team;
+  const Subwarp<T, kLanes> subwarp;
   const int first = graph.first_slot[chunk.first_centre + centre];
   const int count = graph.edge_count[chunk.first_centre + centre];
 
@@ -112,26 +112,26 @@ __global__ void __launch_bounds__(kBlock)
   }
 
 #pragma unroll
-  for (int m = 0; m < out.kM; ++m) team.merge(out.part[m]);
-  if (team.feature >= tensors.width || team.index != 0) return;
-  out.reduce(tensors, centre, team.feature);
-  out.write(tensors, centre, team.feature);
+  for (int m = 0; m < out.kM; ++m) subwarp.merge(out.part[m]);
+  if (subwarp.feature >= tensors.width || subwarp.index != 0) return;
+  out.reduce(tensors, centre, subwarp.feature);
+  out.write(tensors, centre, subwarp.feature);
 }
 
 template <class T, int kLanes, int L>
 __global__ void __launch_bounds__(kBlock, L == 3 ? 3 : 4)
-    spread_edges(GraphView<T> graph, Chunk chunk, T* w, Tensors<T> tensors) {
+    gather_edges_backward(GraphView<T> graph, Chunk chunk, T* w, Tensors<T> tensors) {
   using Stream = MessageStream<T, kLanes>;
   __shared__ typename Stream::Ring ring;
   __shared__ Harmonics<T, L> all_y[kWarpsPerBlock][kWarp];
-  __shared__ Vec3<T> all_by_u[kWarpsPerBlock][kWarp];
+  __shared__ Vec3<T> all_grad_u[kWarpsPerBlock][kWarp];
   auto& y = all_y[warp_in_block()];
-  auto& by_u = all_by_u[warp_in_block()];
+  auto& grad_u = all_grad_u[warp_in_block()];
   const int centre = warp_in_grid();
   if (centre >= chunk.centres) return;
-  const Team<T, kLanes> team;
+  const Subwarp<T, kLanes> subwarp;
   const int lane = lane_index();
-  const bool has_features = team.feature < tensors.width;
+  const bool has_features = subwarp.feature < tensors.width;
   const int first = graph.first_slot[chunk.first_centre + centre];
   const int count = graph.edge_count[chunk.first_centre + centre];
   if (count == 0) return;
@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(kBlock, L == 3 ? 3 : 4)
   Stream stream(ring, rows, count, tensors.width);
   Edge<T> next = graph.edge[first + min(lane, count - 1)];
   LaneTensors<L, T> g;
-  if (has_features) g.read_gradient(tensors, centre, team.feature);
+  if (has_features) g.read_gradient(tensors, centre, subwarp.feature);
 
   for (int batch = 0; batch < count; batch += kWarp) {
     const Edge<T> edge = next;
@@ -156,26 +156,26 @@ __global__ void __launch_bounds__(kBlock, L == 3 ? 3 : 4)
         const int k = stream.edge(stage, n);
         const Harmonics<T, L> weight = y[k - batch];
         Pack<T> u = g.part[0];
-        T by_y[g.kM] = {};
+        T grad_y[g.kM] = {};
 #pragma unroll
         for (int m = 1; m < g.kM; ++m) {
           add_scaled(u, weight[m], g.part[m]);
-          by_y[m] = inner(g.part[m], messages[n]);
+          grad_y[m] = inner(g.part[m], messages[n]);
         }
-        if (has_features && k < count) store(rows + k * tensors.width + team.feature, u);
+        if (has_features && k < count) store(rows + k * tensors.width + subwarp.feature, u);
         // The chain rule comes before the sum over lanes: three values to add up, not M.
-        parts[n] = harmonics_gradient<L, T>(Vec3<T>{weight[1], weight[2], weight[3]}, by_y);
+        parts[n] = harmonics_gradient<L, T>(Vec3<T>{weight[1], weight[2], weight[3]}, grad_y);
       }
       const auto total = [&](T Vec3<T>::*axis) {
         return sum_four<kLanes>(parts[0].*axis, parts[1].*axis, parts[2].*axis, parts[3].*axis);
       };
       const Vec3<T> sum{total(&Vec3<T>::x), total(&Vec3<T>::y), total(&Vec3<T>::z)};
-      if (team.member < Stream::kRows) by_u[stream.edge(stage, team.member) - batch] = sum;
+      if (subwarp.lane < Stream::kRows) grad_u[stream.edge(stage, subwarp.lane) - batch] = sum;
     }
     __syncwarp();
     if (batch + lane < count) {
       add_gradient(graph.gradient + first + batch + lane,
-                   edge_gradient(edge.u, 1 / edge.r, T(0), by_u[lane]));
+                   edge_gradient(edge.u, 1 / edge.r, T(0), grad_u[lane]));
     }
   }
   finish_copies();
@@ -183,7 +183,7 @@ __global__ void __launch_bounds__(kBlock, L == 3 ? 3 : 4)
 
 template <class T, class Run>
 void with_shape(const Tensors<T>& tensors, Run run) {
-  with_team<T>(tensors.width, [&](auto lanes, int tiles) {
+  with_subwarp<T>(tensors.width, [&](auto lanes, int tiles) {
     with_constant<1, 3>(tensors.l_max, [&](auto l) { run(lanes, l, tiles); });
   });
 }
@@ -200,10 +200,10 @@ void AngularKernels<T>::gather(const ChunkEdges<T>& edges, const T* w, const Ten
 }
 
 template <class T>
-void AngularKernels<T>::spread(const ChunkEdges<T>& edges, T* w, const Tensors<T>& tensors,
-                               cudaStream_t stream) {
+void AngularKernels<T>::gather_backward(const ChunkEdges<T>& edges, T* w, const Tensors<T>& tensors,
+                                        cudaStream_t stream) {
   with_shape(tensors, [&](auto lanes, auto l, int tiles) {
-    launch(spread_edges<T, decltype(lanes)::value, decltype(l)::value>,
+    launch(gather_edges_backward<T, decltype(lanes)::value, decltype(l)::value>,
            warp_each(edges.chunk.centres, tiles), stream, edges.graph, edges.chunk, w, tensors);
   });
 }

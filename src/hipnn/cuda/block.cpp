@@ -83,37 +83,37 @@ template <class T>
 void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
                               const Workspace& work, Chain<T>& chain) const {
   const int first_row = edges.chunk.first_centre;
-  Matrix<T> by_z = work.turns[layers_.size() % 2];
-  chain.then(seed_.product(rows.by_heads.from_row(first_row), by_z)).add =
-      rows.by_output.from_row(first_row);
+  Matrix<T> grad_z = work.turns[layers_.size() % 2];
+  chain.then(seed_.product(rows.grad_heads.from_row(first_row), grad_z)).add =
+      rows.grad_output.from_row(first_row);
 
   for (std::size_t k = layers_.size(); k-- > 0;) {
     const Layer& layer = layers_[k];
-    const Matrix<T> by_y = k == 0 ? work.neighbors.y : work.hidden;
+    const Matrix<T> grad_y = k == 0 ? work.neighbors.y : work.hidden;
     Product<T> to_y;
     if (layer.res.backward) {
-      to_y = layer.res.backward.product(by_z, by_y);
+      to_y = layer.res.backward.product(grad_z, grad_y);
     } else {
       to_y.outputs = layer.base.forward.outputs();
-      to_y.output = by_y;
-      to_y.add = by_z;
+      to_y.output = grad_y;
+      to_y.add = grad_z;
     }
     to_y.factor = work.slopes[k];
     to_y.only_feeds_next = k > 0;
     chain.then(to_y);
 
-    const Matrix<T> by_input = k == 0 ? rows.by_input.from_row(first_row) : work.turns[k % 2];
-    if (k == 0 && rows.by_input.data == nullptr) break;
-    Product<T>& to_input = chain.then(layer.base.backward.product(by_y, by_input));
-    if (k == 0) to_input.add_too = by_input;
+    const Matrix<T> grad_input = k == 0 ? rows.grad_input.from_row(first_row) : work.turns[k % 2];
+    if (k == 0 && rows.grad_input.data == nullptr) break;
+    Product<T>& to_input = chain.then(layer.base.backward.product(grad_y, grad_input));
+    if (k == 0) to_input.add_too = grad_input;
     if (layer.adjust.backward) {
-      chain.then(layer.adjust.backward.product(by_z, by_input)).add = by_input;
+      chain.then(layer.adjust.backward.product(grad_z, grad_input)).add = grad_input;
     } else if (layer.res.backward) {
-      to_input.add = by_z;
+      to_input.add = grad_z;
     }
-    by_z = by_input;
+    grad_z = grad_input;
   }
-  neighbors_.backward(edges, rows.input, rows.by_input, work.neighbors, chain);
+  neighbors_.backward(edges, rows.input, rows.grad_input, work.neighbors, chain);
 }
 
 template class DeviceBlock<float>;

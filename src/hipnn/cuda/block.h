@@ -10,10 +10,10 @@ namespace halo::hipnn::gpu {
 /// What a block reads and writes outside its workspace. All start at row 0.
 template <class T>
 struct BlockRows {
-  Matrix<T> input, by_input;    ///< `by_input` is added to; the first block has none
-  Matrix<T> output, by_output;  ///< a network's last block has neither
-  Matrix<T> head_terms;         ///< [owned][heads]: weight . output, for each head of the network
-  Matrix<T> by_heads;           ///< [owned][heads]: dE/dq; absent without Coulomb terms
+  Matrix<T> input, grad_input;    ///< `grad_input` is added to; the first block has none
+  Matrix<T> output, grad_output;  ///< a network's last block has neither
+  Matrix<T> head_terms;           ///< [owned][heads]: weight . output, for each head of the network
+  Matrix<T> grad_heads;           ///< [owned][heads]: dE/dq; absent without Coulomb terms
 };
 
 /// One of a network's heads, at one block.

@@ -56,7 +56,7 @@ class Weights {
   int outputs_ = 0;
   int inputs_ = 0;
   T unit_ = 1;
-  cuda::Buffer<T> weights_, third_parts_, bias_;
+  cuda::DeviceBuffer<T> weights_, third_parts_, bias_;
 };
 
 template <class T>

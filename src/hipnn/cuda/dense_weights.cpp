@@ -67,12 +67,12 @@ Weights<T>::Weights(int outputs, int inputs, const std::function<double(int, int
   Stored<T> stored;
   store_for_lanes(runs, stored);
   unit_ = stored.unit;
-  weights_ = cuda::Buffer<T>(stored.weights);
-  third_parts_ = cuda::Buffer<T>(stored.third_parts);
+  weights_ = cuda::DeviceBuffer<T>(stored.weights);
+  third_parts_ = cuda::DeviceBuffer<T>(stored.third_parts);
   if (!bias.empty()) {
     std::vector<T> padded_bias(bias.begin(), bias.end());
     padded_bias.resize(outputs_);
-    bias_ = cuda::Buffer<T>(padded_bias);
+    bias_ = cuda::DeviceBuffer<T>(padded_bias);
   }
 }
 

@@ -24,20 +24,20 @@ struct Sensitivities {
   explicit Sensitivities(const Interaction& layer)
       : envelope(layer.envelope.as<T>()),
         radial(layer.radial),
-        centre(layer.centre.begin(), layer.centre.end()),
+        peak(layer.peak.begin(), layer.peak.end()),
         sharpness(layer.sharpness.begin(), layer.sharpness.end()) {
-    centre.resize(padded(layer.sensitivities()), centre.back());
-    sharpness.resize(centre.size(), sharpness.back());
-    device_centre = cuda::Buffer<T>(centre);
-    device_sharpness = cuda::Buffer<T>(sharpness);
+    peak.resize(padded(layer.sensitivities()), peak.back());
+    sharpness.resize(peak.size(), sharpness.back());
+    device_peak = cuda::DeviceBuffer<T>(peak);
+    device_sharpness = cuda::DeviceBuffer<T>(sharpness);
   }
 
-  int count() const { return static_cast<int>(centre.size()); }
+  int count() const { return static_cast<int>(peak.size()); }
 
   Envelope<T> envelope;
   Radial radial;
-  std::vector<T> centre, sharpness;
-  cuda::Buffer<T> device_centre, device_sharpness;
+  std::vector<T> peak, sharpness;
+  cuda::DeviceBuffer<T> device_peak, device_sharpness;
 };
 
 /// The tensors of the centres, and how HIP-NN-TS reduces them.
@@ -61,7 +61,7 @@ struct OneHotKernels {
                               int l_max, int elements, T* env, cudaStream_t stream);
   /// Adds the edge gradients that follow from dE/d env.
   static void differentiate(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
-                            int l_max, int elements, const T* by_env, cudaStream_t stream);
+                            int l_max, int elements, const T* grad_env, cudaStream_t stream);
   static void encode(const Atoms& atoms, int owned, const Matrix<T>& one_hot, cudaStream_t stream);
 };
 
@@ -76,9 +76,9 @@ struct RadialKernels {
                             const T* q, const Matrix<T>& w, cudaStream_t stream);
   /// From U = dE/dw, adds dE/dr to the edges and replaces Q by dE/dQ. A scalar layer has one row of
   /// U for each centre; the others have one for each slot.
-  static void collect(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
-                      const Matrix<T>& u, bool u_is_by_centre, int width, T* q,
-                      cudaStream_t stream);
+  static void send_messages_backward(const ChunkEdges<T>& edges,
+                                     const Sensitivities<T>& sensitivities, const Matrix<T>& u,
+                                     bool u_is_by_centre, int width, T* q, cudaStream_t stream);
 };
 
 /// The sums over directions, for l_max from 1.
@@ -88,8 +88,8 @@ struct AngularKernels {
   static void gather(const ChunkEdges<T>& edges, const T* w, const Tensors<T>& tensors,
                      cudaStream_t stream);
   /// With G = dE/d out, adds dE/du to the edges and replaces w by U = sum over m of Y_m G[m].
-  static void spread(const ChunkEdges<T>& edges, T* w, const Tensors<T>& tensors,
-                     cudaStream_t stream);
+  static void gather_backward(const ChunkEdges<T>& edges, T* w, const Tensors<T>& tensors,
+                              cudaStream_t stream);
 };
 
 }  // namespace halo::hipnn::gpu

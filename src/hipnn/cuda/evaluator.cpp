@@ -29,11 +29,11 @@ class CudaEvaluator final : public Evaluator {
         replays_(2 * (schedule_.size() + 1)) {
     for (const Repulsion& term : parameters.repulsions) {
       repulsion_tables_.push_back(
-          {cuda::Buffer<double>(term.strength), cuda::Buffer<double>(term.shape)});
+          {cuda::DeviceBuffer<double>(term.strength), cuda::DeviceBuffer<double>(term.shape)});
     }
     std::vector<int> numbers;
     for (const Element& element : parameters.elements) numbers.push_back(element.number);
-    numbers_ = cuda::Buffer<int>(numbers);
+    numbers_ = cuda::DeviceBuffer<int>(numbers);
   }
 
   void set_list(const NeighborList& list) override {
@@ -148,7 +148,7 @@ class CudaEvaluator final : public Evaluator {
     if (stage.kind == StageKind::send_features) {
       halo.forward(as_rows(networks_.inputs(stage.block)));
     } else if (stage.kind == StageKind::return_gradients) {
-      halo.reverse(as_rows(networks_.by_inputs(stage.block)));
+      halo.reverse(as_rows(networks_.grad_inputs(stage.block)));
     } else {
       halo.forward(as_rows(storage_.charges()));
     }
@@ -175,7 +175,7 @@ class CudaEvaluator final : public Evaluator {
       if (step.weights[term.member] == 0) continue;
       PairKernels<T>::add_coulomb(job(step.weights[term.member], term.member, 1), make_kernel(term),
                                   storage_.charges().from_column(term.charges),
-                                  networks_.by_head(charge_head(term.charges)), stream);
+                                  networks_.grad_head(charge_head(term.charges)), stream);
     }
     for (std::size_t k = 0; k < parameters_.repulsions.size(); ++k) {
       const Repulsion& term = parameters_.repulsions[k];
@@ -241,8 +241,8 @@ class CudaEvaluator final : public Evaluator {
   Networks<T> networks_;
   Storage<T> storage_;
   cuda::DeviceTotals totals_;
-  std::vector<std::array<cuda::Buffer<double>, 2>> repulsion_tables_;
-  cuda::Buffer<int> numbers_;
+  std::vector<std::array<cuda::DeviceBuffer<double>, 2>> repulsion_tables_;
+  cuda::DeviceBuffer<int> numbers_;
   cuda::Stream recorder_;
   std::vector<cuda::Replay> replays_;  ///< by first stage, without and with totals
   std::uintptr_t lists_ = 0;

@@ -70,7 +70,7 @@ NeighborSum<T>::NeighborSum(const Interaction& layer, bool is_first)
     for (int l = 0; l < l_max_; ++l) {
       std::copy_n(layer.norm_scales.begin() + l * features, features, scales.begin() + l * width_);
     }
-    norm_scales_ = cuda::Buffer<T>(scales);
+    norm_scales_ = cuda::DeviceBuffer<T>(scales);
   }
 }
 
@@ -89,7 +89,7 @@ auto NeighborSum<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) cons
   if (has_invariants()) {
     work.invariants = invariants_;
     work.invariants.value = arena.take<T>(chunk.centres, unmixing_.outputs());
-    work.invariants.by_value = arena.take<T>(chunk.centres, unmixing_.outputs());
+    work.invariants.grad_value = arena.take<T>(chunk.centres, unmixing_.outputs());
     work.invariants.inverse_spread = arena.take<T>(chunk.centres, kInvariantRows);
   }
   return work;
@@ -141,32 +141,35 @@ void NeighborSum<T>::forward(const ChunkEdges<T>& edges, const Matrix<T>& z, con
 }
 
 template <class T>
-void NeighborSum<T>::backward(const ChunkEdges<T>& edges, const Matrix<T>& z, const Matrix<T>& by_z,
-                              const Workspace& work, Chain<T>& chain) const {
+void NeighborSum<T>::backward(const ChunkEdges<T>& edges, const Matrix<T>& z,
+                              const Matrix<T>& grad_z, const Workspace& work,
+                              Chain<T>& chain) const {
   const int centres = edges.chunk.centres;
   T* const table = work.table.data;
   if (has_invariants()) {
-    chain.then(unmixing_.product(work.y, work.invariants.by_value));
+    chain.then(unmixing_.product(work.y, work.invariants.grad_value));
     ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, centres, chain.flush());
   }
   if (is_first_) {
     if (has_norms()) ReductionKernels<T>::expand_by_norms(work.tensors, centres, chain.flush());
-    const Matrix<T> by_env{table, out_to_env_.outputs()};
-    apply_to_components(out_to_env_.product(out_rows(work), by_env), centres, chain);
+    const Matrix<T> grad_env{table, out_to_env_.outputs()};
+    apply_to_components(out_to_env_.product(out_rows(work), grad_env), centres, chain);
     OneHotKernels<T>::differentiate(edges, sensitivities_, l_max_, inputs_, table, chain.flush());
     return;
   }
 
   cudaStream_t stream = chain.flush();
   if (stores_messages()) {
-    AngularKernels<T>::spread(edges, work.w.data, work.tensors, stream);
-    RadialKernels<T>::collect(edges, sensitivities_, work.w, false, width_, table, stream);
+    AngularKernels<T>::gather_backward(edges, work.w.data, work.tensors, stream);
+    RadialKernels<T>::send_messages_backward(edges, sensitivities_, work.w, false, width_, table,
+                                             stream);
   } else {
     find_q(edges, z, work, stream);
-    RadialKernels<T>::collect(edges, sensitivities_, out_rows(work), true, width_, table, stream);
+    RadialKernels<T>::send_messages_backward(edges, sensitivities_, out_rows(work), true, width_,
+                                             table, stream);
   }
-  Product<T> step = q_to_z_.product({table, z_to_q_.outputs()}, by_z);
-  step.add = by_z;
+  Product<T> step = q_to_z_.product({table, z_to_q_.outputs()}, grad_z);
+  step.add = grad_z;
   step.output_rows = sender_rows(edges);
   launch_chain<T>({step}, edges.chunk.senders, {}, stream);
 }

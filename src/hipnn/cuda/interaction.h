@@ -30,8 +30,8 @@ class NeighborSum {
   /// `z` has all rows.
   void forward(const ChunkEdges<T>& edges, const Matrix<T>& z, const Workspace& work,
                Chain<T>& chain) const;
-  /// Adds to the edge gradients and, after the first layer, to `by_z`.
-  void backward(const ChunkEdges<T>& edges, const Matrix<T>& z, const Matrix<T>& by_z,
+  /// Adds to the edge gradients and, after the first layer, to `grad_z`.
+  void backward(const ChunkEdges<T>& edges, const Matrix<T>& z, const Matrix<T>& grad_z,
                 const Workspace& work, Chain<T>& chain) const;
 
  private:
@@ -51,7 +51,7 @@ class NeighborSum {
   int width_;
   Sensitivities<T> sensitivities_;
   Weights<T> env_to_out_, out_to_env_, z_to_q_, q_to_z_, mixing_, unmixing_;
-  cuda::Buffer<T> norm_scales_;
+  cuda::DeviceBuffer<T> norm_scales_;
   T cusp_reg_;
   Invariants<T> invariants_;
 };

@@ -70,16 +70,16 @@ __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-/// An edge's features are spread over a *team* of kLanes lanes, so a warp works on 32 / kLanes
-/// edges at once. Widths beyond a team's go to further blocks along y.
+/// An edge's features are spread over a *subwarp* of kLanes lanes, so a warp works on 32 / kLanes
+/// edges at once. Widths beyond a subwarp's go to further blocks along y.
 template <class T, int kLanes>
-struct Team {
-  static constexpr int kTeams = kWarp / kLanes;
+struct Subwarp {
+  static constexpr int kSubwarps = kWarp / kLanes;
   const int index = lane_index() / kLanes;
-  const int member = lane_index() % kLanes;
-  const int feature = (static_cast<int>(blockIdx.y) * kLanes + member) * kPack<T>;
+  const int lane = lane_index() % kLanes;
+  const int feature = (static_cast<int>(blockIdx.y) * kLanes + lane) * kPack<T>;
 
-  /// Adds up what the teams hold for the same features.
+  /// Adds up what the subwarps hold for the same features.
   __device__ __forceinline__ static void merge(Pack<T>& values) {
 #pragma unroll
     for (int k = 0; k < kPack<T>; ++k) values[k] = lane_sum<kLanes>(values[k]);
@@ -89,10 +89,10 @@ struct Team {
 template <int N>
 using Constant = std::integral_constant<int, N>;
 
-/// Calls run(lanes, tiles) with the smallest team that covers `width`. Double precision has one
+/// Calls run(lanes, tiles) with the smallest subwarp that covers `width`. Double precision has one
 /// size, which keeps the build short.
 template <class T, class Run>
-void with_team(int width, Run run) {
+void with_subwarp(int width, Run run) {
   const int packs = width / kPack<T>;
   if constexpr (std::is_same_v<T, double>) {
     run(Constant<16>{}, ceil_div(packs, 16));

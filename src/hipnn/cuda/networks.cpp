@@ -19,7 +19,8 @@ Networks<T>::Networks(const Parameters& parameters)
     net.member = member;
     sources[head.network].push_back({&head, is_energy});
     heads_.push_back({head.network, net.heads++, offset_is_a_term,
-                      cuda::Buffer<double>(head.offset), cuda::Buffer<double>(head.bias)});
+                      cuda::DeviceBuffer<double>(head.offset),
+                      cuda::DeviceBuffer<double>(head.bias)});
   };
   for (const EnergyHead& energy : parameters.energy_heads) {
     add_head(energy.head, energy.member, true, energy.offset_is_a_term);
@@ -53,14 +54,14 @@ void Networks<T>::take_rows(Arena& arena, const NeighborList& list) {
   owned_ = list.owned;
   rows_ = list.rows;
   inputs_ = {arena.take<T>(owned_, widths_[0])};
-  by_inputs_ = {Matrix<T>{}};
+  grad_inputs_ = {Matrix<T>{}};
   for (std::size_t block = 1; block < widths_.size(); ++block) {
     inputs_.push_back(arena.take<T>(rows_, widths_[block]));
-    by_inputs_.push_back(arena.take<T>(rows_, widths_[block]));
+    grad_inputs_.push_back(arena.take<T>(rows_, widths_[block]));
   }
   for (Net& net : nets_) {
     net.head_terms = arena.take<T>(net.blocks.size() * owned_, padded(net.heads));
-    if (net.has_head_gradients) net.by_heads = arena.take<T>(owned_, padded(net.heads));
+    if (net.has_head_gradients) net.grad_heads = arena.take<T>(owned_, padded(net.heads));
   }
 }
 
@@ -87,18 +88,18 @@ BlockRows<T> Networks<T>::rows_of(const Net& net, int block) const {
                                                    : Matrix<T>{};
   };
   return {part(inputs_, block),
-          part(by_inputs_, block),
+          part(grad_inputs_, block),
           part(inputs_, block + 1),
-          part(by_inputs_, block + 1),
+          part(grad_inputs_, block + 1),
           net.head_terms.from_row(std::int64_t{block} * owned_),
-          net.by_heads};
+          net.grad_heads};
 }
 
 template <class T>
 void Networks<T>::encode(const Atoms& atoms, MemberWeights weights, cudaStream_t stream) const {
   OneHotKernels<T>::encode(atoms, owned_, inputs_[0], stream);
   for (const Net& net : nets_) {
-    if (net.has_head_gradients && net.is_in_use(weights)) net.by_heads.clear(owned_, stream);
+    if (net.has_head_gradients && net.is_in_use(weights)) net.grad_heads.clear(owned_, stream);
   }
 }
 
@@ -107,7 +108,7 @@ void Networks<T>::run(const Stage& stage, const Plan& plan, ChunkEdges<T> edges,
                       MemberWeights weights, cudaStream_t stream) const {
   const bool goes_backward = stage.kind != StageKind::forward;
   const bool goes_forward = stage.kind != StageKind::backward || !plan.keeps_workspaces;
-  if (goes_backward && stage.block > 0) by_inputs_[stage.block].clear(rows_, stream);
+  if (goes_backward && stage.block > 0) grad_inputs_[stage.block].clear(rows_, stream);
 
   // Networks with workspaces of their own run side by side, which fills the GPU in a small system.
   const bool branches = plan.keeps_workspaces && nets_.size() > 1;
@@ -144,8 +145,8 @@ HeadView<T> Networks<T>::head(int index) const {
 }
 
 template <class T>
-Matrix<T> Networks<T>::by_head(int index) const {
-  return nets_[heads_[index].network].by_heads.from_column(heads_[index].column);
+Matrix<T> Networks<T>::grad_head(int index) const {
+  return nets_[heads_[index].network].grad_heads.from_column(heads_[index].column);
 }
 
 template class Networks<float>;

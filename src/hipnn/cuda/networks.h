@@ -39,11 +39,11 @@ class Networks {
 
   /// The inputs of block `block` of all networks, side by side; and their gradients.
   Matrix<T> inputs(int block) const { return inputs_[block]; }
-  Matrix<T> by_inputs(int block) const { return by_inputs_[block]; }
+  Matrix<T> grad_inputs(int block) const { return grad_inputs_[block]; }
 
   /// Heads count through the energy heads, and then the charge heads.
   HeadView<T> head(int index) const;
-  Matrix<T> by_head(int index) const;
+  Matrix<T> grad_head(int index) const;
 
  private:
   struct Net {
@@ -54,7 +54,7 @@ class Networks {
     std::vector<DeviceBlock<T>> blocks;
     std::vector<int> columns;  ///< of each block's input
     Matrix<T> head_terms;      ///< [blocks][owned][heads]
-    Matrix<T> by_heads;
+    Matrix<T> grad_heads;
     std::unique_ptr<cuda::Stream> stream;
 
     bool is_in_use(MemberWeights weights) const { return member >= 0 && weights[member] != 0; }
@@ -64,7 +64,7 @@ class Networks {
     int network;
     int column;
     bool offset_is_a_term;
-    cuda::Buffer<double> offset, bias;
+    cuda::DeviceBuffer<double> offset, bias;
   };
 
   BlockRows<T> rows_of(const Net& net, int block) const;
@@ -72,7 +72,7 @@ class Networks {
   std::vector<Net> nets_;
   std::vector<DeviceHead> heads_;
   std::vector<int> widths_;  ///< of the rows of each block's inputs
-  std::vector<Matrix<T>> inputs_, by_inputs_;
+  std::vector<Matrix<T>> inputs_, grad_inputs_;
   int owned_ = 0;
   int rows_ = 0;
 };

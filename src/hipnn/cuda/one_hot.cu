@@ -11,7 +11,7 @@ struct Basis {
   Radial radial;
   int count;  ///< S
   int elements;
-  const T* centre;
+  const T* peak;
   const T* sharpness;
 
   /// Where env_i[m][element][0] lies.
@@ -27,7 +27,7 @@ Basis<T> basis_of(const Sensitivities<T>& all, int elements) {
           all.radial,
           all.count(),
           elements,
-          all.device_centre.data(),
+          all.device_peak.data(),
           all.device_sharpness.data()};
 }
 
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kBlock)
   const int first = graph.first_slot[chunk.first_centre + i];
   const int end = first + graph.edge_count[chunk.first_centre + i];
   const int nu = static_cast<int>(blockIdx.y) * kWarp + lane_index();
-  const T centre = basis.centre[min(nu, basis.count - 1)];
+  const T peak = basis.peak[min(nu, basis.count - 1)];
   const T sharpness = basis.sharpness[min(nu, basis.count - 1)];
 
   for (int element = 0; element < basis.elements; ++element) {
@@ -69,8 +69,7 @@ __global__ void __launch_bounds__(kBlock)
 #pragma unroll 4
       for (int k = 0; k < count; ++k) {
         const Entry entry = entries[k];
-        const T bell =
-            sensitivity<T>({1, 0}, {entry[kM], 0}, centre, sharpness, Exponential{}).value;
+        const T bell = sensitivity<T>({1, 0}, {entry[kM], 0}, peak, sharpness, Exponential{}).value;
 #pragma unroll
         for (int m = 0; m < kM; ++m) sum[m] += bell * entry[m];
       }
@@ -86,7 +85,7 @@ __global__ void __launch_bounds__(kBlock)
 /// A warp for each centre, a lane for each edge.
 template <class T, int L>
 __global__ void __launch_bounds__(kBlock)
-    differentiate_edges(GraphView<T> graph, Chunk chunk, Basis<T> basis, const T* by_env) {
+    differentiate_edges(GraphView<T> graph, Chunk chunk, Basis<T> basis, const T* grad_env) {
   constexpr int kM = components(L);
   const int i = warp_in_grid();
   if (i >= chunk.centres) return;
@@ -95,36 +94,36 @@ __global__ void __launch_bounds__(kBlock)
   const int m_stride = basis.elements * basis.count;
   for (int e = first + lane_index(); e < end; e += kWarp) {
     const Edge<T> edge = graph.edge[e];
-    const T* table = by_env + basis.template place<L>(i, 0, graph.edge_element[e]);
+    const T* table = grad_env + basis.template place<L>(i, 0, graph.edge_element[e]);
     const ValueSlope<T> envelope = basis.envelope(edge.r);
     const ValueSlope<T> rho = radial_coordinate(basis.radial, edge.r);
-    T by_y[kM] = {};
-    T by_y_slope[kM] = {};
+    T grad_y[kM] = {};
+    T grad_y_slope[kM] = {};
     for (int nu = 0; nu < basis.count; nu += kQuad) {
-      const auto centre = load<Quad<T>>(basis.centre + nu);
+      const auto peak = load<Quad<T>>(basis.peak + nu);
       const auto sharpness = load<Quad<T>>(basis.sharpness + nu);
       ValueSlope<T> s[kQuad];
 #pragma unroll
       for (int c = 0; c < kQuad; ++c) {
-        s[c] = sensitivity(envelope, rho, centre[c], sharpness[c], Exponential{});
+        s[c] = sensitivity(envelope, rho, peak[c], sharpness[c], Exponential{});
       }
 #pragma unroll
       for (int m = 0; m < kM; ++m) {
         const auto weight = load<Quad<T>>(table + m * m_stride + nu);
 #pragma unroll
         for (int c = 0; c < kQuad; ++c) {
-          by_y[m] += s[c].value * weight[c];
-          by_y_slope[m] += s[c].slope * weight[c];
+          grad_y[m] += s[c].value * weight[c];
+          grad_y_slope[m] += s[c].slope * weight[c];
         }
       }
     }
     T y[kM];
     harmonics<L, T>(edge.u, y);
-    T by_r = 0;
+    T grad_r = 0;
 #pragma unroll
-    for (int m = 0; m < kM; ++m) by_r += y[m] * by_y_slope[m];
-    add_gradient(graph.gradient + e,
-                 edge_gradient(edge.u, 1 / edge.r, by_r, harmonics_gradient<L, T>(edge.u, by_y)));
+    for (int m = 0; m < kM; ++m) grad_r += y[m] * grad_y_slope[m];
+    add_gradient(graph.gradient + e, edge_gradient(edge.u, 1 / edge.r, grad_r,
+                                                   harmonics_gradient<L, T>(edge.u, grad_y)));
   }
 }
 
@@ -152,10 +151,10 @@ void OneHotKernels<T>::sum_environment(const ChunkEdges<T>& edges,
 template <class T>
 void OneHotKernels<T>::differentiate(const ChunkEdges<T>& edges,
                                      const Sensitivities<T>& sensitivities, int l_max, int elements,
-                                     const T* by_env, cudaStream_t stream) {
+                                     const T* grad_env, cudaStream_t stream) {
   with_constant<0, 3>(l_max, [&](auto l) {
     launch(differentiate_edges<T, decltype(l)::value>, warp_each(edges.chunk.centres), stream,
-           edges.graph, edges.chunk, basis_of(sensitivities, elements), by_env);
+           edges.graph, edges.chunk, basis_of(sensitivities, elements), grad_env);
   });
 }
 

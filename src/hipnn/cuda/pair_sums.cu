@@ -61,7 +61,7 @@ struct ZblTerm {
 /// directions of its pairs, so nothing lands on a ghost. `find_edges` reports unsound pairs.
 template <class T, class Term>
 __global__ void __launch_bounds__(kBlock)
-    sum_pairs(PairJob<T> job, Term term, double cutoff, Matrix<T> by_charges) {
+    sum_pairs(PairJob<T> job, Term term, double cutoff, Matrix<T> grad_charges) {
   const int i = warp_in_grid();
   if (i >= job.graph.list.owned || job.atoms.element(i) < 0) return;
   const End centre{i, job.atoms.element(i)};
@@ -107,26 +107,26 @@ __global__ void __launch_bounds__(kBlock)
   add(sums == nullptr ? nullptr : sums + TotalsView::kVirial, 0, virial);
   if (job.tallies.energy != nullptr) add_warp_sum(job.tallies.energy + i, job.sums.weight * energy);
   add_energy(job.sums, energy);
-  if (by_charges.data != nullptr) {
+  if (grad_charges.data != nullptr) {
     potential = lane_sum(potential);
-    if (lane_index() == 0) *by_charges.row(i) += T(potential);
+    if (lane_index() == 0) *grad_charges.row(i) += T(potential);
   }
 }
 
 template <class T, class Term>
 void launch_term(const PairJob<T>& job, const Term& term, double cutoff, cudaStream_t stream,
-                 const Matrix<T>& by_charges = {}) {
+                 const Matrix<T>& grad_charges = {}) {
   launch(sum_pairs<T, Term>, warp_each(job.graph.list.owned), stream, job, term, cutoff,
-         by_charges);
+         grad_charges);
 }
 
 }  // namespace
 
 template <class T>
 void PairKernels<T>::add_coulomb(const PairJob<T>& job, const CoulombKernel& kernel,
-                                 const Matrix<double>& charges, const Matrix<T>& by_charges,
+                                 const Matrix<double>& charges, const Matrix<T>& grad_charges,
                                  cudaStream_t stream) {
-  launch_term(job, CoulombTerm{kernel, charges}, kernel.radius, stream, by_charges);
+  launch_term(job, CoulombTerm{kernel, charges}, kernel.radius, stream, grad_charges);
 }
 
 template <class T>

@@ -1,12 +1,12 @@
 // A warp takes one atom, whose S x F values (Q, dE/dQ or env) stay in registers. It goes through
 // the atom's edges 32 at a time: first a lane for each edge works out the sensitivities, then a
-// team for each edge does the sums over features.
-#include "hipnn/cuda/fans.cuh"
+// subwarp for each edge does the sums over features.
+#include "hipnn/cuda/radial.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
 
-/// A team takes this many edges in a round, which hides the wait for shared memory.
+/// A subwarp takes this many edges in a round, which hides the wait for shared memory.
 constexpr int kAtOnce = 2;
 
 /// The sensitivities of a batch of edges, and for each quad the edges that it matters to.
@@ -20,7 +20,8 @@ struct Batch {
   unsigned edges_of[kQuadsInPass];
 
   /// Lanes past the last edge get zeros.
-  __device__ __forceinline__ Batch(const Pass<T>& pass, const FanReader<T>& edges, Shared& shared) {
+  __device__ __forceinline__ Batch(const Pass<T>& pass, const EdgeReader<T>& edges,
+                                   Shared& shared) {
     const bool has_edge = lane_index() < edges.count;
     const ValueSlope<T> envelope = has_edge ? pass.envelope(edges.r) : ValueSlope<T>{0, 0};
     const ValueSlope<T> rho = radial_coordinate(pass.radial, edges.r);
@@ -34,7 +35,7 @@ struct Batch {
       for (int k = 0; k < kQuad; ++k) {
         const int nu = quad * kQuad + k;
         const ValueSlope<T> s =
-            sensitivity(envelope, rho, pass.centre[nu], pass.sharpness[nu], Exponential{});
+            sensitivity(envelope, rho, pass.peak[nu], pass.sharpness[nu], Exponential{});
         value[k] = s.value;
         slope[k] = s.slope;
       }
@@ -51,7 +52,7 @@ struct Batch {
 };
 
 template <class T>
-Fans<T> fans_of_senders(const ChunkEdges<T>& edges, bool partner_is_centre) {
+EdgeLists<T> lists_of_senders(const ChunkEdges<T>& edges, bool partner_is_centre) {
   const SendersView<T>& view = edges.senders;
   const Chunk& chunk = edges.chunk;
   return {chunk.senders,
@@ -74,24 +75,25 @@ __device__ __forceinline__ void load_table(const Pass<T>& pass, const T* table, 
 
 template <class T, int kLanes>
 __global__ void __launch_bounds__(kBlock)
-    send(const __grid_constant__ Pass<T> pass, const __grid_constant__ Fans<T> fans,
-         const T* tables, Matrix<T> w) {
+    send_along_edges(const __grid_constant__ Pass<T> pass,
+                     const __grid_constant__ EdgeLists<T> lists, const T* tables, Matrix<T> w) {
   __shared__ typename Batch<T, false>::Shared all_shared[kWarpsPerBlock];
   auto& shared = all_shared[warp_in_block()];
   const int atom = warp_in_grid();
-  if (atom >= fans.atoms) return;
-  const Team<T, kLanes> team;
-  constexpr int kRound = kAtOnce * team.kTeams;
-  const bool has_features = team.feature < w.stride;
-  FanReader<T> edges(fans, atom);
+  if (atom >= lists.atoms) return;
+  const Subwarp<T, kLanes> subwarp;
+  constexpr int kRound = kAtOnce * subwarp.kSubwarps;
+  const bool has_features = subwarp.feature < w.stride;
+  EdgeReader<T> edges(lists, atom);
   Pack<T> q[kPass];
-  load_table(pass, tables + pass.place(atom, w.stride) + team.feature, w.stride, has_features, q);
+  load_table(pass, tables + pass.place(atom, w.stride) + subwarp.feature, w.stride, has_features,
+             q);
 
   while (edges.advance()) {
     const Batch<T, false> batch(pass, edges, shared);
     __syncwarp();
     for (int round = 0; round < edges.count; round += kRound) {
-      const int k = round + team.index * kAtOnce;
+      const int k = round + subwarp.index * kAtOnce;
       Pack<T> sum[kAtOnce] = {};
 #pragma unroll
       for (int quad = 0; quad < kQuadsInPass; ++quad) {
@@ -105,7 +107,7 @@ __global__ void __launch_bounds__(kBlock)
       }
 #pragma unroll
       for (int n = 0; n < kAtOnce; ++n) {
-        T* const message = w.row(__shfl_sync(kAllLanes, edges.row, k + n)) + team.feature;
+        T* const message = w.row(__shfl_sync(kAllLanes, edges.row, k + n)) + subwarp.feature;
         if (!has_features || k + n >= edges.count) continue;
         if (pass.first > 0) add_scaled(sum[n], T(1), load<Pack<T>>(message));
         store(message, sum[n]);
@@ -115,23 +117,23 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-/// Does a `WeighJob`. So few warps fit on a processor that they cannot hide the wait for x; a whole
-/// batch of it is therefore fetched at once, while the sensitivities are worked out. A block is one
-/// warp.
+/// Does a `EnvsumJob`. So few warps fit on a processor that they cannot hide the wait for x; a
+/// whole batch of it is therefore fetched at once, while the sensitivities are worked out. A block
+/// is one warp.
 template <class T, int kLanes, bool kBackward>
 __global__ void __launch_bounds__(kWarp)
-    weigh(const __grid_constant__ Pass<T> pass, const __grid_constant__ WeighJob<T> job) {
+    envsum(const __grid_constant__ Pass<T> pass, const __grid_constant__ EnvsumJob<T> job) {
   __shared__ Pack<T> fetched[kWarp][kLanes];
   __shared__ typename Batch<T, kBackward>::Shared shared;
-  __shared__ T by_r[kBackward ? kWarp : 1][kLanes + 1];
+  __shared__ T grad_r[kBackward ? kWarp : 1][kLanes + 1];
   const int atom = static_cast<int>(blockIdx.x);
-  const Team<T, kLanes> team;
-  constexpr int kRound = kAtOnce * team.kTeams;
+  const Subwarp<T, kLanes> subwarp;
+  constexpr int kRound = kAtOnce * subwarp.kSubwarps;
   const int lane = lane_index();
-  const bool has_features = team.feature < job.width;
-  const Matrix<T> x{job.x.data + (has_features ? team.feature : 0), job.x.stride};
-  T* const table = job.tables + pass.place(atom, job.width) + team.feature;
-  FanReader<T> edges(job.fans, atom);
+  const bool has_features = subwarp.feature < job.width;
+  const Matrix<T> x{job.x.data + (has_features ? subwarp.feature : 0), job.x.stride};
+  T* const table = job.tables + pass.place(atom, job.width) + subwarp.feature;
+  EdgeReader<T> edges(job.lists, atom);
   Pack<T> q[kPass];
   if constexpr (kBackward) load_table(pass, table, job.width, has_features, q);
   Pack<T> sum[kPass] = {};
@@ -141,9 +143,9 @@ __global__ void __launch_bounds__(kWarp)
     constexpr int kGroup = std::max(kRound, 8);
     for (int group = 0; group < edges.count; group += kGroup) {
 #pragma unroll
-      for (int n = 0; n < kGroup / team.kTeams; ++n) {
-        const int k = group + n / kAtOnce * kRound + team.index * kAtOnce + n % kAtOnce;
-        start_copy(&fetched[k][team.member], x.row(__shfl_sync(kAllLanes, edges.row, k)),
+      for (int n = 0; n < kGroup / subwarp.kSubwarps; ++n) {
+        const int k = group + n / kAtOnce * kRound + subwarp.index * kAtOnce + n % kAtOnce;
+        start_copy(&fetched[k][subwarp.lane], x.row(__shfl_sync(kAllLanes, edges.row, k)),
                    has_features);
       }
     }
@@ -153,11 +155,11 @@ __global__ void __launch_bounds__(kWarp)
     __syncwarp();
 
     for (int round = 0; round < edges.count; round += kRound) {
-      const int k = round + team.index * kAtOnce;
+      const int k = round + subwarp.index * kAtOnce;
       Pack<T> features[kAtOnce];
       Pack<T> radial[kAtOnce] = {};
 #pragma unroll
-      for (int n = 0; n < kAtOnce; ++n) features[n] = fetched[k + n][team.member];
+      for (int n = 0; n < kAtOnce; ++n) features[n] = fetched[k + n][subwarp.lane];
 #pragma unroll
       for (int quad = 0; quad < kQuadsInPass; ++quad) {
         if (!batch.template needs<kRound>(quad, round)) continue;
@@ -175,7 +177,8 @@ __global__ void __launch_bounds__(kWarp)
       }
       if constexpr (kBackward) {
 #pragma unroll
-        for (int n = 0; n < kAtOnce; ++n) by_r[k + n][team.member] = inner(radial[n], features[n]);
+        for (int n = 0; n < kAtOnce; ++n)
+          grad_r[k + n][subwarp.lane] = inner(radial[n], features[n]);
       }
     }
     __syncwarp();
@@ -183,8 +186,8 @@ __global__ void __launch_bounds__(kWarp)
       if (lane < edges.count) {
         T total = 0;
 #pragma unroll
-        for (int member = 0; member < kLanes; ++member) total += by_r[lane][member];
-        atomicAdd(&job.gradient[edge].by_r, total);
+        for (int k = 0; k < kLanes; ++k) total += grad_r[lane][k];
+        atomicAdd(&job.gradient[edge].grad_r, total);
       }
     }
   }
@@ -192,22 +195,22 @@ __global__ void __launch_bounds__(kWarp)
 #pragma unroll
   for (int nu = 0; nu < kPass; ++nu) {
     if (nu / kQuad >= pass.quads) break;
-    team.merge(sum[nu]);
-    if (has_features && team.index == 0) store(table + nu * job.width, sum[nu]);
+    subwarp.merge(sum[nu]);
+    if (has_features && subwarp.index == 0) store(table + nu * job.width, sum[nu]);
   }
 }
 
 template <bool kBackward, class T>
-void launch_weigh(const Sensitivities<T>& sensitivities, const WeighJob<T>& job,
-                  cudaStream_t stream) {
-  if (job.fans.atoms == 0) return;
+void launch_envsum(const Sensitivities<T>& sensitivities, const EnvsumJob<T>& job,
+                   cudaStream_t stream) {
+  if (job.lists.atoms == 0) return;
   for_each_pass(sensitivities, [&](const Pass<T>& pass) {
     if constexpr (std::is_same_v<T, float>) {
-      if (job.width <= kNarrowWidth) return weigh_narrow(pass, job, stream);
+      if (job.width <= kNarrowWidth) return envsum_narrow(pass, job, stream);
     }
-    with_team<T>(job.width, [&](auto lanes, int tiles) {
+    with_subwarp<T>(job.width, [&](auto lanes, int tiles) {
       constexpr int kLanes = std::max(decltype(lanes)::value, 8);  // fewer would be narrow
-      weigh<T, kLanes, kBackward><<<dim3(job.fans.atoms, tiles), kWarp, 0, stream>>>(pass, job);
+      envsum<T, kLanes, kBackward><<<dim3(job.lists.atoms, tiles), kWarp, 0, stream>>>(pass, job);
       check_launch("launching a sum over sensitivities");
     });
   });
@@ -220,37 +223,38 @@ void RadialKernels<T>::sum_environment(const ChunkEdges<T>& edges,
                                        const Sensitivities<T>& sensitivities, const Matrix<T>& z,
                                        int width, T* env, cudaStream_t stream) {
   const GraphView<T>& graph = edges.graph;
-  const Fans<T> fans{edges.chunk.centres,
-                     graph.first_slot + edges.chunk.first_centre,
-                     graph.edge_count + edges.chunk.first_centre,
-                     graph.edge == nullptr ? nullptr : &graph.edge->r,
-                     sizeof(Edge<T>) / sizeof(T),
-                     graph.edge_row,
-                     0};
-  launch_weigh<false, T>(sensitivities, {fans, z, width, env, nullptr, nullptr}, stream);
+  const EdgeLists<T> lists{edges.chunk.centres,
+                           graph.first_slot + edges.chunk.first_centre,
+                           graph.edge_count + edges.chunk.first_centre,
+                           graph.edge == nullptr ? nullptr : &graph.edge->r,
+                           sizeof(Edge<T>) / sizeof(T),
+                           graph.edge_row,
+                           0};
+  launch_envsum<false, T>(sensitivities, {lists, z, width, env, nullptr, nullptr}, stream);
 }
 
 template <class T>
 void RadialKernels<T>::send_messages(const ChunkEdges<T>& edges,
                                      const Sensitivities<T>& sensitivities, const T* q,
                                      const Matrix<T>& w, cudaStream_t stream) {
-  const Fans<T> fans = fans_of_senders(edges, false);
+  const EdgeLists<T> lists = lists_of_senders(edges, false);
   for_each_pass(sensitivities, [&](const Pass<T>& pass) {
-    with_team<T>(w.stride, [&](auto lanes, int tiles) {
-      launch(send<T, decltype(lanes)::value>, warp_each(fans.atoms, tiles), stream, pass, fans, q,
-             w);
+    with_subwarp<T>(w.stride, [&](auto lanes, int tiles) {
+      launch(send_along_edges<T, decltype(lanes)::value>, warp_each(lists.atoms, tiles), stream,
+             pass, lists, q, w);
     });
   });
 }
 
 template <class T>
-void RadialKernels<T>::collect(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
-                               const Matrix<T>& u, bool u_is_by_centre, int width, T* q,
-                               cudaStream_t stream) {
-  launch_weigh<true, T>(sensitivities,
-                        {fans_of_senders(edges, u_is_by_centre), u, width, q, edges.senders.edge,
-                         edges.graph.gradient},
-                        stream);
+void RadialKernels<T>::send_messages_backward(const ChunkEdges<T>& edges,
+                                              const Sensitivities<T>& sensitivities,
+                                              const Matrix<T>& u, bool u_is_by_centre, int width,
+                                              T* q, cudaStream_t stream) {
+  launch_envsum<true, T>(sensitivities,
+                         {lists_of_senders(edges, u_is_by_centre), u, width, q, edges.senders.edge,
+                          edges.graph.gradient},
+                         stream);
 }
 
 template struct RadialKernels<float>;

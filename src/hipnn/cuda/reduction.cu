@@ -112,14 +112,14 @@ __global__ void __launch_bounds__(kBlock)
   const int centre = static_cast<int>(blockIdx.x);
   const int width = tensors.width;
   const T* const value = j.value.row(centre);
-  const T* const by_value = j.by_value.row(centre);
+  const T* const grad_value = j.grad_value.row(centre);
   T mean[kInvariantRows] = {};
   T overlap[kInvariantRows] = {};
   if (j.normalised) {
     for (int a = threadIdx.x; a < j.features; a += kBlock) {
       for_each_invariant<L>(j.n_max, [&](int row, int k) {
-        mean[row] += by_value[k * width + a];
-        overlap[row] += by_value[k * width + a] * value[k * width + a];
+        mean[row] += grad_value[k * width + a];
+        overlap[row] += grad_value[k * width + a] * value[k * width + a];
       });
     }
     block_mean(mean, j.features);
@@ -128,19 +128,20 @@ __global__ void __launch_bounds__(kBlock)
 
   // The padding's tensors are zero and stay so.
   for (int a = threadIdx.x; a < j.features; a += kBlock) {
-    T by_invariant[kInvariantRows] = {};
+    T grad_invariant[kInvariantRows] = {};
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      by_invariant[row] = by_value[k * width + a];
+      grad_invariant[row] = grad_value[k * width + a];
       if (j.normalised) {
-        by_invariant[row] = (by_invariant[row] - mean[row] - value[k * width + a] * overlap[row]) *
-                            j.inverse_spread.row(centre)[k];
+        grad_invariant[row] =
+            (grad_invariant[row] - mean[row] - value[k * width + a] * overlap[row]) *
+            j.inverse_spread.row(centre)[k];
       }
     });
     T out[components(L)];
 #pragma unroll
     for (int m = 0; m < components(L); ++m)
       out[m] = *LaneTensors<L, T>::place(tensors, centre, m, a);
-    invariants_gradient<L, T>(out, by_invariant, out);
+    invariants_gradient<L, T>(out, grad_invariant, out);
 #pragma unroll
     for (int m = 0; m < components(L); ++m)
       *LaneTensors<L, T>::place(tensors, centre, m, a) = out[m];

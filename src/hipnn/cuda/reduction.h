@@ -12,7 +12,7 @@ struct Invariants {
   bool normalised = false;
   T eps = 0;
   Matrix<T> value;           ///< J: [centres][K][F]
-  Matrix<T> by_value;        ///< dE/dJ
+  Matrix<T> grad_value;      ///< dE/dJ
   Matrix<T> inverse_spread;  ///< [centres][K]: 1 / sqrt(variance + eps)
 };
 

@@ -35,7 +35,7 @@ class Storage {
   std::size_t share_;  ///< of the memory that was free before any rank had sized its own
   cuda::DeviceGraph<T> graph_;
   cuda::Senders<T> senders_;
-  cuda::Buffer<char> rows_, workspace_;
+  cuda::DeviceBuffer<char> rows_, workspace_;
   Matrix<double> charges_;
   Plan plan_;
   std::size_t last_need_ = 0;  ///< workspace bytes of the last plan tried

@@ -56,27 +56,27 @@ struct LaneTensors {
                                                 int feature) {
     read(tensors, centre, feature);
     if (tensors.norm_scales == nullptr) return;
-    const auto by_y = load<Pack<T>>(tensors.y.row(centre) + feature);
+    const auto grad_y = load<Pack<T>>(tensors.y.row(centre) + feature);
 #pragma unroll
     for (int m = 0; m < kM; ++m) {
 #pragma unroll
-      for (int k = 0; k < kPack<T>; ++k) part[m][k] *= by_y[k];
+      for (int k = 0; k < kPack<T>; ++k) part[m][k] *= grad_y[k];
     }
   }
 };
 
 /// Several networks and feature tiles may add to one edge at once.
 template <class T>
-__device__ __forceinline__ void add_gradient(EdgeGradient<T>* to, const Vec3<T>& by_d) {
+__device__ __forceinline__ void add_gradient(EdgeGradient<T>* to, const Vec3<T>& grad_d) {
 #if __CUDA_ARCH__ >= 900
   if constexpr (sizeof(T) == 4) {
-    atomicAdd(reinterpret_cast<float4*>(to), float4{by_d.x, by_d.y, by_d.z, 0});
+    atomicAdd(reinterpret_cast<float4*>(to), float4{grad_d.x, grad_d.y, grad_d.z, 0});
     return;
   }
 #endif
-  atomicAdd(&to->by_d.x, by_d.x);
-  atomicAdd(&to->by_d.y, by_d.y);
-  atomicAdd(&to->by_d.z, by_d.z);
+  atomicAdd(&to->grad_d.x, grad_d.x);
+  atomicAdd(&to->grad_d.y, grad_d.y);
+  atomicAdd(&to->grad_d.z, grad_d.z);
 }
 
 }  // namespace halo::hipnn::gpu

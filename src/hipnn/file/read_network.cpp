@@ -72,18 +72,18 @@ void read_sensitivities(Source& source, const std::string& prefix, Interaction& 
     }
     return 1 / value;
   };
-  std::vector<double> centre;
+  std::vector<double> peak;
   for (const double value : mu) {
-    centre.push_back(inverse ? reciprocal(value, "mu") / source.length : value * source.length);
+    peak.push_back(inverse ? reciprocal(value, "mu") / source.length : value * source.length);
   }
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return centre[a] < centre[b]; });
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return peak[a] < peak[b]; });
 
   const std::ptrdiff_t size = static_cast<std::ptrdiff_t>(weights.size()) / count;
   for (const int nu : order) {
     const double width = std::abs(sigma[nu]);
-    layer.centre.push_back(centre[nu]);
+    layer.peak.push_back(peak[nu]);
     layer.sharpness.push_back(inverse ? width * source.length
                                       : reciprocal(width, "sigma") / source.length);
     layer.weights.insert(layer.weights.end(), weights.begin() + nu * size,

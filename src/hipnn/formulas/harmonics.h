@@ -63,10 +63,10 @@ HALO_INLINE Vec3<T> harmonics_gradient(const Vec3<T>& u, const T* dy) {
 
 /// dE/dd for d = r u, from dE/dr and dE/du. Only the part of dE/du across u turns the edge.
 template <class T>
-HALO_INLINE Vec3<T> edge_gradient(const Vec3<T>& u, T inverse_r, T by_r, const Vec3<T>& by_u) {
-  const T along = by_r - dot(u, by_u) * inverse_r;
-  return {along * u.x + by_u.x * inverse_r, along * u.y + by_u.y * inverse_r,
-          along * u.z + by_u.z * inverse_r};
+HALO_INLINE Vec3<T> edge_gradient(const Vec3<T>& u, T inverse_r, T grad_r, const Vec3<T>& grad_u) {
+  const T along = grad_r - dot(u, grad_u) * inverse_r;
+  return {along * u.x + grad_u.x * inverse_r, along * u.y + grad_u.y * inverse_r,
+          along * u.z + grad_u.z * inverse_r};
 }
 
 }  // namespace halo::hipnn

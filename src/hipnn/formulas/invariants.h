@@ -139,27 +139,27 @@ HALO_INLINE Slices<T> octupole(const T* out) {
 
 /// The chain rule through `quadrupole`, from the gradient by each of the nine entries.
 template <class T>
-HALO_INLINE void quadrupole_gradient(const Symmetric<T>& by_q, T* by_out) {
-  by_out[4] = by_q.xx - by_q.zz;
-  by_out[5] = twice(by_q.xy);
-  by_out[6] = twice(by_q.xz);
-  by_out[7] = by_q.yy - by_q.zz;
-  by_out[8] = twice(by_q.yz);
+HALO_INLINE void quadrupole_gradient(const Symmetric<T>& grad_q, T* grad_out) {
+  grad_out[4] = grad_q.xx - grad_q.zz;
+  grad_out[5] = twice(grad_q.xy);
+  grad_out[6] = twice(grad_q.xz);
+  grad_out[7] = grad_q.yy - grad_q.zz;
+  grad_out[8] = twice(grad_q.yz);
 }
 
 /// The chain rule through `octupole`, from the gradient by each of the 27 entries.
 template <class T>
-HALO_INLINE void octupole_gradient(const Slices<T>& by_t, T* by_out) {
-  const T xzz = by_t.x.zz + twice(by_t.z.xz);
-  const T yzz = by_t.y.zz + twice(by_t.z.yz);
-  const T zzz = by_t.z.zz;
-  by_out[9] = by_t.x.xx - xzz;
-  by_out[10] = by_t.y.xx + twice(by_t.x.xy) - yzz;
-  by_out[11] = by_t.z.xx + twice(by_t.x.xz) - zzz;
-  by_out[12] = by_t.x.yy + twice(by_t.y.xy) - xzz;
-  by_out[13] = twice(by_t.x.yz + by_t.y.xz + by_t.z.xy);
-  by_out[14] = by_t.y.yy - yzz;
-  by_out[15] = by_t.z.yy + twice(by_t.y.yz) - zzz;
+HALO_INLINE void octupole_gradient(const Slices<T>& grad_t, T* grad_out) {
+  const T xzz = grad_t.x.zz + twice(grad_t.z.xz);
+  const T yzz = grad_t.y.zz + twice(grad_t.z.yz);
+  const T zzz = grad_t.z.zz;
+  grad_out[9] = grad_t.x.xx - xzz;
+  grad_out[10] = grad_t.y.xx + twice(grad_t.x.xy) - yzz;
+  grad_out[11] = grad_t.z.xx + twice(grad_t.x.xz) - zzz;
+  grad_out[12] = grad_t.x.yy + twice(grad_t.y.xy) - xzz;
+  grad_out[13] = twice(grad_t.x.yz + grad_t.y.xz + grad_t.z.xy);
+  grad_out[14] = grad_t.y.yy - yzz;
+  grad_out[15] = grad_t.z.yy + twice(grad_t.y.yz) - zzz;
 }
 
 }  // namespace tensor
@@ -198,64 +198,64 @@ HALO_INLINE void invariants(const T* out, T* value) {
   }
 }
 
-/// by_out[m] = sum over rows of by_value[row] d value[row] / d out[m]. `by_value` must be zero in
-/// the rows that the model does not keep. `by_out` may be `out`.
+/// grad_out[m] = sum over rows of grad_value[row] d value[row] / d out[m]. `grad_value` must be
+/// zero in the rows that the model does not keep. `grad_out` may be `out`.
 template <int L, class S, class T>
-HALO_INLINE void invariants_gradient(const T* out, const T* by_value, T* by_out) {
+HALO_INLINE void invariants_gradient(const T* out, const T* grad_value, T* grad_out) {
   using tensor::add;
   using tensor::twice;
-  const T* c = by_value;
+  const T* c = grad_value;
   if constexpr (L >= 1) {
     const Vec3<T> v{out[1], out[2], out[3]};
-    Vec3<T> by_v{twice(c[1]) * v.x, twice(c[1]) * v.y, twice(c[1]) * v.z};
+    Vec3<T> grad_v{twice(c[1]) * v.x, twice(c[1]) * v.y, twice(c[1]) * v.z};
     if constexpr (L >= 2) {
       const tensor::Symmetric<T> q = tensor::quadrupole(out);
       const tensor::Symmetric<T> a = square(q);
       const Vec3<T> w = times(q, v);
-      add(by_v, twice(c[6]), w);
-      add(by_v, twice(c[7]), times(q, w));
+      add(grad_v, twice(c[6]), w);
+      add(grad_v, twice(c[7]), times(q, w));
 
       // Rows 6 and 7 give Q the symmetric part of 2 h (x) v.
       Vec3<T> h{c[7] * w.x, c[7] * w.y, c[7] * w.z};
       add(h, S(0.5) * c[6], v);
-      tensor::Symmetric<T> by_q{twice(h.x * v.x), h.x * v.y + h.y * v.x, h.x * v.z + h.z * v.x,
-                                twice(h.y * v.y), h.y * v.z + h.z * v.y, twice(h.z * v.z)};
-      add(by_q, twice(c[2]), q);
-      add(by_q, S(3) * c[3], a);
+      tensor::Symmetric<T> grad_q{twice(h.x * v.x), h.x * v.y + h.y * v.x, h.x * v.z + h.z * v.x,
+                                  twice(h.y * v.y), h.y * v.z + h.z * v.y, twice(h.z * v.z)};
+      add(grad_q, twice(c[2]), q);
+      add(grad_q, S(3) * c[3], a);
       if constexpr (L >= 3) {
         const tensor::Slices<T> t = tensor::octupole(out);
         const tensor::Symmetric<T> b = gram(t);
         const tensor::Symmetric<T> vv = tensor::outer_square(v);
         const Vec3<T> e = contract(t, q);
-        const Vec3<T> by_e{twice(c[12]) * e.x, twice(c[12]) * e.y, twice(c[12]) * e.z};
-        add(by_v, S(3) * c[8], contract(t, vv));
-        add(by_v, twice(c[9]), times(b, v));
-        add(by_q, c[10], b);
-        add(by_q, c[11], anticommutator(b, q));
-        add(by_q, by_e, t);
+        const Vec3<T> grad_e{twice(c[12]) * e.x, twice(c[12]) * e.y, twice(c[12]) * e.z};
+        add(grad_v, S(3) * c[8], contract(t, vv));
+        add(grad_v, twice(c[9]), times(b, v));
+        add(grad_q, c[10], b);
+        add(grad_q, c[11], anticommutator(b, q));
+        add(grad_q, grad_e, t);
 
-        tensor::Symmetric<T> by_b{c[4], T{}, T{}, c[4], T{}, c[4]};
-        add(by_b, twice(c[5]), b);
-        add(by_b, c[9], vv);
-        add(by_b, c[10], q);
-        add(by_b, c[11], a);
-        const Vec3<Vec3<T>> through_b = columns(scaled(T{} + S(2), by_b));
-        tensor::Slices<T> by_t{scaled(by_e.x, q), scaled(by_e.y, q), scaled(by_e.z, q)};
-        add(by_t.x, c[8] * v.x, vv);
-        add(by_t.y, c[8] * v.y, vv);
-        add(by_t.z, c[8] * v.z, vv);
-        add(by_t.x, through_b.x, t);
-        add(by_t.y, through_b.y, t);
-        add(by_t.z, through_b.z, t);
-        octupole_gradient(by_t, by_out);
+        tensor::Symmetric<T> grad_b{c[4], T{}, T{}, c[4], T{}, c[4]};
+        add(grad_b, twice(c[5]), b);
+        add(grad_b, c[9], vv);
+        add(grad_b, c[10], q);
+        add(grad_b, c[11], a);
+        const Vec3<Vec3<T>> through_b = columns(scaled(T{} + S(2), grad_b));
+        tensor::Slices<T> grad_t{scaled(grad_e.x, q), scaled(grad_e.y, q), scaled(grad_e.z, q)};
+        add(grad_t.x, c[8] * v.x, vv);
+        add(grad_t.y, c[8] * v.y, vv);
+        add(grad_t.z, c[8] * v.z, vv);
+        add(grad_t.x, through_b.x, t);
+        add(grad_t.y, through_b.y, t);
+        add(grad_t.z, through_b.z, t);
+        octupole_gradient(grad_t, grad_out);
       }
-      quadrupole_gradient(by_q, by_out);
+      quadrupole_gradient(grad_q, grad_out);
     }
-    by_out[1] = by_v.x;
-    by_out[2] = by_v.y;
-    by_out[3] = by_v.z;
+    grad_out[1] = grad_v.x;
+    grad_out[2] = grad_v.y;
+    grad_out[3] = grad_v.z;
   }
-  by_out[0] = c[0];
+  grad_out[0] = c[0];
 }
 
 }  // namespace halo::hipnn

@@ -1,4 +1,4 @@
-// s_nu(r) = f(r) exp(-t^2 / 2), with t = (rho(r) - centre_nu) sharpness_nu and rho = 1/r or r.
+// s_nu(r) = f(r) exp(-t^2 / 2), with t = (rho(r) - peak_nu) sharpness_nu and rho = 1/r or r.
 #pragma once
 
 #include <cmath>
@@ -68,8 +68,8 @@ HALO_INLINE ValueSlope<T> radial_coordinate(Radial radial, T r) {
 /// s_nu and ds_nu/dr. `exponential` lets each device bring its own exp.
 template <class T, class Exp>
 HALO_INLINE ValueSlope<T> sensitivity(const ValueSlope<T>& envelope, const ValueSlope<T>& rho,
-                                      T centre, T sharpness, Exp exponential) {
-  const T t = (rho.value - centre) * sharpness;
+                                      T peak, T sharpness, Exp exponential) {
+  const T t = (rho.value - peak) * sharpness;
   const T bell = exponential(-0.5F * t * t);
   return {envelope.value * bell,
           (envelope.slope - envelope.value * rho.slope * sharpness * t) * bell};

@@ -10,8 +10,8 @@
 
 namespace halo::hipnn {
 
-/// One block of one network. `by_x` is dE/dx. Rows of atoms that the model does not see are left
-/// alone. A first block has no `input` and no `by_input`: it takes the graph's elements.
+/// One block of one network. `grad_x` is dE/dx. Rows of atoms that the model does not see are left
+/// alone. A first block has no `input` and no `grad_input`: it takes the graph's elements.
 template <class T>
 struct BlockTask {
   int network = 0;
@@ -19,11 +19,11 @@ struct BlockTask {
   bool forward = false;
   bool backward = false;  ///< without `forward`, the same block has run forward before
 
-  MatrixView<const T> input;      ///< [rows][F_in]
-  MatrixView<T> output;           ///< [owned][F_out], written going forward
-  MatrixView<const T> by_output;  ///< [owned][F_out]
-  MatrixView<T> by_input;         ///< [rows][F_in], added to going backward
-  T* by_separation = nullptr;     ///< [edges][3], added to going backward
+  MatrixView<const T> input;        ///< [rows][F_in]
+  MatrixView<T> output;             ///< [owned][F_out], written going forward
+  MatrixView<const T> grad_output;  ///< [owned][F_out]
+  MatrixView<T> grad_input;         ///< [rows][F_in], added to going backward
+  T* grad_separation = nullptr;     ///< [edges][3], added to going backward
 };
 
 template <class T>

@@ -52,7 +52,7 @@ class HostEvaluator final : public Evaluator {
       } else if (stage.kind == StageKind::pair_terms) {
         const TraceScope scope(trace_, "pair terms");
         const Charges charges{{charges_.data(), charge_count_},
-                              {by_charges_.data(), charge_count_}};
+                              {grad_charges_.data(), charge_count_}};
         add_pair_terms(parameters_, weights_, list_, atoms, charges, threads_, request.tallies,
                        totals);
       } else {
@@ -65,8 +65,8 @@ class HostEvaluator final : public Evaluator {
 
   std::size_t memory_bytes() const override {
     return graph_.memory_bytes() + edge_forces_.memory_bytes() + features_.memory_bytes() +
-           kernels_->memory_bytes() + by_separation_.bytes() + charges_.bytes() +
-           by_charges_.bytes();
+           kernels_->memory_bytes() + grad_separation_.bytes() + charges_.bytes() +
+           grad_charges_.bytes();
   }
 
  private:
@@ -93,9 +93,9 @@ class HostEvaluator final : public Evaluator {
 
     graph_.fill(list_, atoms);
     features_.clear(graph_, threads_);
-    by_separation_.assign_zeros(3 * edges, threads_);
+    grad_separation_.assign_zeros(3 * edges, threads_);
     charges_.assign_zeros(rows * charge_count_);
-    by_charges_.assign_zeros(rows * charge_count_);
+    grad_charges_.assign_zeros(rows * charge_count_);
     kernels_->prepare(graph_, list_, atoms, list_is_new_, spare);
     list_is_new_ = false;
   }
@@ -135,7 +135,7 @@ class HostEvaluator final : public Evaluator {
   }
 
   void seed_gradients(int network, int block) {
-    const MatrixView<double> by_charges{by_charges_.data(), charge_count_};
+    const MatrixView<double> grad_charges{grad_charges_.data(), charge_count_};
     for_each_atom([&](int /*part*/, int atom, int /*element*/) {
       for (const EnergyHead& energy : parameters_.energy_heads) {
         if (energy.head.network != network) continue;
@@ -143,7 +143,7 @@ class HostEvaluator final : public Evaluator {
       }
       for (int h = 0; h < charge_count_; ++h) {
         const Head& head = parameters_.charge_heads[h].head;
-        if (head.network == network) features_.seed(head, block, atom, by_charges[atom][h]);
+        if (head.network == network) features_.seed(head, block, atom, grad_charges[atom][h]);
       }
     });
   }
@@ -153,17 +153,17 @@ class HostEvaluator final : public Evaluator {
     task.block = stage.block;
     task.forward = stage.kind != StageKind::backward;
     task.backward = stage.kind != StageKind::forward;
-    task.by_separation = by_separation_.data();
+    task.grad_separation = grad_separation_.data();
     const TraceScope scope(trace_, stage.name(), stage.block + 1);
 
     for (const Network& network : parameters_.networks) {
       if (task.block < static_cast<int>(network.blocks.size()) && is_in_use(task.network)) {
         if (task.block > 0) {
           task.input = features_.value(task.network, task.block - 1);
-          task.by_input = features_.gradient(task.network, task.block - 1);
+          task.grad_input = features_.gradient(task.network, task.block - 1);
         }
         task.output = features_.value(task.network, task.block);
-        task.by_output = features_.gradient(task.network, task.block);
+        task.grad_output = features_.gradient(task.network, task.block);
         if (task.backward) seed_gradients(task.network, task.block);
         kernels_->run(graph_, task);
       }
@@ -222,7 +222,7 @@ class HostEvaluator final : public Evaluator {
   void finish(const Request& request, Totals& totals) {
     const TraceScope scope(trace_, "forces");
     const std::array<double, 6> virial =
-        edge_forces_.add(graph_, list_, by_separation_.data(), request.tallies);
+        edge_forces_.add(graph_, list_, grad_separation_.data(), request.tallies);
     for (int k = 0; k < 6; ++k) totals.virial[k] += virial[k];
     totals.closest_distance = graph_.closest_distance();
 
@@ -254,9 +254,9 @@ class HostEvaluator final : public Evaluator {
   Graph graph_;
   EdgeForces edge_forces_;
   Features<T> features_;
-  Buffer<T> by_separation_;  ///< [edges][3]
+  Buffer<T> grad_separation_;  ///< [edges][3]
   int charge_count_;
-  Buffer<double> charges_, by_charges_;  ///< [rows][charge_count_]
+  Buffer<double> charges_, grad_charges_;  ///< [rows][charge_count_]
 };
 
 }  // namespace

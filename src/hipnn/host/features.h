@@ -88,10 +88,11 @@ class Features {
   }
 
   /// Adds what a head gives to the gradient of a block's output, from dE/d(the head's value).
-  void seed(const Head& head, int block, int atom, double by_value) {
-    T* by_z = gradient(head.network, block)[atom];
+  void seed(const Head& head, int block, int atom, double grad_value) {
+    T* grad_z = gradient(head.network, block)[atom];
     const std::vector<double>& weight = head.weight[block];
-    for (std::size_t a = 0; a < weight.size(); ++a) by_z[a] += static_cast<T>(by_value * weight[a]);
+    for (std::size_t a = 0; a < weight.size(); ++a)
+      grad_z[a] += static_cast<T>(grad_value * weight[a]);
   }
 
  private:

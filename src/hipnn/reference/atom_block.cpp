@@ -18,13 +18,13 @@ Values affine(const Linear& linear, const Values& x) {
   return y;
 }
 
-Values affine_backward(const Linear& linear, const Values& by_y) {
-  Values by_x(linear.inputs);
+Values affine_backward(const Linear& linear, const Values& grad_y) {
+  Values grad_x(linear.inputs);
   for (int a = 0; a < linear.outputs; ++a) {
     for (int b = 0; b < linear.inputs; ++b)
-      by_x[b] += linear.weight[a * linear.inputs + b] * by_y[a];
+      grad_x[b] += linear.weight[a * linear.inputs + b] * grad_y[a];
   }
-  return by_x;
+  return grad_x;
 }
 
 Values plus(Values a, const Values& b) {
@@ -45,18 +45,19 @@ void subtract_mean(double* values, int count) {
 }
 
 struct WrappingGradient {
-  Values by_y;
-  Values by_z;  ///< without the path through y
+  Values grad_y;
+  Values grad_z;  ///< without the path through y
 };
 
 WrappingGradient wrap_backward(const Wrapping& wrapping, const Values& slope, int inputs,
-                               const Values& by_output) {
-  WrappingGradient gradient{by_output, Values(inputs)};
+                               const Values& grad_output) {
+  WrappingGradient gradient{grad_output, Values(inputs)};
   if (wrapping.res) {
-    gradient.by_y = affine_backward(*wrapping.res, by_output);
-    gradient.by_z = wrapping.adjust ? affine_backward(*wrapping.adjust, by_output) : by_output;
+    gradient.grad_y = affine_backward(*wrapping.res, grad_output);
+    gradient.grad_z =
+        wrapping.adjust ? affine_backward(*wrapping.adjust, grad_output) : grad_output;
   }
-  for (std::size_t a = 0; a < slope.size(); ++a) gradient.by_y[a] *= slope[a];
+  for (std::size_t a = 0; a < slope.size(); ++a) gradient.grad_y[a] *= slope[a];
   return gradient;
 }
 
@@ -81,20 +82,21 @@ AtomBlock::AtomBlock(const Block& block, const Activation& activation, const Val
   }
 }
 
-BlockGradient AtomBlock::backward(Values by_output) const {
+BlockGradient AtomBlock::backward(Values grad_output) const {
   for (std::size_t n = block_.atom_layers.size(); n > 0; --n) {
     const AtomLayer& layer = block_.atom_layers[n - 1];
-    const auto [by_y, by_z] = wrap_backward(layer.wrapping, slopes_[n], block_.outputs, by_output);
-    by_output = plus(by_z, affine_backward(layer.base, by_y));
+    const auto [grad_y, grad_z] =
+        wrap_backward(layer.wrapping, slopes_[n], block_.outputs, grad_output);
+    grad_output = plus(grad_z, affine_backward(layer.base, grad_y));
   }
-  const auto [by_y, by_z] = wrap_backward(block_.wrapping, slopes_[0], inputs_, by_output);
+  const auto [grad_y, grad_z] = wrap_backward(block_.wrapping, slopes_[0], inputs_, grad_output);
 
   BlockGradient gradient;
-  gradient.by_features = plus(by_z, affine_backward(layer_.self, by_y));
-  const Values by_environment = apply_weights_backward(reduce_backward(by_y));
+  gradient.grad_features = plus(grad_z, affine_backward(layer_.self, grad_y));
+  const Values grad_environment = apply_weights_backward(reduce_backward(grad_y));
   for (int j = 0; j < static_cast<int>(neighbors_.size()); ++j) {
-    gradient.by_separation.push_back(sensesum(by_environment, j));
-    gradient.by_neighbor_features.push_back(featsum(by_environment, j));
+    gradient.grad_separation.push_back(sensesum(grad_environment, j));
+    gradient.grad_neighbor_features.push_back(featsum(grad_environment, j));
   }
   return gradient;
 }
@@ -107,7 +109,7 @@ AtomBlock::Edge AtomBlock::make_edge(const Vec3<double>& separation) const {
   const ValueSlope<double> envelope = layer_.envelope(edge.r);
   const ValueSlope<double> rho = radial_coordinate(layer_.radial, edge.r);
   for (int nu = 0; nu < sensitivities_; ++nu) {
-    edge.sensitivities.push_back(sensitivity(envelope, rho, layer_.centre[nu], layer_.sharpness[nu],
+    edge.sensitivities.push_back(sensitivity(envelope, rho, layer_.peak[nu], layer_.sharpness[nu],
                                              [](double x) { return std::exp(x); }));
   }
   return edge;
@@ -128,36 +130,37 @@ Values AtomBlock::envsum() const {
   return environment;
 }
 
-/// dE/d(Y_m s_nu) = sum over b of by_environment[m][nu][b] z_j[b], carried on to the separation.
-Vec3<double> AtomBlock::sensesum(const Values& by_environment, int neighbor) const {
+/// dE/d(Y_m s_nu) = sum over b of grad_environment[m][nu][b] z_j[b], carried on to the separation.
+Vec3<double> AtomBlock::sensesum(const Values& grad_environment, int neighbor) const {
   const Edge& edge = edges_[neighbor];
-  double by_r = 0;
-  Tensors by_harmonics{};
+  double grad_r = 0;
+  Tensors grad_harmonics{};
   for (int m = 0; m < components_; ++m) {
     for (int nu = 0; nu < sensitivities_; ++nu) {
-      const double* by_sums = &by_environment[(m * sensitivities_ + nu) * inputs_];
-      double by_sense = 0;
-      for (int b = 0; b < inputs_; ++b) by_sense += by_sums[b] * neighbors_[neighbor].features[b];
-      by_r += by_sense * edge.harmonics[m] * edge.sensitivities[nu].slope;
-      by_harmonics[m] += by_sense * edge.sensitivities[nu].value;
+      const double* grad_sums = &grad_environment[(m * sensitivities_ + nu) * inputs_];
+      double grad_sense = 0;
+      for (int b = 0; b < inputs_; ++b)
+        grad_sense += grad_sums[b] * neighbors_[neighbor].features[b];
+      grad_r += grad_sense * edge.harmonics[m] * edge.sensitivities[nu].slope;
+      grad_harmonics[m] += grad_sense * edge.sensitivities[nu].value;
     }
   }
-  return edge_gradient(edge.u, 1 / edge.r, by_r,
-                       harmonics_gradient<3, double>(edge.u, by_harmonics.data()));
+  return edge_gradient(edge.u, 1 / edge.r, grad_r,
+                       harmonics_gradient<3, double>(edge.u, grad_harmonics.data()));
 }
 
-/// dE/dz_j[b] = sum over m and nu of Y_m s_nu by_environment[m][nu][b]
-Values AtomBlock::featsum(const Values& by_environment, int neighbor) const {
+/// dE/dz_j[b] = sum over m and nu of Y_m s_nu grad_environment[m][nu][b]
+Values AtomBlock::featsum(const Values& grad_environment, int neighbor) const {
   const Edge& edge = edges_[neighbor];
-  Values by_features(inputs_);
+  Values grad_features(inputs_);
   for (int m = 0; m < components_; ++m) {
     for (int nu = 0; nu < sensitivities_; ++nu) {
       const double sense = edge.harmonics[m] * edge.sensitivities[nu].value;
-      const double* by_sums = &by_environment[(m * sensitivities_ + nu) * inputs_];
-      for (int b = 0; b < inputs_; ++b) by_features[b] += sense * by_sums[b];
+      const double* grad_sums = &grad_environment[(m * sensitivities_ + nu) * inputs_];
+      for (int b = 0; b < inputs_; ++b) grad_features[b] += sense * grad_sums[b];
     }
   }
-  return by_features;
+  return grad_features;
 }
 
 /// out[m][a] = sum over nu and b of V[nu][a][b] environment[m][nu][b]
@@ -177,19 +180,19 @@ std::vector<AtomBlock::Tensors> AtomBlock::apply_weights(const Values& environme
   return out;
 }
 
-Values AtomBlock::apply_weights_backward(const std::vector<Tensors>& by_out) const {
-  Values by_environment(static_cast<std::size_t>(components_) * sensitivities_ * inputs_);
+Values AtomBlock::apply_weights_backward(const std::vector<Tensors>& grad_out) const {
+  Values grad_environment(static_cast<std::size_t>(components_) * sensitivities_ * inputs_);
   for (int nu = 0; nu < sensitivities_; ++nu) {
     for (int a = 0; a < width_; ++a) {
       const double* weights = &layer_.weights[(nu * width_ + a) * inputs_];
       for (int m = 0; m < components_; ++m) {
-        double* by_sums = &by_environment[(m * sensitivities_ + nu) * inputs_];
-        const double factor = by_out[a][m];
-        for (int b = 0; b < inputs_; ++b) by_sums[b] += weights[b] * factor;
+        double* grad_sums = &grad_environment[(m * sensitivities_ + nu) * inputs_];
+        const double factor = grad_out[a][m];
+        for (int b = 0; b < inputs_; ++b) grad_sums[b] += weights[b] * factor;
       }
     }
   }
-  return by_environment;
+  return grad_environment;
 }
 
 double AtomBlock::norms(int a, Tensors& slope) const {
@@ -227,32 +230,32 @@ Values AtomBlock::reduce() {
   return affine(layer_.mixing, normalised_);
 }
 
-std::vector<AtomBlock::Tensors> AtomBlock::reduce_backward(const Values& by_y) const {
-  std::vector<Tensors> by_out(width_);
+std::vector<AtomBlock::Tensors> AtomBlock::reduce_backward(const Values& grad_y) const {
+  std::vector<Tensors> grad_out(width_);
   if (layer_.reduction == Reduction::norms) {
     for (int a = 0; a < width_; ++a) {
-      norms(a, by_out[a]);
-      for (double& slope : by_out[a]) slope *= by_y[a];
+      norms(a, grad_out[a]);
+      for (double& slope : grad_out[a]) slope *= grad_y[a];
     }
-    return by_out;
+    return grad_out;
   }
 
-  Values by_kept = affine_backward(layer_.mixing, by_y);
+  Values grad_kept = affine_backward(layer_.mixing, grad_y);
   for (std::size_t k = 0; k < inverse_deviation_.size(); ++k) {
     const double* group = &normalised_[k * width_];
-    double* by_group = &by_kept[k * width_];
-    const double along = mean_of_products(by_group, group, width_);
-    subtract_mean(by_group, width_);
+    double* grad_group = &grad_kept[k * width_];
+    const double along = mean_of_products(grad_group, group, width_);
+    subtract_mean(grad_group, width_);
     for (int a = 0; a < width_; ++a) {
-      by_group[a] = (by_group[a] - along * group[a]) * inverse_deviation_[k];
+      grad_group[a] = (grad_group[a] - along * group[a]) * inverse_deviation_[k];
     }
   }
   for (int a = 0; a < width_; ++a) {
-    double by_value[kInvariantRows] = {};
-    for (std::size_t k = 0; k < kept_.size(); ++k) by_value[kept_[k]] = by_kept[k * width_ + a];
-    invariants_gradient<3, double>(out_[a].data(), by_value, by_out[a].data());
+    double grad_value[kInvariantRows] = {};
+    for (std::size_t k = 0; k < kept_.size(); ++k) grad_value[kept_[k]] = grad_kept[k * width_ + a];
+    invariants_gradient<3, double>(out_[a].data(), grad_value, grad_out[a].data());
   }
-  return by_out;
+  return grad_out;
 }
 
 Values AtomBlock::wrap(const Wrapping& wrapping, const Values& z, const Values& y,

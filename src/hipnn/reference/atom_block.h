@@ -17,11 +17,11 @@ struct Neighbor {
   Values features;
 };
 
-/// `by_x` is dE/dx.
+/// `grad_x` is dE/dx.
 struct BlockGradient {
-  Values by_features;                        ///< of the centre
-  std::vector<Values> by_neighbor_features;  ///< [neighbours]
-  std::vector<Vec3<double>> by_separation;   ///< [neighbours]
+  Values grad_features;                        ///< of the centre
+  std::vector<Values> grad_neighbor_features;  ///< [neighbours]
+  std::vector<Vec3<double>> grad_separation;   ///< [neighbours]
 };
 
 class AtomBlock {
@@ -31,7 +31,7 @@ class AtomBlock {
             std::vector<Neighbor> neighbors);
 
   const Values& output() const { return output_; }
-  BlockGradient backward(Values by_output) const;
+  BlockGradient backward(Values grad_output) const;
 
  private:
   static constexpr int kComponents = 16;
@@ -46,14 +46,14 @@ class AtomBlock {
 
   Edge make_edge(const Vec3<double>& separation) const;
   Values envsum() const;
-  Vec3<double> sensesum(const Values& by_environment, int neighbor) const;
-  Values featsum(const Values& by_environment, int neighbor) const;
+  Vec3<double> sensesum(const Values& grad_environment, int neighbor) const;
+  Values featsum(const Values& grad_environment, int neighbor) const;
   std::vector<Tensors> apply_weights(const Values& environment) const;
-  Values apply_weights_backward(const std::vector<Tensors>& by_out) const;
+  Values apply_weights_backward(const std::vector<Tensors>& grad_out) const;
 
   double norms(int a, Tensors& slope) const;
   Values reduce();
-  std::vector<Tensors> reduce_backward(const Values& by_y) const;
+  std::vector<Tensors> reduce_backward(const Values& grad_y) const;
 
   Values wrap(const Wrapping& wrapping, const Values& z, const Values& y, Values& slope) const;
 

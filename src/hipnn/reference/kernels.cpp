@@ -56,13 +56,14 @@ class ReferenceKernels final : public BlockKernels<T> {
     if (!task.backward) return;
 
     const reference::BlockGradient gradient =
-        atom.backward(Values(task.by_output[centre], task.by_output[centre] + block.outputs));
-    if (task.block > 0) add_to(task.by_input[centre], gradient.by_features);
+        atom.backward(Values(task.grad_output[centre], task.grad_output[centre] + block.outputs));
+    if (task.block > 0) add_to(task.grad_input[centre], gradient.grad_features);
     for (std::int64_t edge = first; edge < end; ++edge) {
-      const Vec3<double>& g = gradient.by_separation[edge - first];
-      add_to(task.by_separation + 3 * edge, {g.x, g.y, g.z});
+      const Vec3<double>& g = gradient.grad_separation[edge - first];
+      add_to(task.grad_separation + 3 * edge, {g.x, g.y, g.z});
       if (task.block > 0) {
-        add_to(task.by_input[graph.neighbor()[edge]], gradient.by_neighbor_features[edge - first]);
+        add_to(task.grad_input[graph.neighbor()[edge]],
+               gradient.grad_neighbor_features[edge - first]);
       }
     }
   }

@@ -67,10 +67,10 @@ class CudaEvaluator final : public Evaluator {
  private:
   Settings settings_;
   cudaStream_t stream_;
-  cuda::Buffer<PairConstants<T>> pairs_;
-  cuda::Buffer<TripletConstants<T>> triplets_;
-  cuda::Buffer<float> coarse_reach_;
-  cuda::Buffer<CoarseAtom> coarse_;
+  cuda::DeviceBuffer<PairConstants<T>> pairs_;
+  cuda::DeviceBuffer<TripletConstants<T>> triplets_;
+  cuda::DeviceBuffer<float> coarse_reach_;
+  cuda::DeviceBuffer<CoarseAtom> coarse_;
   cuda::DeviceTotals totals_;
   DeviceJob<T> job_;
 };

@@ -28,11 +28,11 @@ void add_sensitivities(Random& random, const Shape& shape, Interaction& layer) {
   const double sharpness = inverse ? 2 * count * shape.soft_min : count / (high - low);
   for (int nu = 0; nu < count; ++nu) {
     const double place = nu + random.uniform(-shape.jitter, shape.jitter);
-    layer.centre.push_back(low + (high - low) * place / std::max(1, count - 1));
+    layer.peak.push_back(low + (high - low) * place / std::max(1, count - 1));
     layer.sharpness.push_back(sharpness / shape.broadening *
                               (1 + random.uniform(-shape.jitter, shape.jitter)));
   }
-  std::sort(layer.centre.begin(), layer.centre.end());
+  std::sort(layer.peak.begin(), layer.peak.end());
 }
 
 Interaction make_interaction(Random& random, const Shape& shape, int inputs, int width) {

@@ -29,7 +29,7 @@ struct Shape {
   double soft_max = 3.6;
   double cutoff = 4.0;
   double broadening = 1;  ///< of the sensitivities, beside hippynn's initial widths
-  double jitter = 0.3;    ///< relative scatter of their centres and widths
+  double jitter = 0.3;    ///< relative scatter of their peaks and widths
 
   int members = 1;
   bool unlike_members = false;  ///< odd members are shallower, narrower and of shorter range

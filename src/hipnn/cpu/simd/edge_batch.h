@@ -55,22 +55,22 @@ class EdgeBatch {
 
   /// Adds dE/dd from dE/dr and dE/dY_m, which are still to be summed over their lanes.
   template <int L>
-  HALO_INLINE void add_gradient(int edge, Vector<T> by_r, const Vector<T>* by_harmonics,
-                                T* by_separation) const {
+  HALO_INLINE void add_gradient(int edge, Vector<T> grad_r, const Vector<T>* grad_harmonics,
+                                T* grad_separation) const {
     const Vec3<T> u{x_[edge], y_[edge], z_[edge]};
     Vec3<T> g;
     if constexpr (L == 0) {
-      const T along = simd::sum(by_r);
+      const T along = simd::sum(grad_r);
       g = {along * u.x, along * u.y, along * u.z};
     } else {
       const Vec3<Vector<T>> spread{broadcast(u.x), broadcast(u.y), broadcast(u.z)};
-      const Vec3<Vector<T>> lanes = edge_gradient(spread, broadcast(inverse_r_[edge]), by_r,
-                                                  harmonics_gradient<L, T>(spread, by_harmonics));
+      const Vec3<Vector<T>> lanes = edge_gradient(spread, broadcast(inverse_r_[edge]), grad_r,
+                                                  harmonics_gradient<L, T>(spread, grad_harmonics));
       g = {simd::sum(lanes.x), simd::sum(lanes.y), simd::sum(lanes.z)};
     }
-    by_separation[0] += g.x;
-    by_separation[1] += g.y;
-    by_separation[2] += g.z;
+    grad_separation[0] += g.x;
+    grad_separation[1] += g.y;
+    grad_separation[2] += g.z;
   }
 
  private:
@@ -121,7 +121,7 @@ class EdgeBatch {
       const ValueSlope<Vector<T>> rho{broadcast(rho_[edge]), broadcast(rho_slope_[edge])};
       for (int k = 0; k < window.count; k += kLanes<T>) {
         const ValueSlope<Vector<T>> s = sensitivity(
-            envelope, rho, load(layer.centre + window.first + k),
+            envelope, rho, load(layer.peak + window.first + k),
             load(layer.sharpness + window.first + k), [](Vector<T> x) { return simd::exp(x); });
         store(value_ + edge * layer.sensitivities + k, s.value);
         if constexpr (WithSlopes) store(slope_ + edge * layer.sensitivities + k, s.slope);

@@ -42,29 +42,29 @@ void sum_elements(const Layer<T>& layer, const CentreEdges<T>& edges, const int*
   for_each_edge_by_element<L, false>(layer, edges, element, add_edge);
 }
 
-/// dE/dY_m = sum over nu of by_environment s_nu
-/// dE/dr = sum over m, nu of by_environment Y_m s'_nu
+/// dE/dY_m = sum over nu of grad_environment s_nu
+/// dE/dr = sum over m, nu of grad_environment Y_m s'_nu
 template <class T, int L>
 void sum_elements_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                           const T* by_environment) {
+                           const T* grad_environment) {
   constexpr int kM = components(L);
   const std::ptrdiff_t stride = layer.inputs * layer.sensitivities;
   const auto add_edge = [=](const EdgeBatch<T>& batch, int edge, int index, auto y, int start) {
-    const T* by_sums = by_environment + start;
-    Vector<T> by_r{};
-    Vector<T> by_y[kM] = {};
+    const T* grad_sums = grad_environment + start;
+    Vector<T> grad_r{};
+    Vector<T> grad_y[kM] = {};
     for (int k = 0; k < batch.window(edge).count; k += kLanes<T>) {
       const Vector<T> s = load(batch.values(edge) + k);
-      Vector<T> by_s = load(by_sums + k);
+      Vector<T> grad_s = load(grad_sums + k);
       HALO_UNROLL
       for (int m = 1; m < kM; ++m) {
-        const Vector<T> by_sum = in_register(load(by_sums + m * stride + k));
-        by_s += y[m][edge] * by_sum;
-        by_y[m] += s * by_sum;
+        const Vector<T> grad_sum = in_register(load(grad_sums + m * stride + k));
+        grad_s += y[m][edge] * grad_sum;
+        grad_y[m] += s * grad_sum;
       }
-      by_r += by_s * load(batch.slopes(edge) + k);
+      grad_r += grad_s * load(batch.slopes(edge) + k);
     }
-    batch.template add_gradient<L>(edge, by_r, by_y, edges.by_separation + 3 * index);
+    batch.template add_gradient<L>(edge, grad_r, grad_y, edges.grad_separation + 3 * index);
   };
   for_each_edge_by_element<L, true>(layer, edges, element, add_edge);
 }
@@ -91,11 +91,11 @@ void sum_features(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z
   }
 }
 
-/// by_z[j][b] += sum over nu of s_nu by_environment[nu][b]
-/// dE/dr = sum over nu, b of s'_nu by_environment[nu][b] z[j][b]
+/// grad_z[j][b] += sum over nu of s_nu grad_environment[nu][b]
+/// dE/dr = sum over nu, b of s'_nu grad_environment[nu][b] z[j][b]
 template <class T>
 void sum_features_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
-                           const T* by_environment, T* by_z) {
+                           const T* grad_environment, T* grad_z) {
   const std::ptrdiff_t inputs = layer.inputs;
   EdgeBatch<T> batch(layer);
   for (int first = 0; first < edges.count; first += kBatch) {
@@ -105,22 +105,23 @@ void sum_features_backward(const Layer<T>& layer, const CentreEdges<T>& edges, c
       const T* s = batch.values(edge);
       const T* slope = batch.slopes(edge);
       const std::ptrdiff_t row = edges.neighbor[first + edge] * inputs;
-      Vector<T> by_r{};
+      Vector<T> grad_r{};
       for_each_vector_group<T>(
           layer.inputs, [&](auto size, int b) __attribute__((always_inline)) {
             using Part = Strip<T, decltype(size)::kValue>;
-            Part by_z_j{};
+            Part grad_z_j{};
             Part along_r{};
-            const T* by_sums = by_environment + window.first * inputs + b;
-            for (int k = 0; k < window.count; ++k, by_sums += inputs) {
-              const Part by_sum = Part::held(by_sums);
-              by_z_j.add(s[k], by_sum);
-              along_r.add(slope[k], by_sum);
+            const T* grad_sums = grad_environment + window.first * inputs + b;
+            for (int k = 0; k < window.count; ++k, grad_sums += inputs) {
+              const Part grad_sum = Part::held(grad_sums);
+              grad_z_j.add(s[k], grad_sum);
+              along_r.add(slope[k], grad_sum);
             }
-            by_r += along_r.add_dot(Part::from(z + row + b), Vector<T>{});
-            by_z_j.add_to(by_z + row + b, 1);
+            grad_r += along_r.add_dot(Part::from(z + row + b), Vector<T>{});
+            grad_z_j.add_to(grad_z + row + b, 1);
           });
-      batch.template add_gradient<0>(edge, by_r, nullptr, edges.by_separation + 3 * (first + edge));
+      batch.template add_gradient<0>(edge, grad_r, nullptr,
+                                     edges.grad_separation + 3 * (first + edge));
     }
   }
 }

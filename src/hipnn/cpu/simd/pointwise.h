@@ -64,13 +64,14 @@ void norms(const Layer<T>& layer, int atoms, T* out, T* y) {
   }
 }
 
-/// slope[atoms][M][width] <- by_out
+/// slope[atoms][M][width] <- grad_out
 template <class T, int L>
-void norms_backward(const Layer<T>& layer, int atoms, T* slope, const T* by_y) {
+void norms_backward(const Layer<T>& layer, int atoms, T* slope, const T* grad_y) {
   const int width = layer.width;
-  for (int atom = 0; atom < atoms; ++atom, by_y += width) {
+  for (int atom = 0; atom < atoms; ++atom, grad_y += width) {
     for (int m = 0; m < components(L); ++m, slope += width) {
-      for (int a = 0; a < width; a += kLanes<T>) store(slope + a, load(slope + a) * load(by_y + a));
+      for (int a = 0; a < width; a += kLanes<T>)
+        store(slope + a, load(slope + a) * load(grad_y + a));
     }
   }
 }
@@ -97,12 +98,13 @@ HALO_INLINE T normalise(const Layer<T>& layer, T* group) {
 
 /// From dE/dJ to dE/dI, in place.
 template <class T>
-HALO_INLINE void normalise_backward(const Layer<T>& layer, const T* group, T factor, T* by_group) {
-  const T mean = mean_of_products(layer, by_group, layer.is_feature);
-  const T along = mean_of_products(layer, by_group, group);
+HALO_INLINE void normalise_backward(const Layer<T>& layer, const T* group, T factor,
+                                    T* grad_group) {
+  const T mean = mean_of_products(layer, grad_group, layer.is_feature);
+  const T along = mean_of_products(layer, grad_group, group);
   for (int a = 0; a < layer.width; a += kLanes<T>) {
-    const Vector<T> centred = load(by_group + a) - mean * load(layer.is_feature + a);
-    store(by_group + a, (centred - along * load(group + a)) * factor);
+    const Vector<T> centred = load(grad_group + a) - mean * load(layer.is_feature + a);
+    store(grad_group + a, (centred - along * load(group + a)) * factor);
   }
 }
 
@@ -131,32 +133,32 @@ void normalised_invariants(const Layer<T>& layer, int atoms, const InvariantArra
   }
 }
 
-/// `by_normalised`, [atoms][K][width], is used up.
+/// `grad_normalised`, [atoms][K][width], is used up.
 template <class T, int L>
 void normalised_invariants_backward(const Layer<T>& layer, int atoms,
-                                    const InvariantArrays<T>& arrays, T* by_normalised) {
+                                    const InvariantArrays<T>& arrays, T* grad_normalised) {
   constexpr int kM = components(L);
   const int width = layer.width;
   const int n_max = layer.n_max;
   const int kept = invariant_count(L, n_max);
   for (std::ptrdiff_t atom = 0; atom < atoms; ++atom) {
-    T* by_groups = by_normalised + atom * kept * width;
+    T* grad_groups = grad_normalised + atom * kept * width;
     for (int k = 0; k < kept && layer.group_norm; ++k) {
       normalise_backward(layer, arrays.normalised + (atom * kept + k) * width,
-                         arrays.inverse_deviation[atom * kept + k], by_groups + k * width);
+                         arrays.inverse_deviation[atom * kept + k], grad_groups + k * width);
     }
     for (int a = 0; a < width; a += kLanes<T>) {
       Vector<T> tensors[kM];
-      Vector<T> by_value[kInvariantRows];
+      Vector<T> grad_value[kInvariantRows];
       int k = 0;
       HALO_UNROLL
       for (int row = 0; row < kInvariantRows; ++row) {
-        by_value[row] =
-            keeps_invariant(row, L, n_max) ? load(by_groups + k++ * width + a) : Vector<T>{};
+        grad_value[row] =
+            keeps_invariant(row, L, n_max) ? load(grad_groups + k++ * width + a) : Vector<T>{};
       }
       T* out = arrays.out + atom * kM * width + a;
       load_column<kM>(out, width, tensors);
-      invariants_gradient<L, T>(tensors, by_value, tensors);
+      invariants_gradient<L, T>(tensors, grad_value, tensors);
       store_column<kM>(out, width, tensors);
     }
   }

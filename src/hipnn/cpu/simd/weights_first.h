@@ -51,13 +51,13 @@ void sum_messages(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView
   } while (first < edges.count);
 }
 
-/// For one sender j, whose Q is `q`, from G_i = by_out[place of centre i], [M][width]:
+/// For one sender j, whose Q is `q`, from G_i = grad_out[place of centre i], [M][width]:
 ///   U_i[a] = sum over m of Y_m G_i[m][a]     dE/dY_m = G_i[m] . w
-///   by_q[nu][a] += sum over i of s_nu U_i[a]   dE/dr = U_i . sum over nu of s'_nu Q[nu]
+///   grad_q[nu][a] += sum over i of s_nu U_i[a]   dE/dr = U_i . sum over nu of s'_nu Q[nu]
 /// Every edge has one sender, so threads that take different senders share nothing that they write.
 template <class T, int L>
 void sum_messages_backward(const Layer<T>& layer, const SenderEdges<T>& edges, const T* q,
-                           const T* by_out, T* by_q) {
+                           const T* grad_out, T* grad_q) {
   constexpr int kM = components(L);
   const std::ptrdiff_t width = layer.width;
   EdgeBatch<T> batch(layer);
@@ -65,12 +65,12 @@ void sum_messages_backward(const Layer<T>& layer, const SenderEdges<T>& edges, c
   for (int first = 0; first < edges.count; first += kBatch) {
     const int count = edges.count - first < kBatch ? edges.count - first : kBatch;
     const EdgesByNeighbor::Entry* entries = edges.entries + first;
-    T* by_separation[kBatch];
+    T* grad_separation[kBatch];
     for (int edge = 0; edge < count; ++edge) {
       const std::int64_t index = edges.first_edge[entries[edge].place] + entries[edge].slot;
       batch.set_separation(edge, edges.separation[index]);
-      by_separation[edge] = edges.by_separation + 3 * index;
-      __builtin_prefetch(by_separation[edge]);
+      grad_separation[edge] = edges.grad_separation + 3 * index;
+      __builtin_prefetch(grad_separation[edge]);
     }
     batch.template compute<true>(count);
     batch.template write_harmonics<L>(y);
@@ -79,13 +79,13 @@ void sum_messages_backward(const Layer<T>& layer, const SenderEdges<T>& edges, c
       const Window window = batch.window(edge);
       const T* s = batch.values(edge);
       const T* slope = batch.slopes(edge);
-      const T* g = by_out + entries[edge].place * (kM * width);
+      const T* g = grad_out + entries[edge].place * (kM * width);
       const int next = first + edge + 1 < edges.count ? edge + 1 : edge;
-      const T* next_g = by_out + entries[next].place * (kM * width);
-      Vector<T> by_r{};
-      Vector<T> by_y[kM];
+      const T* next_g = grad_out + entries[next].place * (kM * width);
+      Vector<T> grad_r{};
+      Vector<T> grad_y[kM];
       const Vector<T> zero = in_register(Vector<T>{});
-      for (Vector<T>& sum : by_y) sum = zero;
+      for (Vector<T>& sum : grad_y) sum = zero;
       for_each_vector_group<T>(
           layer.width, [&](auto size, int a) __attribute__((always_inline)) {
             using Part = Strip<T, decltype(size)::kValue>;
@@ -102,12 +102,12 @@ void sum_messages_backward(const Layer<T>& layer, const SenderEdges<T>& edges, c
 #pragma GCC unroll 1
             for (int m = 1; m < kM; ++m) {
               Part::prefetch(next_g + m * width + a);
-              by_y[m] = u.add_and_dot(y[m][edge], g + m * width + a, w, by_y[m]);
+              grad_y[m] = u.add_and_dot(y[m][edge], g + m * width + a, w, grad_y[m]);
             }
-            by_r = u.add_dot(along_r, by_r);
-            for (int k = 0; k < window.count; ++k) u.add_to(by_q + start + k * width, s[k]);
+            grad_r = u.add_dot(along_r, grad_r);
+            for (int k = 0; k < window.count; ++k) u.add_to(grad_q + start + k * width, s[k]);
           });
-      batch.template add_gradient<L>(edge, by_r, by_y, by_separation[edge]);
+      batch.template add_gradient<L>(edge, grad_r, grad_y, grad_separation[edge]);
     }
   }
 }

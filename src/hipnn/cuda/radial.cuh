@@ -20,9 +20,9 @@ struct Pass {
   int first;  ///< sensitivity
   int quads;
   int total;  ///< S
-  T centre[kPass], sharpness[kPass];
+  T peak[kPass], sharpness[kPass];
   /// Where rho lies outside these, all of a quad's bells are below 1e-8 (float) or 1e-18 (double)
-  /// of their peak, and so lost in rounding.
+  /// of their height, and so lost in rounding.
   T lowest[kQuadsInPass], highest[kQuadsInPass];
 
   /// Of the first value of an atom's table, which is [S][width].
@@ -40,11 +40,11 @@ void for_each_pass(const Sensitivities<T>& all, Run run) {
     std::fill_n(pass.lowest, kQuadsInPass, INFINITY);
     std::fill_n(pass.highest, kQuadsInPass, -INFINITY);
     for (int nu = 0; nu < pass.quads * kQuad; ++nu) {
-      pass.centre[nu] = all.centre[first + nu];
+      pass.peak[nu] = all.peak[first + nu];
       pass.sharpness[nu] = all.sharpness[first + nu];
       const T reach = kReach / std::abs(pass.sharpness[nu]);
-      pass.lowest[nu / kQuad] = std::min(pass.lowest[nu / kQuad], pass.centre[nu] - reach);
-      pass.highest[nu / kQuad] = std::max(pass.highest[nu / kQuad], pass.centre[nu] + reach);
+      pass.lowest[nu / kQuad] = std::min(pass.lowest[nu / kQuad], pass.peak[nu] - reach);
+      pass.highest[nu / kQuad] = std::max(pass.highest[nu / kQuad], pass.peak[nu] + reach);
     }
     run(pass);
   }
@@ -52,7 +52,7 @@ void for_each_pass(const Sensitivities<T>& all, Run run) {
 
 /// The edges around each of a chunk's atoms, be they centres or senders.
 template <class T>
-struct Fans {
+struct EdgeLists {
   int atoms;
   const int* first;
   const int* count;
@@ -64,10 +64,10 @@ struct Fans {
 
 /// Reads one atom's edges, a lane for each and a batch ahead. Lanes past the end repeat the last.
 template <class T>
-class FanReader {
+class EdgeReader {
  public:
-  __device__ __forceinline__ FanReader(const Fans<T>& fans, int atom)
-      : fans_(fans), next_(fans.first[atom]), end_(next_ + fans.count[atom]) {
+  __device__ __forceinline__ EdgeReader(const EdgeLists<T>& lists, int atom)
+      : lists_(lists), next_(lists.first[atom]), end_(next_ + lists.count[atom]) {
     if (next_ < end_) read_ahead();
   }
 
@@ -77,25 +77,25 @@ class FanReader {
     count = min(kWarp, end_ - next_);
     place = min(next_ + lane_index(), end_ - 1);
     r = next_r_;
-    row = next_partner_ - fans_.first_partner;
+    row = next_partner_ - lists_.first_partner;
     next_ += kWarp;
     read_ahead();
     return true;
   }
 
   int count = 0;  ///< edges in the batch
-  int place = 0;  ///< of this lane's edge, in the arrays of `Fans`
+  int place = 0;  ///< of this lane's edge, in the arrays of `EdgeLists`
   int row = 0;
   T r = 0;
 
  private:
   __device__ __forceinline__ void read_ahead() {
     const std::int64_t k = min(next_ + lane_index(), end_ - 1);
-    next_r_ = fans_.r[k * fans_.r_stride];
-    next_partner_ = fans_.partner[k];
+    next_r_ = lists_.r[k * lists_.r_stride];
+    next_partner_ = lists_.partner[k];
   }
 
-  const Fans<T>& fans_;
+  const EdgeLists<T>& lists_;
   int next_;
   int end_;
   T next_r_ = 0;
@@ -105,18 +105,18 @@ class FanReader {
 /// table[nu] = sum over edges of s_nu x[partner], for each atom. In the backward pass the table
 /// holds Q at first, and each edge also gets dE/dr = sum over nu of s'_nu Q[nu] . x.
 template <class T>
-struct WeighJob {
-  Fans<T> fans;
+struct EnvsumJob {
+  EdgeLists<T> lists;
   Matrix<T> x;
   int width;
   T* tables;
-  const int* edge_of;  ///< by place in the fans; null in the forward pass
+  const int* edge_of;  ///< by place in the lists; null in the forward pass
   EdgeGradient<T>* gradient;
 };
 
 constexpr int kNarrowWidth = 16;
 
 /// For widths up to kNarrowWidth.
-void weigh_narrow(const Pass<float>& pass, const WeighJob<float>& job, cudaStream_t stream);
+void envsum_narrow(const Pass<float>& pass, const EnvsumJob<float>& job, cudaStream_t stream);
 
 }  // namespace halo::hipnn::gpu
