@@ -60,36 +60,39 @@ __global__ void add_components(const double* from, int atoms, Vectors to) {
   if (item.atom < atoms) component<T>(to, item) += from[3 * item.atom + item.scalar];
 }
 
+/// LAMMPS calls from outside any evaluator, where another GPU may be current.
+class ScopedGpuMemory final : public cuda::GpuMemory {
+ public:
+  ScopedGpuMemory(int device, cudaStream_t queue) : GpuMemory(queue), device_(device) {}
+
+  cuda::DeviceScope enter() const { return cuda::DeviceScope(device_); }
+
+  void* allocate(std::size_t bytes) const override {
+    const cuda::DeviceScope scope = enter();
+    return GpuMemory::allocate(bytes);
+  }
+  void zero(void* data, std::size_t bytes) const override {
+    const cuda::DeviceScope scope = enter();
+    GpuMemory::zero(data, bytes);
+  }
+  void copy(void* to, const void* from, std::size_t bytes) const override {
+    const cuda::DeviceScope scope = enter();
+    GpuMemory::copy(to, from, bytes);
+  }
+  void wait() const override {
+    const cuda::DeviceScope scope = enter();
+    GpuMemory::wait();
+  }
+
+ private:
+  int device_;
+};
+
 class CudaSpace final : public MemorySpace {
  public:
-  CudaSpace(int device, void* stream)
-      : device_(device), stream_(static_cast<cudaStream_t>(stream)) {}
+  CudaSpace(int device, void* stream) : memory_(device, static_cast<cudaStream_t>(stream)) {}
 
-  Device device() const override { return Device::cuda; }
-
-  void* allocate(std::size_t bytes) override {
-    const cuda::DeviceScope scope(device_);
-    return cuda::allocate(cuda::Memory::device, bytes);
-  }
-  void release(void* data) override { cuda::release(cuda::Memory::device, data); }
-  void wait() override {
-    const cuda::DeviceScope scope(device_);
-    cuda::wait_for(stream_);
-  }
-
-  void zero(void* data, std::size_t bytes) override {
-    const cuda::DeviceScope scope(device_);
-    cuda::zero(static_cast<char*>(data), bytes, stream_);
-  }
-  // Host memory here is pageable, and CUDA has read such memory by the time the call returns.
-  void upload(void* to, const void* from, std::size_t bytes) override {
-    const cuda::DeviceScope scope(device_);
-    cuda::copy(static_cast<char*>(to), static_cast<const char*>(from), bytes, stream_);
-  }
-  void download(void* to_host, const void* from, std::size_t bytes) override {
-    upload(to_host, from, bytes);
-    wait();
-  }
+  const Memory& memory() const override { return memory_; }
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
     launch(rows.scalar == Scalar::float32 ? pack_rows<float> : pack_rows<double>, atoms.count,
@@ -112,12 +115,11 @@ class CudaSpace final : public MemorySpace {
  private:
   template <class... Arguments>
   void launch(void (*kernel)(Arguments...), std::int64_t atoms, int width, Arguments... arguments) {
-    const cuda::DeviceScope scope(device_);
-    cuda::launch(kernel, cuda::thread_each(atoms * width), stream_, arguments...);
+    const cuda::DeviceScope scope = memory_.enter();
+    cuda::launch(kernel, cuda::thread_each(atoms * width), memory_.stream, arguments...);
   }
 
-  int device_;
-  cudaStream_t stream_;
+  ScopedGpuMemory memory_;
 };
 
 }  // namespace

@@ -17,19 +17,19 @@
 namespace halo::lammps {
 
 struct Driver::Scratch {
-  explicit Scratch(MemorySpace& memory) : space(memory) {}
+  explicit Scratch(const Memory& memory) : space(memory) {}
 
-  MemorySpace& space;
-  SpaceArray<int> element_of_type{space};
-  SpaceArray<int> type{space};
+  const Memory& space;
+  Buffer<int> element_of_type{space};
+  Buffer<int> type{space};
   /// As they were at the last list. A GPU reports a fault late, when atoms may have been reordered.
-  SpaceArray<LAMMPS_NS::tagint> id{space};
-  SpaceArray<double> x{space};
-  SpaceArray<double> force{space};
-  SpaceArray<double> energy{space};
-  SpaceArray<double> virial{space};
-  SpaceArray<double> centroid_virial{space};
-  SpaceArray<double> outputs{space};
+  Buffer<LAMMPS_NS::tagint> id{space};
+  Buffer<double> x{space};
+  Buffer<double> force{space};
+  Buffer<double> energy{space};
+  Buffer<double> virial{space};
+  Buffer<double> centroid_virial{space};
+  Buffer<double> outputs{space};
 };
 
 /// Other ranks may be waiting in an exchange, so a failure here cannot be agreed on.
@@ -55,7 +55,7 @@ Driver::Driver(LAMMPS* lmp, LAMMPS_NS::Pair* pair, const LoadedModel& model, Pla
   succeed_together(lmp, [&] {
     space_ = placement_.atoms_on_gpu ? make_cuda_space(settings.cuda_device, settings.cuda_stream)
                                      : make_host_space();
-    scratch_ = std::make_shared<Scratch>(*space_);
+    scratch_ = std::make_shared<Scratch>(space_->memory());
     scratch_->element_of_type.assign(model.element_of_type.data(), model.element_of_type.size());
     exchange_ = std::make_unique<GhostExchange>(lmp, pair, *space_, options.pack == Device::cpu);
     evaluator_ = bind(settings);
@@ -64,7 +64,7 @@ Driver::Driver(LAMMPS* lmp, LAMMPS_NS::Pair* pair, const LoadedModel& model, Pla
 
 std::unique_ptr<Evaluator> Driver::bind(const Settings& settings) const {
   std::unique_ptr<Evaluator> evaluator = model_.model->make_evaluator(settings);
-  if (settings.device == space_->device()) return evaluator;
+  if (settings.device == space_->memory().device()) return evaluator;
   return stage_through_host(std::move(evaluator), settings);
 }
 
@@ -131,7 +131,7 @@ void Driver::collect(double* values, int width, bool with_ghosts, double* to_hos
   if (values == nullptr) return;
   if (!with_ghosts) exchange_->return_to_owners(values, width);
   const std::size_t atoms = with_ghosts ? list_.atoms : list_.owned;
-  space_->download(to_host, values, atoms * width * sizeof(double));
+  space_->memory().download(to_host, values, atoms * width * sizeof(double));
 }
 
 // Through the host: runs that scale a model want its energy there in every step anyway.
@@ -144,9 +144,9 @@ void Driver::rescale(double scale, const Tallies& tallies, Totals& totals) {
         std::pair(tallies.centroid_virial, 9)}) {
     if (array == nullptr) continue;
     std::vector<double> values(static_cast<std::size_t>(list_.atoms) * width);
-    space_->download(values.data(), array, values.size() * sizeof(double));
+    space_->memory().download(values.data(), array, values.size() * sizeof(double));
     multiply(values);
-    space_->upload(array, values.data(), values.size() * sizeof(double));
+    space_->memory().copy(array, values.data(), values.size() * sizeof(double));
   }
   totals.energy *= scale;
   multiply(totals.virial);
@@ -183,7 +183,7 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
     collect(tallies.energy, 1, newton, results.energy);
     collect(tallies.virial, 6, newton, results.virial);
     collect(tallies.centroid_virial, 9, newton, results.centroid_virial);
-    if (placement_.settings.trace != nullptr) space_->wait();
+    if (placement_.settings.trace != nullptr) space_->memory().wait();
     return result;
   });
 }
@@ -214,7 +214,8 @@ ProbeResult Driver::probe(const AtomArrays& atoms, const Probe& probe) {
     collect(request.tallies.energy, 1, false, result.energy.data());
     for (std::size_t i = 0; i < probe.outputs.size(); ++i) {
       std::vector<double>& output = result.outputs.emplace_back(owned * probe.outputs[i].width);
-      space_->download(output.data(), request.outputs[i].values, output.size() * sizeof(double));
+      space_->memory().download(output.data(), request.outputs[i].values,
+                                output.size() * sizeof(double));
     }
     return result;
   });
@@ -224,7 +225,7 @@ std::string Driver::describe(const BadGeometry& fault) const {
   const auto id_of = [&](int atom) {
     LAMMPS_NS::tagint id = 0;
     if (static_cast<std::size_t>(atom) < scratch_->id.capacity()) {
-      space_->download(&id, scratch_->id.data() + atom, sizeof(id));
+      space_->memory().download(&id, scratch_->id.data() + atom, sizeof(id));
     }
     return static_cast<long long>(id);
   };

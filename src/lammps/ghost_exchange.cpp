@@ -43,10 +43,10 @@ GhostExchange::GhostExchange(LAMMPS* lmp, LAMMPS_NS::Pair* pair, MemorySpace& sp
       space_(space),
       host_(make_host_space()),
       host_buffers_(host_buffers),
-      device_row_of_atom_(space),
-      device_atom_of_row_(space),
-      device_buffer_(space),
-      device_listed_(space) {}
+      device_row_of_atom_(space.memory()),
+      device_atom_of_row_(space.memory()),
+      device_buffer_(space.memory()),
+      device_listed_(space.memory()) {}
 
 int GhostExchange::buffer_slots(int width, Scalar scalar) {
   const int packed = scalars_per_slot(scalar);
@@ -96,12 +96,11 @@ int GhostExchange::fold_own_images(int atoms) {
   return static_cast<int>(atom_of_row_.size());
 }
 
-const int* GhostExchange::mirrored(const std::vector<int>& map, SpaceArray<int>& copy,
-                                   int unchanged) {
-  if (space_.device() == Device::cpu) return map.data();
+const int* GhostExchange::mirrored(const std::vector<int>& map, Buffer<int>& copy, int unchanged) {
+  if (space_.memory().device() == Device::cpu) return map.data();
   if (map.size() > copy.capacity()) unchanged = 0;
-  space_.upload(copy.reserve(map.size()) + unchanged, map.data() + unchanged,
-                (map.size() - unchanged) * sizeof(int));
+  space_.memory().copy(copy.reserve(map.size()) + unchanged, map.data() + unchanged,
+                       (map.size() - unchanged) * sizeof(int));
   return copy.data();
 }
 
@@ -115,7 +114,7 @@ void GhostExchange::reverse(const Rows& rows) {
 
 void GhostExchange::return_to_owners(double* values, int width) {
   if (!needed_) return;
-  exchange({values, width, Scalar::float64, space_.device()}, nullptr, Direction::reverse);
+  exchange({values, width, Scalar::float64, space_.memory().device()}, nullptr, Direction::reverse);
 }
 
 void GhostExchange::sum(double* values, int count) {
@@ -158,7 +157,7 @@ int GhostExchange::pack(const MessageAtoms& atoms, double* buffer, Device where)
     space_.pack(slice_, atoms, buffer);
   } else {
     space_.pack(slice_, on_device(atoms), device_buffer_.reserve(size));
-    space_.download(buffer, device_buffer_.data(), size * sizeof(double));
+    space_.memory().download(buffer, device_buffer_.data(), size * sizeof(double));
   }
   traffic_.messages += 1;
   traffic_.bytes += static_cast<std::int64_t>(size * sizeof(double));
@@ -174,7 +173,8 @@ void GhostExchange::unpack(const MessageAtoms& atoms, const double* buffer, Devi
   } else {
     const std::size_t size = static_cast<std::size_t>(atoms.count) * slice_.slots;
     space_.unpack(slice_, on_device(atoms), device_buffer_.assign(buffer, size));
-    space_.wait();  // under Kokkos the buffer may be pinned, and LAMMPS is about to reuse it
+    // Under Kokkos the buffer may be pinned, and LAMMPS is about to reuse it.
+    space_.memory().wait();
   }
 }
 

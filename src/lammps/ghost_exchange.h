@@ -45,7 +45,9 @@ class GhostExchange final : public Halo {
   int pack(const MessageAtoms& atoms, double* buffer, Device where);
   void unpack(const MessageAtoms& atoms, const double* buffer, Device where);
 
-  MemorySpace& space_of(const Rows& rows) { return rows.device == Device::cpu ? *host_ : space_; }
+  const Memory& memory_of(const Rows& rows) const {
+    return rows.device == Device::cpu ? kHostMemory : space_.memory();
+  }
   Traffic take_traffic();
 
  private:
@@ -53,7 +55,7 @@ class GhostExchange final : public Halo {
 
   void exchange(const Rows& rows, const int* row_of_atom, Direction direction);
   int fold_own_images(int atoms);
-  const int* mirrored(const std::vector<int>& map, SpaceArray<int>& copy, int unchanged);
+  const int* mirrored(const std::vector<int>& map, Buffer<int>& copy, int unchanged);
   MessageAtoms on_device(MessageAtoms atoms);
 
   LAMMPS* lmp_;
@@ -70,13 +72,13 @@ class GhostExchange final : public Halo {
   std::vector<double> origin_;
   std::vector<int> row_of_atom_;
   std::vector<int> atom_of_row_;
-  SpaceArray<int> device_row_of_atom_;
-  SpaceArray<int> device_atom_of_row_;
+  Buffer<int> device_row_of_atom_;
+  Buffer<int> device_atom_of_row_;
 
   RowSlice slice_;  ///< under way
   Device slice_device_ = Device::cpu;
-  SpaceArray<double> device_buffer_;
-  SpaceArray<int> device_listed_;
+  Buffer<double> device_buffer_;
+  Buffer<int> device_listed_;
   Traffic traffic_;
 };
 

@@ -63,7 +63,7 @@ class FaultyHalo final : public halo::Halo {
     // Ghost rows may still hold the right values from an earlier evaluation.
     const halo::NeighborList& list = driver_.list();
     char* ghosts = static_cast<char*>(rows.data) + list.owned * rows.row_bytes();
-    driver_.exchange().space_of(rows).zero(ghosts, (list.rows - list.owned) * rows.row_bytes());
+    driver_.exchange().memory_of(rows).zero(ghosts, (list.rows - list.owned) * rows.row_bytes());
   }
 
   void reverse(const halo::Rows& rows) override {

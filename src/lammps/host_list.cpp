@@ -7,7 +7,7 @@ namespace {
 
 std::vector<int> download(MemorySpace& space, const int* from, std::size_t size) {
   std::vector<int> values(size);
-  if (size > 0) space.download(values.data(), from, size * sizeof(int));
+  if (size > 0) space.memory().download(values.data(), from, size * sizeof(int));
   return values;
 }
 

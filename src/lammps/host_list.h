@@ -20,15 +20,16 @@ HostList copy_to_host(const NeighborList& list, int owned, MemorySpace& space);
 /// A list without some of its pairs, in the memory space of the original.
 class PrunedList {
  public:
-  explicit PrunedList(MemorySpace& space) : centre_(space), count_(space), table_(space) {}
+  explicit PrunedList(MemorySpace& space)
+      : centre_(space.memory()), count_(space.memory()), table_(space.memory()) {}
 
   /// The view is valid until the next call.
   NeighborList assign(const HostList& list, const std::function<bool(int, int)>& keeps);
 
  private:
-  SpaceArray<int> centre_;
-  SpaceArray<int> count_;
-  SpaceArray<int> table_;
+  Buffer<int> centre_;
+  Buffer<int> count_;
+  Buffer<int> table_;
 };
 
 }  // namespace halo::lammps

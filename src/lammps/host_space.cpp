@@ -1,5 +1,4 @@
 #include <cstring>
-#include <new>
 
 #include "lammps/memory_space.h"
 
@@ -22,20 +21,7 @@ std::size_t slice_bytes(const RowSlice& rows) {
 
 class HostSpace final : public MemorySpace {
  public:
-  Device device() const override { return Device::cpu; }
-  void* allocate(std::size_t bytes) override { return ::operator new(bytes); }
-  void release(void* data) override { ::operator delete(data); }
-  void wait() override {}
-
-  void zero(void* data, std::size_t bytes) override {
-    if (bytes > 0) std::memset(data, 0, bytes);
-  }
-  void upload(void* to, const void* from, std::size_t bytes) override {
-    if (bytes > 0) std::memcpy(to, from, bytes);
-  }
-  void download(void* to_host, const void* from, std::size_t bytes) override {
-    upload(to_host, from, bytes);
-  }
+  const Memory& memory() const override { return kHostMemory; }
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
     for (int i = 0; i < atoms.count; ++i, buffer += rows.slots) {
@@ -62,7 +48,7 @@ class HostSpace final : public MemorySpace {
 
   // On the host, LAMMPS always offers plain arrays.
   void read_vectors(const Vectors& from, int atoms, double* to) override {
-    upload(to, from.data, 3 * sizeof(double) * atoms);
+    kHostMemory.copy(to, from.data, 3 * sizeof(double) * atoms);
   }
   void add_vectors(const double* from, int atoms, const Vectors& to) override {
     for (std::size_t i = 0; i < std::size_t{3} * atoms; ++i) {

@@ -1,11 +1,12 @@
 // The few array operations that the styles need wherever LAMMPS keeps its atoms: on the host, or on
-// a GPU. On a GPU they are ordered on one stream, and only `download` waits.
+// a GPU. On a GPU they are ordered on one stream, that of `memory()`, and none waits.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
+#include "core/buffer.h"
 #include "core/halo.h"
 #include "core/portable.h"
 
@@ -57,15 +58,7 @@ struct Vectors {
 class MemorySpace {
  public:
   virtual ~MemorySpace() = default;
-  virtual Device device() const = 0;
-
-  virtual void* allocate(std::size_t bytes) = 0;
-  virtual void release(void* data) = 0;
-  virtual void zero(void* data, std::size_t bytes) = 0;
-  /// From the host or from this space, into this space.
-  virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
-  virtual void download(void* to_host, const void* from, std::size_t bytes) = 0;
-  virtual void wait() = 0;
+  virtual const Memory& memory() const = 0;
 
   /// Copies rows into a buffer. A run of ghosts sends zeros for its folded atoms, whose share is
   /// already in their owners' rows.
@@ -80,44 +73,5 @@ class MemorySpace {
 
 std::unique_ptr<MemorySpace> make_host_space();
 std::unique_ptr<MemorySpace> make_cuda_space(int device, void* stream);
-
-/// An array that only grows.
-template <class T>
-class SpaceArray {
- public:
-  explicit SpaceArray(MemorySpace& space) : space_(space) {}
-  ~SpaceArray() { space_.release(data_); }
-  SpaceArray(const SpaceArray&) = delete;
-  SpaceArray& operator=(const SpaceArray&) = delete;
-
-  T* data() const { return data_; }
-  std::size_t capacity() const { return capacity_; }
-
-  /// The content is lost if the array has to grow.
-  T* reserve(std::size_t size) {
-    if (size > capacity_ || data_ == nullptr) {
-      space_.release(data_);
-      data_ = nullptr;
-      capacity_ = size + size / 8 + 16;
-      data_ = static_cast<T*>(space_.allocate(capacity_ * sizeof(T)));
-    }
-    return data_;
-  }
-
-  T* zeroed(std::size_t size) {
-    space_.zero(reserve(size), size * sizeof(T));
-    return data_;
-  }
-
-  T* assign(const T* from, std::size_t size) {
-    space_.upload(reserve(size), from, size * sizeof(T));
-    return data_;
-  }
-
- private:
-  MemorySpace& space_;
-  T* data_ = nullptr;
-  std::size_t capacity_ = 0;
-};
 
 }  // namespace halo::lammps

@@ -204,7 +204,7 @@ class CudaEvaluator final : public Evaluator {
   cudaStream_t stream_;
   DeviceGraph<T> graph_;
   DeviceTotals totals_;
-  PinnedBuffer<Status> status_;
+  Buffer<Status> status_{kPinnedMemory};
   cuda::DeviceBuffer<int> hidden_, first_edge_;
   cuda::DeviceBuffer<std::int64_t> species_, ends_;
   cuda::DeviceBuffer<Vec3<T>> vectors_;

@@ -3,21 +3,16 @@
 #include <utility>
 
 #include "core/cuda/runtime.h"
-#include "core/cuda/staged_halo.h"
 #include "core/gpu.h"
 
 namespace halo {
 namespace {
 
-using cuda::DeviceBuffer;
-
-class HostStaging final : public Evaluator {
+/// It is also the GPU evaluator's halo, and hands the rows on to one that moves host rows.
+class HostStaging final : public Evaluator, private Halo {
  public:
   HostStaging(std::unique_ptr<Evaluator> on_device, const Settings& settings)
-      : on_device_(std::move(on_device)),
-        settings_(settings),
-        stream_(cuda::stream_of(settings)),
-        halo_(stream_) {}
+      : on_device_(std::move(on_device)), settings_(settings), gpu_(cuda::stream_of(settings)) {}
 
   void set_list(const NeighborList& list) override {
     int longest = 0;
@@ -46,7 +41,7 @@ class HostStaging final : public Evaluator {
     list_.count = upload(count_, list.count, list.centres == 0 ? 0 : list.owned);
     list_.row_of_atom = upload(row_of_atom_, list.row_of_atom, list.atoms);
     list_.atom_of_row = upload(atom_of_row_, list.atom_of_row, list.rows);
-    cuda::wait_for(stream_);
+    gpu_.wait();  // the table is pinned, so its copy was only queued
     on_device_->set_list(list_);
   }
 
@@ -61,19 +56,17 @@ class HostStaging final : public Evaluator {
     const std::vector<Result> results = results_of(device_request);
     std::size_t total = 0;
     for (const Result& result : results) total += result.count;
-    double* next = results_.reserve(total);
-    cuda::zero(next, total, stream_);
+    double* next = results_.zeroed(total);
     for (const Result& result : results) {
       *result.in_request = next;
       next += result.count;
     }
 
-    halo_.bind(halo, list_.owned, list_.rows);
-    Totals totals = on_device_->evaluate(device_atoms, halo_, device_request);
+    host_halo_ = &halo;
+    Totals totals = on_device_->evaluate(device_atoms, *this, device_request);
 
     const double* values = host_results_.reserve(total);
-    cuda::copy(host_results_.data(), results_.data(), total, stream_);
-    cuda::wait_for(stream_);
+    gpu_.download(host_results_.data(), results_.data(), total * sizeof(double));
     for (const Result& result : results) {
       for (std::size_t k = 0; k < result.count; ++k) {
         result.on_host[k] = values[k] + (result.is_added ? result.on_host[k] : 0);
@@ -115,21 +108,46 @@ class HostStaging final : public Evaluator {
   }
 
   template <class T>
-  const T* upload(DeviceBuffer<T>& buffer, const T* values, std::size_t count) {
-    if (values == nullptr) return nullptr;
-    cuda::copy(buffer.reserve(count), values, count, stream_);
-    return buffer.data();
+  static const T* upload(Buffer<T>& buffer, const T* values, std::size_t count) {
+    return values == nullptr ? nullptr : buffer.assign(values, count);
+  }
+
+  bool needed() const override {
+    return host_halo_->needed();
+  }
+  void sum(double* values, int count) override {
+    host_halo_->sum(values, count);
+  }
+  void forward(const Rows& rows) override {
+    exchange(&Halo::forward, rows, list_.owned, {list_.owned, list_.rows});
+  }
+  void reverse(const Rows& rows) override {
+    exchange(&Halo::reverse, rows, list_.rows, {0, list_.owned});
+  }
+
+  /// Brings the first `read` rows to the host, and afterwards takes the `written` ones back. The
+  /// pinned rows are still being copied on return; whatever touches them next is queued behind.
+  void exchange(void (Halo::*move)(const Rows&), const Rows& rows, int read, Range written) {
+    if (rows.device == Device::cpu) return (host_halo_->*move)(rows);
+    const std::size_t size = rows.row_bytes();
+    char* staged = host_rows_.reserve(list_.rows * size);
+    gpu_.download(staged, rows.data, read * size);
+    (host_halo_->*move)({staged, rows.width, rows.scalar, Device::cpu});
+    const std::size_t offset = written.begin * size;
+    gpu_.copy(static_cast<char*>(rows.data) + offset, staged + offset, written.size() * size);
   }
 
   std::unique_ptr<Evaluator> on_device_;
   Settings settings_;
-  cudaStream_t stream_;
-  cuda::StagedHalo halo_;
+  cuda::GpuMemory gpu_;
+  Halo* host_halo_ = nullptr;
   NeighborList list_;
-  DeviceBuffer<int> table_, centre_, count_, row_of_atom_, atom_of_row_, type_, element_of_type_;
-  DeviceBuffer<double> x_, results_;
-  cuda::PinnedBuffer<int> host_table_;
-  cuda::PinnedBuffer<double> host_results_;
+  Buffer<int> table_{gpu_}, centre_{gpu_}, count_{gpu_}, row_of_atom_{gpu_}, atom_of_row_{gpu_};
+  Buffer<int> type_{gpu_}, element_of_type_{gpu_};
+  Buffer<double> x_{gpu_}, results_{gpu_};
+  Buffer<int> host_table_{cuda::kPinnedMemory};
+  Buffer<double> host_results_{cuda::kPinnedMemory};
+  Buffer<char> host_rows_{cuda::kPinnedMemory};
 };
 
 }  // namespace

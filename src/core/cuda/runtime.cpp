@@ -14,28 +14,27 @@ void check(cudaError_t status, const char* what) {
   throw Error(std::string("CUDA failed in ") + what + ": " + cudaGetErrorString(status));
 }
 
-void* allocate(Memory memory, std::size_t bytes) {
+namespace {
+
+void check_allocation(cudaError_t status, const std::string& kind, std::size_t bytes) {
+  if (status != cudaErrorMemoryAllocation) return check(status, "allocating memory");
+  cudaGetLastError();
+  throw Error("out of " + kind + " memory: " + std::to_string(bytes) + " more bytes are needed");
+}
+
+}  // namespace
+
+void* GpuMemory::allocate(std::size_t bytes) const {
   void* data = nullptr;
-  const bool on_device = memory == Memory::device;
-  const cudaError_t status =
-      on_device ? cudaMalloc(&data, bytes)
-                : cudaHostAlloc(&data, bytes, cudaHostAllocMapped | cudaHostAllocPortable);
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    throw Error(std::string("out of ") + (on_device ? "GPU" : "pinned host") +
-                " memory: " + std::to_string(bytes) + " more bytes are needed");
-  }
-  check(status, "allocating memory");
+  check_allocation(cudaMalloc(&data, bytes), "GPU", bytes);
   return data;
 }
 
-void release(Memory memory, void* data) noexcept {
-  if (data == nullptr) return;
-  if (memory == Memory::device) {
-    cudaFree(data);
-  } else {
-    cudaFreeHost(data);
-  }
+void* PinnedMemory::allocate(std::size_t bytes) const {
+  void* data = nullptr;
+  const unsigned flags = cudaHostAllocMapped | cudaHostAllocPortable;
+  check_allocation(cudaHostAlloc(&data, bytes, flags), "pinned host", bytes);
+  return data;
 }
 
 }  // namespace cuda

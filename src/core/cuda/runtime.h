@@ -1,15 +1,14 @@
-// Error checks and owning buffers over the CUDA runtime. Compiles without nvcc.
+// Error checks, memory and copies over the CUDA runtime. Compiles without nvcc.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 #include <vector>
 
+#include "core/buffer.h"
 #include "core/settings.h"
-#include "core/slack.h"
 
 namespace halo::cuda {
 
@@ -32,7 +31,7 @@ constexpr int ceil_div(std::int64_t count, int group) {
   return static_cast<int>((count + group - 1) / group);
 }
 
-/// Ordered on `stream`, in any direction.
+/// Queued on `stream`, in any direction. `Memory::copy` says how long the source must last.
 template <class T>
 void copy(T* to, const T* from, std::size_t count, cudaStream_t stream) {
   if (count == 0) return;
@@ -44,58 +43,52 @@ void zero(T* data, std::size_t count, cudaStream_t stream) {
   if (count != 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), stream), "clearing");
 }
 
-/// Pinned memory is on the host, and kernels can reach it too.
-enum class Memory : std::uint8_t { device, pinned };
-
-/// Throws an `Error` with the bytes asked for.
-void* allocate(Memory memory, std::size_t bytes);
-void release(Memory memory, void* data) noexcept;
-
-template <class T, Memory kMemory = Memory::device>
-class DeviceBuffer {
+/// The memory of the GPU that is current. Its work is queued on `stream`.
+class GpuMemory : public Memory {
  public:
-  DeviceBuffer() = default;
+  constexpr explicit GpuMemory(cudaStream_t queue = nullptr) : stream(queue) {}
+
+  Device device() const override { return Device::cuda; }
+  /// Throws an `Error` with the bytes asked for.
+  void* allocate(std::size_t bytes) const override;
+  void release(void* data) const override { cudaFree(data); }
+  void zero(void* data, std::size_t bytes) const override {
+    cuda::zero(static_cast<char*>(data), bytes, stream);
+  }
+  void copy(void* to, const void* from, std::size_t bytes) const override {
+    cuda::copy(static_cast<char*>(to), static_cast<const char*>(from), bytes, stream);
+  }
+  void wait() const override { wait_for(stream); }
+
+  cudaStream_t stream;
+};
+
+/// Page-locked host memory, which kernels can reach too. Copies from and to it are asynchronous.
+class PinnedMemory final : public GpuMemory {
+ public:
+  void* allocate(std::size_t bytes) const override;
+  void release(void* data) const override { cudaFreeHost(data); }
+};
+
+inline constexpr GpuMemory kGpuMemory{};
+inline constexpr PinnedMemory kPinnedMemory{};
+
+/// A `Buffer` on the current GPU, for code that names a stream with each piece of work.
+template <class T>
+struct DeviceBuffer : Buffer<T> {
+  DeviceBuffer() : Buffer<T>(kGpuMemory) {}
   /// Holds a copy of `values` when it returns.
-  explicit DeviceBuffer(const std::vector<T>& values) {
+  explicit DeviceBuffer(const std::vector<T>& values) : DeviceBuffer() {
     assign(values, nullptr);
     wait_for(nullptr);
   }
-  DeviceBuffer(DeviceBuffer&& other) noexcept { *this = std::move(other); }
-  DeviceBuffer& operator=(DeviceBuffer&& other) noexcept {
-    std::swap(data_, other.data_);
-    std::swap(capacity_, other.capacity_);
-    return *this;
-  }
-  DeviceBuffer(const DeviceBuffer&) = delete;
-  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
-  ~DeviceBuffer() { release(kMemory, data_); }
 
-  /// Makes room for `count` values. Growing loses the contents.
-  T* reserve(std::size_t count) {
-    if (count > capacity_) {
-      *this = DeviceBuffer();  // first, so that the old and the new never coexist
-      data_ = static_cast<T*>(allocate(kMemory, with_slack(count) * sizeof(T)));
-      capacity_ = with_slack(count);
-    }
-    return data_;
-  }
-
-  /// `values` may be changed as soon as this returns, as CUDA stages pageable memory.
+  /// A vector is not pinned, so `values` may be changed as soon as this returns.
   T* assign(const std::vector<T>& values, cudaStream_t stream) {
-    copy(reserve(values.size()), values.data(), values.size(), stream);
-    return data_;
+    copy(this->reserve(values.size()), values.data(), values.size(), stream);
+    return this->data();
   }
-
-  T* data() const { return data_; }
-  std::size_t bytes() const { return capacity_ * sizeof(T); }
-
- private:
-  T* data_ = nullptr;
-  std::size_t capacity_ = 0;
 };
-
-template <class T>
-using PinnedBuffer = DeviceBuffer<T, Memory::pinned>;
 
 /// Waits for the stream.
 template <class T>

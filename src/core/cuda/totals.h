@@ -38,8 +38,8 @@ class DeviceTotals {
  private:
   int members_;
   DeviceBuffer<double> sums_;
-  PinnedBuffer<double> host_sums_;
-  PinnedBuffer<std::uint64_t> bad_pair_;
+  Buffer<double> host_sums_{kPinnedMemory};
+  Buffer<std::uint64_t> bad_pair_{kPinnedMemory};  ///< so that the host can look without a copy
 };
 
 }  // namespace halo::cuda

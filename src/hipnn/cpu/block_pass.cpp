@@ -180,7 +180,7 @@ class BlockPass {
   /// out = V environment
   void sum_environments(int part, Range places, T* out) const {
     const int depth = weights_.forward.depth;
-    const MatrixView<T> environment{sums_of(part), std::ptrdiff_t{block_.components} * depth};
+    const MatrixView<T> environment{sums_of(part), block_.components * depth};
     for (int k = 0; k < places.size(); ++k) {
       const CentreEdges<T> edges = start_centre(places.begin + k);
       std::fill_n(environment[k], environment.stride, T{});
@@ -194,8 +194,7 @@ class BlockPass {
   }
 
   void sum_environments_backward(int part, Range places, const T* grad_out) const {
-    const MatrixView<T> grad_environment{
-        sums_of(part), std::ptrdiff_t{block_.components} * weights_.forward.depth};
+    const MatrixView<T> grad_environment{sums_of(part), block_.components * weights_.forward.depth};
     multiply(places.size() * block_.components, {grad_out, layer_.width}, weights_.backward,
              grad_environment.data);
     for (int k = 0; k < places.size(); ++k) {

@@ -56,12 +56,11 @@ class CpuKernels final : public BlockKernels<T> {
 
   void run(const Graph& graph, const BlockTask<T>& task) override {
     State& block = blocks_[first_block_[task.network] + task.block];
-    const Workspace<T> workspace{
-        {of_threads_.data(), static_cast<std::ptrdiff_t>(needs_.per_thread)},
-        of_rows_.data(),
-        of_senders_.data(),
-        of_centres_.data(),
-        block.keeps_tape ? block.tape.data() : nullptr};
+    const Workspace<T> workspace{{of_threads_.data(), static_cast<int>(needs_.per_thread)},
+                                 of_rows_.data(),
+                                 of_senders_.data(),
+                                 of_centres_.data(),
+                                 block.keeps_tape ? block.tape.data() : nullptr};
     run_block(block.packed, task, graph, chunks_, workspace, threads_);
   }
 

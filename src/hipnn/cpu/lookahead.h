@@ -39,7 +39,7 @@ struct Lookahead {
       const Tape<T> tape = Tape<T>::over(kept_tape, block, places, place + kTile);
       fetch(tape.arrays.out, block.components * block.layer.width);
       for (std::size_t n = 0; n < block.layers.size(); ++n)
-        fetch(tape.slopes[n], block.layer.width);
+        fetch(tape.slopes(n), block.layer.width);
       if (!task.forward) fetch(task.grad_output[chunks.centres()[place + kTile]], block.outputs);
     }
   }

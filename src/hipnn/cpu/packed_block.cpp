@@ -78,7 +78,7 @@ std::size_t PackedBlock<T>::memory_bytes() const {
 
 template <class T>
 T* PackedBlock<T>::allocate(std::size_t count) {
-  return storage_.emplace_back().assign_zeros(count);
+  return storage_.emplace_back().zeroed(count);
 }
 
 template <class T>

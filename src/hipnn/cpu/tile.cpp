@@ -53,7 +53,7 @@ void Tile<T>::forward(const Tape<T>& tape) {
     const PackedLayer<T>& layer = block_.layers[n];
     multiply(z_, layer.base.forward, layer.base.bias, nullptr, y_);
     if (n == 0) reduce(tape);
-    activate(tape.slopes[n]);
+    activate(tape.slopes(n));
     if (!layer.res) {
       std::swap(z_, y_);
       continue;
@@ -78,7 +78,7 @@ void Tile<T>::backward(const Tape<T>& tape, T* grad_normalised) {
       std::swap(z_, y_);
     }
     T* grad_y = y_;
-    const T* slope = tape.slopes[n];
+    const T* slope = tape.slopes(n);
     for (std::size_t k = 0; k < count; ++k) grad_y[k] *= slope[k];
 
     if (n == 0) reduce_backward(tape, grad_normalised);

@@ -16,7 +16,11 @@ constexpr int kTile = 48;
 template <class T>
 struct Tape {
   InvariantArrays<T> arrays;  ///< with norms only `out`, which holds dy/d out after the reduction
-  MatrixView<T> slopes;       ///< phi'(y): [layers], each [atoms][width]
+  T* first_slopes;
+  std::ptrdiff_t layer_stride;
+
+  /// phi'(y) of one layer: [atoms][width]
+  T* slopes(std::ptrdiff_t layer) const { return first_slopes + layer * layer_stride; }
 
   /// Scalars for each atom.
   static std::size_t size(const PackedBlock<T>& block) {
@@ -33,7 +37,8 @@ struct Tape {
     T* deviations = slopes + atoms * block.layers.size() * width;
     return {{memory + first * block.components * width,
              normalised + first * block.invariants * width, deviations + first * block.invariants},
-            {slopes + first * width, atoms * width}};
+            slopes + first * width,
+            atoms * width};
   }
 };
 

@@ -47,7 +47,7 @@ auto DeviceBlock<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) cons
     work.slopes.push_back(arena.take<T>(chunk.centres, layer.base.forward.outputs()));
     widest = std::max({widest, layer.base.forward.outputs(), layer.res.forward.outputs()});
   }
-  for (Matrix<T>& turn : work.turns) turn = arena.take<T>(chunk.centres, widest);
+  for (MatrixView<T>& turn : work.turns) turn = arena.take<T>(chunk.centres, widest);
   work.hidden = arena.take<T>(chunk.centres, widest);
   return work;
 }
@@ -58,11 +58,11 @@ void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& row
   const int first_row = edges.chunk.first_centre;
   neighbors_.forward(edges, rows.input, work.neighbors, chain);
 
-  Matrix<T> z = rows.input.from_row(first_row);
+  MatrixView<T> z = rows.input.from(first_row);
   for (std::size_t k = 0; k < layers_.size(); ++k) {
     const Layer& layer = layers_[k];
     const bool leaves = k + 1 == layers_.size() && rows.output.data != nullptr;
-    const Matrix<T> next = leaves ? rows.output.from_row(first_row) : work.turns[k % 2];
+    const MatrixView<T> next = leaves ? rows.output.from(first_row) : work.turns[k % 2];
     if (layer.adjust.forward) chain.then(layer.adjust.forward.product(z, next));
 
     Product<T>& base = chain.then(layer.base.forward.product(z, next));
@@ -76,20 +76,20 @@ void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& row
     }
     z = next;
   }
-  if (heads_) chain.then(heads_.product(z, rows.head_terms.from_row(first_row)));
+  if (heads_) chain.then(heads_.product(z, rows.head_terms.from(first_row)));
 }
 
 template <class T>
 void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
                               const Workspace& work, Chain<T>& chain) const {
   const int first_row = edges.chunk.first_centre;
-  Matrix<T> grad_z = work.turns[layers_.size() % 2];
-  chain.then(seed_.product(rows.grad_heads.from_row(first_row), grad_z)).add =
-      rows.grad_output.from_row(first_row);
+  MatrixView<T> grad_z = work.turns[layers_.size() % 2];
+  chain.then(seed_.product(rows.grad_heads.from(first_row), grad_z)).add =
+      rows.grad_output.from(first_row);
 
   for (std::size_t k = layers_.size(); k-- > 0;) {
     const Layer& layer = layers_[k];
-    const Matrix<T> grad_y = k == 0 ? work.neighbors.y : work.hidden;
+    const MatrixView<T> grad_y = k == 0 ? work.neighbors.y : work.hidden;
     Product<T> to_y;
     if (layer.res.backward) {
       to_y = layer.res.backward.product(grad_z, grad_y);
@@ -102,7 +102,7 @@ void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& ro
     to_y.only_feeds_next = k > 0;
     chain.then(to_y);
 
-    const Matrix<T> grad_input = k == 0 ? rows.grad_input.from_row(first_row) : work.turns[k % 2];
+    const MatrixView<T> grad_input = k == 0 ? rows.grad_input.from(first_row) : work.turns[k % 2];
     if (k == 0 && rows.grad_input.data == nullptr) break;
     Product<T>& to_input = chain.then(layer.base.backward.product(grad_y, grad_input));
     if (k == 0) to_input.add_too = grad_input;

@@ -10,10 +10,10 @@ namespace halo::hipnn::gpu {
 /// What a block reads and writes outside its workspace. All start at row 0.
 template <class T>
 struct BlockRows {
-  Matrix<T> input, grad_input;    ///< `grad_input` is added to; the first block has none
-  Matrix<T> output, grad_output;  ///< a network's last block has neither
-  Matrix<T> head_terms;           ///< [owned][heads]: weight . output, for each head of the network
-  Matrix<T> grad_heads;           ///< [owned][heads]: dE/dq; absent without Coulomb terms
+  MatrixView<T> input, grad_input;    ///< `grad_input` is added to; the first block has none
+  MatrixView<T> output, grad_output;  ///< a network's last block has neither
+  MatrixView<T> head_terms;  ///< [owned][heads]: weight . output, for each head of the network
+  MatrixView<T> grad_heads;  ///< [owned][heads]: dE/dq; absent without Coulomb terms
 };
 
 /// One of a network's heads, at one block.
@@ -28,9 +28,9 @@ class DeviceBlock {
  public:
   struct Workspace {
     typename NeighborSum<T>::Workspace neighbors;
-    std::vector<Matrix<T>> slopes;   ///< phi' of each layer
-    std::array<Matrix<T>, 2> turns;  ///< features, or their gradients, of alternate layers
-    Matrix<T> hidden;
+    std::vector<MatrixView<T>> slopes;   ///< phi' of each layer
+    std::array<MatrixView<T>, 2> turns;  ///< features, or their gradients, of alternate layers
+    MatrixView<T> hidden;
   };
 
   DeviceBlock(const Block& block, bool is_first, const std::vector<BlockHead>& heads,

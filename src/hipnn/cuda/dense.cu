@@ -230,12 +230,12 @@ class Tile {
         x[k] = bias;
         add_scaled(x[k], step.weight_unit, load<Quad<T>>(panel_row(k) + panel_column));
       }
-      const auto combine = [&](const Matrix<T>& matrix, auto operation) {
+      const auto combine = [&](const MatrixView<T>& matrix, auto operation) {
         if (matrix.data == nullptr) return;
         Quad<T> operand[kBatch];
 #pragma unroll
         for (int k = 0; k < kBatch; ++k) {
-          operand[k] = is_inside[k] ? load<Quad<T>>(matrix.row(picked[k]) + column) : Quad<T>{};
+          operand[k] = is_inside[k] ? load<Quad<T>>(matrix[picked[k]] + column) : Quad<T>{};
         }
 #pragma unroll
         for (int k = 0; k < kBatch; ++k) {
@@ -251,13 +251,13 @@ class Tile {
 #pragma unroll
         for (int k = 0; k < kBatch; ++k) {
           if (!is_inside[k]) continue;
-          store(step.slope.row(picked[k]) + column, activate_quad(activation, x[k]));
+          store(step.slope[picked[k]] + column, activate_quad(activation, x[k]));
         }
       }
       if (step.output_is_stored) {
 #pragma unroll
         for (int k = 0; k < kBatch; ++k) {
-          if (is_inside[k]) store(step.output.row(picked[k]) + column, x[k]);
+          if (is_inside[k]) store(step.output[picked[k]] + column, x[k]);
         }
       }
       if (step.output_stays_on_chip) {

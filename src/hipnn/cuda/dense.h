@@ -22,7 +22,7 @@ struct Product {
   const T* third_parts = nullptr;  ///< of float32 weights; see tensor_core.cuh
   T weight_unit = 1;               ///< what the stored weights are multiples of
   const T* bias = nullptr;
-  Matrix<T> input, output, add, add_too, factor, slope;
+  MatrixView<T> input, output, add, add_too, factor, slope;
   const int* input_rows = nullptr;   ///< picks the rows of `input`
   const int* output_rows = nullptr;  ///< picks the rows of all other operands
   bool only_feeds_next = false;      ///< nothing but the next step reads `output`
@@ -48,7 +48,7 @@ class Weights {
   Weights(int outputs, int inputs, const std::function<double(int, int)>& weight,
           const std::vector<double>& bias = {});
 
-  Product<T> product(const Matrix<T>& input, const Matrix<T>& output) const;
+  Product<T> product(const MatrixView<T>& input, const MatrixView<T>& output) const;
   int outputs() const { return outputs_; }
   explicit operator bool() const { return outputs_ != 0; }
 

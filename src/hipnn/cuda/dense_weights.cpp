@@ -77,7 +77,7 @@ Weights<T>::Weights(int outputs, int inputs, const std::function<double(int, int
 }
 
 template <class T>
-Product<T> Weights<T>::product(const Matrix<T>& input, const Matrix<T>& output) const {
+Product<T> Weights<T>::product(const MatrixView<T>& input, const MatrixView<T>& output) const {
   Product<T> step;
   step.inputs = inputs_;
   step.outputs = outputs_;

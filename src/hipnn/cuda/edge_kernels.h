@@ -50,7 +50,7 @@ struct Tensors {
   /// backward pass reads dE/dy from `y`. Without, `out` holds the tensors, and later dE/d out.
   const T* norm_scales = nullptr;
   T cusp_reg = 0;
-  Matrix<T> y;
+  MatrixView<T> y;
 };
 
 /// The first layer, whose input is one-hot. env is [centres][M][elements][S].
@@ -62,7 +62,8 @@ struct OneHotKernels {
   /// Adds the edge gradients that follow from dE/d env.
   static void differentiate(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
                             int l_max, int elements, const T* grad_env, cudaStream_t stream);
-  static void encode(const Atoms& atoms, int owned, const Matrix<T>& one_hot, cudaStream_t stream);
+  static void encode(const Atoms& atoms, int owned, const MatrixView<T>& one_hot,
+                     cudaStream_t stream);
 };
 
 /// The sums over sensitivities. env is [centres][S][F], Q is [senders][S][F] and w is [slots][F].
@@ -70,14 +71,14 @@ template <class T>
 struct RadialKernels {
   /// env_i[nu][b] = sum over j of s_nu(r_ij) z_j[b]; z is by row.
   static void sum_environment(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
-                              const Matrix<T>& z, int width, T* env, cudaStream_t stream);
+                              const MatrixView<T>& z, int width, T* env, cudaStream_t stream);
   /// w_ij[a] = sum over nu of s_nu(r_ij) Q_j[nu][a]
   static void send_messages(const ChunkEdges<T>& edges, const Sensitivities<T>& sensitivities,
-                            const T* q, const Matrix<T>& w, cudaStream_t stream);
+                            const T* q, const MatrixView<T>& w, cudaStream_t stream);
   /// From U = dE/dw, adds dE/dr to the edges and replaces Q by dE/dQ. A scalar layer has one row of
   /// U for each centre; the others have one for each slot.
   static void send_messages_backward(const ChunkEdges<T>& edges,
-                                     const Sensitivities<T>& sensitivities, const Matrix<T>& u,
+                                     const Sensitivities<T>& sensitivities, const MatrixView<T>& u,
                                      bool u_is_by_centre, int width, T* q, cudaStream_t stream);
 };
 

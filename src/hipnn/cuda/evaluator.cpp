@@ -138,7 +138,7 @@ class CudaEvaluator final : public Evaluator {
   }
 
   template <class U>
-  static Rows as_rows(const Matrix<U>& matrix) {
+  static Rows as_rows(const MatrixView<U>& matrix) {
     return {matrix.data, matrix.stride, kScalarOf<U>, Device::cuda};
   }
 
@@ -155,11 +155,11 @@ class CudaEvaluator final : public Evaluator {
   }
 
   void predict_charges(const Step& step, cudaStream_t stream) {
-    storage_.charges().clear(list().rows, stream);
+    cuda::zero(storage_.charges().data, list().rows * parameters_.charge_heads.size(), stream);
     for (std::size_t k = 0; k < parameters_.charge_heads.size(); ++k) {
       if (step.weights[parameters_.charge_heads[k].member] == 0) continue;
       HeadKernels<T>::add(networks_.head(charge_head(k)), HeadQuantity::value, step.atoms,
-                          storage_.charges().from_column(static_cast<int>(k)), {}, stream);
+                          storage_.charges().from(0, static_cast<int>(k)), {}, stream);
     }
   }
 
@@ -174,7 +174,7 @@ class CudaEvaluator final : public Evaluator {
     for (const Coulomb& term : parameters_.coulombs) {
       if (step.weights[term.member] == 0) continue;
       PairKernels<T>::add_coulomb(job(step.weights[term.member], term.member, 1), make_kernel(term),
-                                  storage_.charges().from_column(term.charges),
+                                  storage_.charges().from(0, term.charges),
                                   networks_.grad_head(charge_head(term.charges)), stream);
     }
     for (std::size_t k = 0; k < parameters_.repulsions.size(); ++k) {
@@ -226,8 +226,8 @@ class CudaEvaluator final : public Evaluator {
     for (std::size_t k = 0; k < heads.size(); ++k) {
       if (step.weights[heads[k].member] != 0) used.push_back(first_head + static_cast<int>(k));
     }
-    const Matrix<double> means{output.values, 1};
-    means.clear(list().owned, stream);
+    const MatrixView<double> means{output.values, 1};
+    cuda::zero(means.data, list().owned, stream);
     for (const int head : used) {
       HeadKernels<T>::add(networks_.head(head), quantity, step.atoms, means,
                           {{}, 1.0 / static_cast<double>(used.size())}, stream);

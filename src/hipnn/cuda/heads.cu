@@ -9,7 +9,7 @@ namespace {
 /// A thread for each owned atom.
 template <class T>
 __global__ void sum_terms(HeadView<T> head, HeadQuantity quantity, Atoms atoms,
-                          Matrix<double> per_atom, EnergySums sums) {
+                          MatrixView<double> per_atom, EnergySums sums) {
   const std::int64_t i = cuda::thread_in_grid();
   const int element = i < head.owned ? atoms.element(static_cast<int>(i)) : -1;
   double result = 0;
@@ -17,7 +17,7 @@ __global__ void sum_terms(HeadView<T> head, HeadQuantity quantity, Atoms atoms,
     double previous = head.offset[element];
     if (quantity == HeadQuantity::value) result = previous;
     for (int block = 0; block < head.blocks; ++block) {
-      const double term = *head.terms.row(std::int64_t{block} * head.owned + i) + head.bias[block];
+      const double term = *head.terms[std::int64_t{block} * head.owned + i] + head.bias[block];
       if (quantity == HeadQuantity::value) {
         result += term;
       } else if (block > 0 || head.offset_is_a_term) {
@@ -25,7 +25,7 @@ __global__ void sum_terms(HeadView<T> head, HeadQuantity quantity, Atoms atoms,
       }
       previous = term;
     }
-    if (per_atom.data != nullptr) *per_atom.row(i) += sums.weight * result;
+    if (per_atom.data != nullptr) *per_atom[i] += sums.weight * result;
   }
   add_energy(sums, result);
 }
@@ -34,7 +34,7 @@ __global__ void sum_terms(HeadView<T> head, HeadQuantity quantity, Atoms atoms,
 
 template <class T>
 void HeadKernels<T>::add(const HeadView<T>& head, HeadQuantity quantity, const Atoms& atoms,
-                         const Matrix<double>& per_atom, const EnergySums& sums,
+                         const MatrixView<double>& per_atom, const EnergySums& sums,
                          cudaStream_t stream) {
   cuda::launch(sum_terms<T>, cuda::thread_each(head.owned), stream, head, quantity, atoms, per_atom,
                sums);

@@ -14,7 +14,7 @@ template <class T>
 struct HeadView {
   int owned = 0;
   int blocks = 0;
-  Matrix<T> terms;
+  MatrixView<T> terms;
   const double* offset = nullptr;
   const double* bias = nullptr;
   bool offset_is_a_term = true;
@@ -35,7 +35,7 @@ struct HeadKernels {
   /// Adds `sums.weight` times each seen atom's quantity to `per_atom`, and the quantity's sum to
   /// the totals. Either may be absent.
   static void add(const HeadView<T>& head, HeadQuantity quantity, const Atoms& atoms,
-                  const Matrix<double>& per_atom, const EnergySums& sums, cudaStream_t stream);
+                  const MatrixView<double>& per_atom, const EnergySums& sums, cudaStream_t stream);
 };
 
 }  // namespace halo::hipnn::gpu

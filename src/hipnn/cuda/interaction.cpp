@@ -106,16 +106,16 @@ void NeighborSum<T>::apply_to_components(const Product<T>& step, int centres,
 }
 
 template <class T>
-void NeighborSum<T>::find_q(const ChunkEdges<T>& edges, const Matrix<T>& z, const Workspace& work,
-                            cudaStream_t stream) const {
+void NeighborSum<T>::find_q(const ChunkEdges<T>& edges, const MatrixView<T>& z,
+                            const Workspace& work, cudaStream_t stream) const {
   Product<T> step = z_to_q_.product(z, {work.table.data, z_to_q_.outputs()});
   step.input_rows = sender_rows(edges);
   launch_chain<T>({step}, edges.chunk.senders, {}, stream);
 }
 
 template <class T>
-void NeighborSum<T>::forward(const ChunkEdges<T>& edges, const Matrix<T>& z, const Workspace& work,
-                             Chain<T>& chain) const {
+void NeighborSum<T>::forward(const ChunkEdges<T>& edges, const MatrixView<T>& z,
+                             const Workspace& work, Chain<T>& chain) const {
   const int centres = edges.chunk.centres;
   T* const table = work.table.data;
   if (stores_messages()) {
@@ -129,7 +129,7 @@ void NeighborSum<T>::forward(const ChunkEdges<T>& edges, const Matrix<T>& z, con
     } else {
       RadialKernels<T>::sum_environment(edges, sensitivities_, z, inputs_, table, chain.flush());
     }
-    const Matrix<T> env{table, sensitivities_.count() * inputs_};
+    const MatrixView<T> env{table, sensitivities_.count() * inputs_};
     apply_to_components(env_to_out_.product(env, out_rows(work)), centres, chain);
     if (has_norms()) ReductionKernels<T>::reduce_by_norms(work.tensors, centres, chain.flush());
   }
@@ -141,8 +141,8 @@ void NeighborSum<T>::forward(const ChunkEdges<T>& edges, const Matrix<T>& z, con
 }
 
 template <class T>
-void NeighborSum<T>::backward(const ChunkEdges<T>& edges, const Matrix<T>& z,
-                              const Matrix<T>& grad_z, const Workspace& work,
+void NeighborSum<T>::backward(const ChunkEdges<T>& edges, const MatrixView<T>& z,
+                              const MatrixView<T>& grad_z, const Workspace& work,
                               Chain<T>& chain) const {
   const int centres = edges.chunk.centres;
   T* const table = work.table.data;
@@ -152,7 +152,7 @@ void NeighborSum<T>::backward(const ChunkEdges<T>& edges, const Matrix<T>& z,
   }
   if (is_first_) {
     if (has_norms()) ReductionKernels<T>::expand_by_norms(work.tensors, centres, chain.flush());
-    const Matrix<T> grad_env{table, out_to_env_.outputs()};
+    const MatrixView<T> grad_env{table, out_to_env_.outputs()};
     apply_to_components(out_to_env_.product(out_rows(work), grad_env), centres, chain);
     OneHotKernels<T>::differentiate(edges, sensitivities_, l_max_, inputs_, table, chain.flush());
     return;

@@ -16,9 +16,9 @@ class NeighborSum {
  public:
   /// What one chunk needs from the forward to the backward pass.
   struct Workspace {
-    Matrix<T> y;      ///< the result, and then its gradient
-    Matrix<T> table;  ///< env, Q or their gradients
-    Matrix<T> w;
+    MatrixView<T> y;      ///< the result, and then its gradient
+    MatrixView<T> table;  ///< env, Q or their gradients
+    MatrixView<T> w;
     Tensors<T> tensors;
     Invariants<T> invariants;
   };
@@ -28,10 +28,10 @@ class NeighborSum {
   Workspace take_workspace(Arena& arena, const cuda::Chunk& chunk) const;
 
   /// `z` has all rows.
-  void forward(const ChunkEdges<T>& edges, const Matrix<T>& z, const Workspace& work,
+  void forward(const ChunkEdges<T>& edges, const MatrixView<T>& z, const Workspace& work,
                Chain<T>& chain) const;
   /// Adds to the edge gradients and, after the first layer, to `grad_z`.
-  void backward(const ChunkEdges<T>& edges, const Matrix<T>& z, const Matrix<T>& grad_z,
+  void backward(const ChunkEdges<T>& edges, const MatrixView<T>& z, const MatrixView<T>& grad_z,
                 const Workspace& work, Chain<T>& chain) const;
 
  private:
@@ -39,10 +39,10 @@ class NeighborSum {
   bool has_norms() const { return !has_invariants() && l_max_ > 0; }
   bool stores_messages() const { return !is_first_ && l_max_ > 0; }
   /// `out` with a row for each centre and component.
-  Matrix<T> out_rows(const Workspace& work) const { return {work.tensors.out, width_}; }
+  MatrixView<T> out_rows(const Workspace& work) const { return {work.tensors.out, width_}; }
 
   void apply_to_components(const Product<T>& step, int centres, Chain<T>& chain) const;
-  void find_q(const ChunkEdges<T>& edges, const Matrix<T>& z, const Workspace& work,
+  void find_q(const ChunkEdges<T>& edges, const MatrixView<T>& z, const Workspace& work,
               cudaStream_t stream) const;
 
   bool is_first_;

@@ -54,7 +54,7 @@ void Networks<T>::take_rows(Arena& arena, const NeighborList& list) {
   owned_ = list.owned;
   rows_ = list.rows;
   inputs_ = {arena.take<T>(owned_, widths_[0])};
-  grad_inputs_ = {Matrix<T>{}};
+  grad_inputs_ = {MatrixView<T>{}};
   for (std::size_t block = 1; block < widths_.size(); ++block) {
     inputs_.push_back(arena.take<T>(rows_, widths_[block]));
     grad_inputs_.push_back(arena.take<T>(rows_, widths_[block]));
@@ -83,15 +83,15 @@ std::size_t Networks<T>::workspace_bytes(const Plan& plan) const {
 
 template <class T>
 BlockRows<T> Networks<T>::rows_of(const Net& net, int block) const {
-  const auto part = [&](const std::vector<Matrix<T>>& all, int b) {
-    return b < static_cast<int>(net.blocks.size()) ? all[b].from_column(net.columns[b])
-                                                   : Matrix<T>{};
+  const auto part = [&](const std::vector<MatrixView<T>>& all, int b) {
+    return b < static_cast<int>(net.blocks.size()) ? all[b].from(0, net.columns[b])
+                                                   : MatrixView<T>{};
   };
   return {part(inputs_, block),
           part(grad_inputs_, block),
           part(inputs_, block + 1),
           part(grad_inputs_, block + 1),
-          net.head_terms.from_row(std::int64_t{block} * owned_),
+          net.head_terms.from(std::int64_t{block} * owned_),
           net.grad_heads};
 }
 
@@ -99,7 +99,9 @@ template <class T>
 void Networks<T>::encode(const Atoms& atoms, MemberWeights weights, cudaStream_t stream) const {
   OneHotKernels<T>::encode(atoms, owned_, inputs_[0], stream);
   for (const Net& net : nets_) {
-    if (net.has_head_gradients && net.is_in_use(weights)) net.grad_heads.clear(owned_, stream);
+    if (net.has_head_gradients && net.is_in_use(weights)) {
+      cuda::zero(net.grad_heads.data, std::size_t(owned_) * net.grad_heads.stride, stream);
+    }
   }
 }
 
@@ -108,7 +110,9 @@ void Networks<T>::run(const Stage& stage, const Plan& plan, ChunkEdges<T> edges,
                       MemberWeights weights, cudaStream_t stream) const {
   const bool goes_backward = stage.kind != StageKind::forward;
   const bool goes_forward = stage.kind != StageKind::backward || !plan.keeps_workspaces;
-  if (goes_backward && stage.block > 0) grad_inputs_[stage.block].clear(rows_, stream);
+  if (goes_backward && stage.block > 0) {
+    cuda::zero(grad_inputs_[stage.block].data, std::size_t(rows_) * widths_[stage.block], stream);
+  }
 
   // Networks with workspaces of their own run side by side, which fills the GPU in a small system.
   const bool branches = plan.keeps_workspaces && nets_.size() > 1;
@@ -138,15 +142,15 @@ HeadView<T> Networks<T>::head(int index) const {
   const Net& net = nets_[head.network];
   return {owned_,
           static_cast<int>(net.blocks.size()),
-          net.head_terms.from_column(head.column),
+          net.head_terms.from(0, head.column),
           head.offset.data(),
           head.bias.data(),
           head.offset_is_a_term};
 }
 
 template <class T>
-Matrix<T> Networks<T>::grad_head(int index) const {
-  return nets_[heads_[index].network].grad_heads.from_column(heads_[index].column);
+MatrixView<T> Networks<T>::grad_head(int index) const {
+  return nets_[heads_[index].network].grad_heads.from(0, heads_[index].column);
 }
 
 template class Networks<float>;

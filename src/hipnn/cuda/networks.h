@@ -38,12 +38,12 @@ class Networks {
            MemberWeights weights, cudaStream_t stream) const;
 
   /// The inputs of block `block` of all networks, side by side; and their gradients.
-  Matrix<T> inputs(int block) const { return inputs_[block]; }
-  Matrix<T> grad_inputs(int block) const { return grad_inputs_[block]; }
+  MatrixView<T> inputs(int block) const { return inputs_[block]; }
+  MatrixView<T> grad_inputs(int block) const { return grad_inputs_[block]; }
 
   /// Heads count through the energy heads, and then the charge heads.
   HeadView<T> head(int index) const;
-  Matrix<T> grad_head(int index) const;
+  MatrixView<T> grad_head(int index) const;
 
  private:
   struct Net {
@@ -53,8 +53,8 @@ class Networks {
     bool has_head_gradients = false;
     std::vector<DeviceBlock<T>> blocks;
     std::vector<int> columns;  ///< of each block's input
-    Matrix<T> head_terms;      ///< [blocks][owned][heads]
-    Matrix<T> grad_heads;
+    MatrixView<T> head_terms;  ///< [blocks][owned][heads]
+    MatrixView<T> grad_heads;
     std::unique_ptr<cuda::Stream> stream;
 
     bool is_in_use(MemberWeights weights) const { return member >= 0 && weights[member] != 0; }
@@ -72,7 +72,7 @@ class Networks {
   std::vector<Net> nets_;
   std::vector<DeviceHead> heads_;
   std::vector<int> widths_;  ///< of the rows of each block's inputs
-  std::vector<Matrix<T>> inputs_, grad_inputs_;
+  std::vector<MatrixView<T>> inputs_, grad_inputs_;
   int owned_ = 0;
   int rows_ = 0;
 };

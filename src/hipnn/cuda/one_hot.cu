@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(kBlock)
 
 /// A thread for each entry.
 template <class T>
-__global__ void encode_elements(Atoms atoms, int owned, Matrix<T> one_hot) {
+__global__ void encode_elements(Atoms atoms, int owned, MatrixView<T> one_hot) {
   const std::int64_t k = thread_in_grid();
   const int atom = static_cast<int>(k / one_hot.stride);
   if (atom < owned) one_hot.data[k] = atoms.element(atom) == k % one_hot.stride ? 1 : 0;
@@ -159,7 +159,7 @@ void OneHotKernels<T>::differentiate(const ChunkEdges<T>& edges,
 }
 
 template <class T>
-void OneHotKernels<T>::encode(const Atoms& atoms, int owned, const Matrix<T>& one_hot,
+void OneHotKernels<T>::encode(const Atoms& atoms, int owned, const MatrixView<T>& one_hot,
                               cudaStream_t stream) {
   launch(encode_elements<T>, thread_each(std::int64_t{owned} * one_hot.stride), stream, atoms,
          owned, one_hot);

@@ -26,12 +26,12 @@ __device__ PairValue shared_equally(double factor, const ValueSlope<double>& pai
 
 struct CoulombTerm {
   CoulombKernel kernel;
-  Matrix<double> charges;
+  MatrixView<double> charges;
 
   __device__ PairValue operator()(double r, End centre, End neighbor) const {
     const ValueSlope<double> screened = kernel(r);
-    const double other = *charges.row(neighbor.row);
-    return shared_equally(*charges.row(centre.row) * other, screened, other * screened.value);
+    const double other = *charges[neighbor.row];
+    return shared_equally(*charges[centre.row] * other, screened, other * screened.value);
   }
 };
 
@@ -61,7 +61,7 @@ struct ZblTerm {
 /// directions of its pairs, so nothing lands on a ghost. `find_edges` reports unsound pairs.
 template <class T, class Term>
 __global__ void __launch_bounds__(kBlock)
-    sum_pairs(PairJob<T> job, Term term, double cutoff, Matrix<T> grad_charges) {
+    sum_pairs(PairJob<T> job, Term term, double cutoff, MatrixView<T> grad_charges) {
   const int i = warp_in_grid();
   if (i >= job.graph.list.owned || job.atoms.element(i) < 0) return;
   const End centre{i, job.atoms.element(i)};
@@ -109,13 +109,13 @@ __global__ void __launch_bounds__(kBlock)
   add_energy(job.sums, energy);
   if (grad_charges.data != nullptr) {
     potential = lane_sum(potential);
-    if (lane_index() == 0) *grad_charges.row(i) += T(potential);
+    if (lane_index() == 0) *grad_charges[i] += T(potential);
   }
 }
 
 template <class T, class Term>
 void launch_term(const PairJob<T>& job, const Term& term, double cutoff, cudaStream_t stream,
-                 const Matrix<T>& grad_charges = {}) {
+                 const MatrixView<T>& grad_charges = {}) {
   launch(sum_pairs<T, Term>, warp_each(job.graph.list.owned), stream, job, term, cutoff,
          grad_charges);
 }
@@ -124,8 +124,8 @@ void launch_term(const PairJob<T>& job, const Term& term, double cutoff, cudaStr
 
 template <class T>
 void PairKernels<T>::add_coulomb(const PairJob<T>& job, const CoulombKernel& kernel,
-                                 const Matrix<double>& charges, const Matrix<T>& grad_charges,
-                                 cudaStream_t stream) {
+                                 const MatrixView<double>& charges,
+                                 const MatrixView<T>& grad_charges, cudaStream_t stream) {
   launch_term(job, CoulombTerm{kernel, charges}, kernel.radius, stream, grad_charges);
 }
 

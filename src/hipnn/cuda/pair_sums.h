@@ -19,7 +19,7 @@ template <class T>
 struct PairKernels {
   /// `charges` is by row. Adds the member's own dE/dq, without its weight, to `grad_charges`.
   static void add_coulomb(const PairJob<T>& job, const CoulombKernel& kernel,
-                          const Matrix<double>& charges, const Matrix<T>& grad_charges,
+                          const MatrixView<double>& charges, const MatrixView<T>& grad_charges,
                           cudaStream_t stream);
   /// The tables are [elements][elements].
   static void add_repulsion(const PairJob<T>& job, const RepulsionKernel& kernel,

@@ -76,7 +76,7 @@ __device__ __forceinline__ void load_table(const Pass<T>& pass, const T* table, 
 template <class T, int kLanes>
 __global__ void __launch_bounds__(kBlock)
     send_along_edges(const __grid_constant__ Pass<T> pass,
-                     const __grid_constant__ EdgeLists<T> lists, const T* tables, Matrix<T> w) {
+                     const __grid_constant__ EdgeLists<T> lists, const T* tables, MatrixView<T> w) {
   __shared__ typename Batch<T, false>::Shared all_shared[kWarpsPerBlock];
   auto& shared = all_shared[warp_in_block()];
   const int atom = warp_in_grid();
@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(kBlock)
       }
 #pragma unroll
       for (int n = 0; n < kAtOnce; ++n) {
-        T* const message = w.row(__shfl_sync(kAllLanes, edges.row, k + n)) + subwarp.feature;
+        T* const message = w[__shfl_sync(kAllLanes, edges.row, k + n)] + subwarp.feature;
         if (!has_features || k + n >= edges.count) continue;
         if (pass.first > 0) add_scaled(sum[n], T(1), load<Pack<T>>(message));
         store(message, sum[n]);
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kWarp)
   constexpr int kRound = kAtOnce * subwarp.kSubwarps;
   const int lane = lane_index();
   const bool has_features = subwarp.feature < job.width;
-  const Matrix<T> x{job.x.data + (has_features ? subwarp.feature : 0), job.x.stride};
+  const MatrixView<T> x{job.x.data + (has_features ? subwarp.feature : 0), job.x.stride};
   T* const table = job.tables + pass.place(atom, job.width) + subwarp.feature;
   EdgeReader<T> edges(job.lists, atom);
   Pack<T> q[kPass];
@@ -145,7 +145,7 @@ __global__ void __launch_bounds__(kWarp)
 #pragma unroll
       for (int n = 0; n < kGroup / subwarp.kSubwarps; ++n) {
         const int k = group + n / kAtOnce * kRound + subwarp.index * kAtOnce + n % kAtOnce;
-        start_copy(&fetched[k][subwarp.lane], x.row(__shfl_sync(kAllLanes, edges.row, k)),
+        start_copy(&fetched[k][subwarp.lane], x[__shfl_sync(kAllLanes, edges.row, k)],
                    has_features);
       }
     }
@@ -220,8 +220,9 @@ void launch_envsum(const Sensitivities<T>& sensitivities, const EnvsumJob<T>& jo
 
 template <class T>
 void RadialKernels<T>::sum_environment(const ChunkEdges<T>& edges,
-                                       const Sensitivities<T>& sensitivities, const Matrix<T>& z,
-                                       int width, T* env, cudaStream_t stream) {
+                                       const Sensitivities<T>& sensitivities,
+                                       const MatrixView<T>& z, int width, T* env,
+                                       cudaStream_t stream) {
   const GraphView<T>& graph = edges.graph;
   const EdgeLists<T> lists{edges.chunk.centres,
                            graph.first_slot + edges.chunk.first_centre,
@@ -236,7 +237,7 @@ void RadialKernels<T>::sum_environment(const ChunkEdges<T>& edges,
 template <class T>
 void RadialKernels<T>::send_messages(const ChunkEdges<T>& edges,
                                      const Sensitivities<T>& sensitivities, const T* q,
-                                     const Matrix<T>& w, cudaStream_t stream) {
+                                     const MatrixView<T>& w, cudaStream_t stream) {
   const EdgeLists<T> lists = lists_of_senders(edges, false);
   for_each_pass(sensitivities, [&](const Pass<T>& pass) {
     with_subwarp<T>(w.stride, [&](auto lanes, int tiles) {
@@ -249,8 +250,8 @@ void RadialKernels<T>::send_messages(const ChunkEdges<T>& edges,
 template <class T>
 void RadialKernels<T>::send_messages_backward(const ChunkEdges<T>& edges,
                                               const Sensitivities<T>& sensitivities,
-                                              const Matrix<T>& u, bool u_is_by_centre, int width,
-                                              T* q, cudaStream_t stream) {
+                                              const MatrixView<T>& u, bool u_is_by_centre,
+                                              int width, T* q, cudaStream_t stream) {
   launch_envsum<true, T>(sensitivities,
                          {lists_of_senders(edges, u_is_by_centre), u, width, q, edges.senders.edge,
                           edges.graph.gradient},

@@ -107,7 +107,7 @@ class EdgeReader {
 template <class T>
 struct EnvsumJob {
   EdgeLists<T> lists;
-  Matrix<T> x;
+  MatrixView<T> x;
   int width;
   T* tables;
   const int* edge_of;  ///< by place in the lists; null in the forward pass

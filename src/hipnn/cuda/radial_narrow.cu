@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kBlock)
   while (edges.advance()) {
 #pragma unroll
     for (int c = 0; c < kQuads; ++c)
-      staged[lane].x[c] = load<Quad<float>>(job.x.row(edges.row) + c * kQuad);
+      staged[lane].x[c] = load<Quad<float>>(job.x[edges.row] + c * kQuad);
     const int edge = kBackward ? job.edge_of[edges.place] : 0;
     staged[lane].envelope = pass.envelope(edges.r);
     staged[lane].rho = radial_coordinate(pass.radial, edges.r);

@@ -66,7 +66,7 @@ template <class T, int L>
 __global__ void __launch_bounds__(kBlock) find_invariants(Tensors<T> tensors, Invariants<T> j) {
   const int centre = static_cast<int>(blockIdx.x);
   const int width = tensors.width;
-  T* const stored = j.value.row(centre);
+  T* const stored = j.value[centre];
   T mean[kInvariantRows] = {};
   for (int a = threadIdx.x; a < width; a += kBlock) {
     T out[components(L)];
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(kBlock) find_invariants(Tensors<T> tensors, In
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
       const T inverse_spread = 1 / sqrt(variance[row] + j.eps);
       stored[k * width + a] = deviation[row] * inverse_spread;
-      if (a == 0) j.inverse_spread.row(centre)[k] = inverse_spread;
+      if (a == 0) j.inverse_spread[centre][k] = inverse_spread;
     });
   }
 }
@@ -111,8 +111,8 @@ __global__ void __launch_bounds__(kBlock)
     differentiate_invariants(Tensors<T> tensors, Invariants<T> j) {
   const int centre = static_cast<int>(blockIdx.x);
   const int width = tensors.width;
-  const T* const value = j.value.row(centre);
-  const T* const grad_value = j.grad_value.row(centre);
+  const T* const value = j.value[centre];
+  const T* const grad_value = j.grad_value[centre];
   T mean[kInvariantRows] = {};
   T overlap[kInvariantRows] = {};
   if (j.normalised) {
@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(kBlock)
       if (j.normalised) {
         grad_invariant[row] =
             (grad_invariant[row] - mean[row] - value[k * width + a] * overlap[row]) *
-            j.inverse_spread.row(centre)[k];
+            j.inverse_spread[centre][k];
       }
     });
     T out[components(L)];

@@ -110,7 +110,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   const int most_chunks = std::clamp(list.owned / kFewestCentres, 1, kMostChunks);
   if (fixed <= limit) {
     const std::size_t room = limit - fixed;
-    if (workspace_.bytes() > room) workspace_ = {};
+    if (workspace_.bytes() > room) workspace_.release();
     if (!is_settled) take_whole();
     if (adopt_if_it_fits(single, networks, room)) return;
     // Starting from the last count saves sorting for plans that failed before.

@@ -20,7 +20,7 @@ class Storage {
   const cuda::Senders<T>& senders() const { return senders_; }
   const Plan& plan() const { return plan_; }
   char* workspace() const { return workspace_.data(); }
-  Matrix<double> charges() const { return charges_; }  ///< [rows][charge heads]
+  MatrixView<double> charges() const { return charges_; }  ///< [rows][charge heads]
   std::size_t bytes() const;
 
  private:
@@ -36,7 +36,7 @@ class Storage {
   cuda::DeviceGraph<T> graph_;
   cuda::Senders<T> senders_;
   cuda::DeviceBuffer<char> rows_, workspace_;
-  Matrix<double> charges_;
+  MatrixView<double> charges_;
   Plan plan_;
   std::size_t last_need_ = 0;  ///< workspace bytes of the last plan tried
 };

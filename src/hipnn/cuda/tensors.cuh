@@ -47,7 +47,7 @@ struct LaneTensors {
 #pragma unroll
         for (int m = 0; m < kM; ++m) part[m][k] = out[m];
       }
-      store(tensors.y.row(centre) + feature, y);
+      store(tensors.y[centre] + feature, y);
     }
   }
 
@@ -56,7 +56,7 @@ struct LaneTensors {
                                                 int feature) {
     read(tensors, centre, feature);
     if (tensors.norm_scales == nullptr) return;
-    const auto grad_y = load<Pack<T>>(tensors.y.row(centre) + feature);
+    const auto grad_y = load<Pack<T>>(tensors.y[centre] + feature);
 #pragma unroll
     for (int m = 0; m < kM; ++m) {
 #pragma unroll

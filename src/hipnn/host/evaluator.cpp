@@ -93,9 +93,9 @@ class HostEvaluator final : public Evaluator {
 
     graph_.fill(list_, atoms);
     features_.clear(graph_, threads_);
-    grad_separation_.assign_zeros(3 * edges, threads_);
-    charges_.assign_zeros(rows * charge_count_);
-    grad_charges_.assign_zeros(rows * charge_count_);
+    grad_separation_.zeroed(3 * edges, threads_);
+    charges_.zeroed(rows * charge_count_);
+    grad_charges_.zeroed(rows * charge_count_);
     kernels_->prepare(graph_, list_, atoms, list_is_new_, spare);
     list_is_new_ = false;
   }

@@ -38,8 +38,8 @@ class Features {
 
   void clear(const Graph& graph, int threads) {
     for (Level& level : levels_) {
-      level.value.assign_zeros(size_of(level, graph), threads);
-      level.gradient.assign_zeros(size_of(level, graph), threads);
+      level.value.zeroed(size_of(level, graph), threads);
+      level.gradient.zeroed(size_of(level, graph), threads);
     }
   }
 

@@ -1,18 +1,18 @@
+#include "core/matrix_view.h"
 #include "core/simd.h"
 #include "torch/sums/sums.h"
 
 namespace halo::sums::HALO_SIMD {
 namespace {
 
-/// Row m starts at data + (index ? index[m] : m) * row_stride.
+/// A matrix whose rows may be picked by an index, or whose columns may be strided.
 template <class T>
-struct Matrix {
-  T* data;
-  const std::int64_t* index;
-  std::int64_t row_stride;
-  std::int64_t column_stride;
+struct Operand {
+  MatrixView<T> rows;
+  const std::int64_t* index = nullptr;
+  std::int64_t column_stride = 1;
 
-  T* row(int m) const { return data + (index != nullptr ? index[m] : m) * row_stride; }
+  T* row(int m) const { return rows[index != nullptr ? index[m] : m]; }
 };
 
 constexpr int kRows = 4;
@@ -23,7 +23,7 @@ constexpr int kColumns = kVectors* simd::kLanes<T>;
 
 /// Copies `columns` columns of b from `first` on, and fills up with zeros.
 template <class T>
-void pack(const Matrix<T>& b, int depth, int first, int columns, T* panel) {
+void pack(const Operand<T>& b, int depth, int first, int columns, T* panel) {
   static_assert(kColumns<T> <= kMostColumns);
   for (int k = 0; k < depth; ++k, panel += kColumns<T>) {
     const T* from = b.row(k) + first * b.column_stride;
@@ -39,8 +39,8 @@ void pack(const Matrix<T>& b, int depth, int first, int columns, T* panel) {
 /// c[m][n] += sum over k of a[m][k] b[k][n], in tiles of kRows by kColumns that stay in registers.
 /// The rows of c are dense.
 template <class T>
-void multiply_add(const Matrix<T>& c, const Matrix<T>& a, const Matrix<T>& b, int rows, int depth,
-                  int width, T* panel) {
+void multiply_add(const Operand<T>& c, const Operand<T>& a, const Operand<T>& b, int rows,
+                  int depth, int width, T* panel) {
   constexpr int kLanes = simd::kLanes<T>;
   for (int first = 0; first < width; first += kColumns<T>) {
     const int columns = width - first < kColumns<T> ? width - first : kColumns<T>;
@@ -90,14 +90,14 @@ void add_pairs(const Sum<T>& sum, Range centres, T* panel) {
     if (centre < centres.begin || centre >= centres.end) continue;
 
     const int pairs = static_cast<int>(count);
-    const Matrix<T> env{sum.env + centre * senses * width, nullptr, width, 1};
-    const Matrix<T> sense{sum.sense + p * senses, nullptr, senses, 1};
-    const Matrix<T> features{sum.features, sum.second + p, width, 1};
+    const Operand<T> env{{sum.env + centre * senses * width, sum.width}};
+    const Operand<T> sense{{sum.sense + p * senses, sum.senses}};
+    const Operand<T> features{{sum.features, sum.width}, sum.second + p};
     if (sum.result == Factor::env) {
-      const Matrix<T> transposed{sense.data, nullptr, 1, senses};
+      const Operand<T> transposed{{sense.rows.data, 1}, nullptr, senses};
       multiply_add(env, transposed, features, sum.senses, pairs, sum.width, panel);
     } else if (sum.result == Factor::sense) {
-      const Matrix<T> transposed{env.data, nullptr, 1, width};
+      const Operand<T> transposed{{env.rows.data, 1}, nullptr, width};
       multiply_add(sense, features, transposed, pairs, sum.width, sum.senses, panel);
     } else {
       multiply_add(features, sense, env, pairs, sum.senses, sum.width, panel);

@@ -17,7 +17,7 @@ __attribute__((noinline)) void multiply_patch(const Product<T>& product, int row
                                               int begin, int end) {
   using Part = Strip<T, Vectors>;
   Part sums[Rows] = {};
-  const MatrixView<const T> a = product.a.from(row);
+  const MatrixView<const T> a{product.a[row], product.a.stride};
   const std::ptrdiff_t b_stride = product.b.row_stride;
   const T* b = product.b.data + column / (kPanelVectors * kLanes<T>)*product.b.panel_stride +
                begin * b_stride;

@@ -45,8 +45,8 @@ void sum_messages(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView
                  {y[0], kBatch},
                  {messages, count, layer.width, width, kPanelVectors * kLanes<T>},
                  nullptr,
-                 {first > 0 ? out : nullptr, width},
-                 {out, width}});
+                 {first > 0 ? out : nullptr, layer.width},
+                 {out, layer.width}});
     first += kBatch;
   } while (first < edges.count);
 }
