@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
@@ -23,5 +24,19 @@ class BadGeometry : public Error {
   int first;
   int second;  ///< equal to `first` when one atom alone is at fault
 };
+
+/// An energy, a force or a per-atom output is infinite or NaN, though the geometry is sound.
+class NotFinite : public Error {
+ public:
+  NotFinite()
+      : Error(
+            "the model gave an energy or a force that is not finite: it overflows, so its "
+            "parameters or the structure are unsound") {}
+};
+
+/// Takes a sum, which is finite only if all its terms are.
+inline void require_finite(double sum) {
+  if (!std::isfinite(sum)) throw NotFinite();
+}
 
 }  // namespace halo

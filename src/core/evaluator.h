@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "core/halo.h"
 #include "core/neighbor_list.h"
 #include "core/portable.h"
@@ -40,6 +41,10 @@ struct Tallies {
   double* energy = nullptr;           ///< [atoms]
   double* virial = nullptr;           ///< [atoms][6]: xx yy zz xy xz yz
   double* centroid_virial = nullptr;  ///< [atoms][9]: xx yy zz xy xz yz yx zx zy
+
+  HALO_INLINE bool are_per_atom() const {
+    return energy != nullptr || virial != nullptr || centroid_virial != nullptr;
+  }
 };
 
 /// One of `ModelInfo::outputs`, to be *written* for the owned atoms.
@@ -67,6 +72,11 @@ struct Totals {
   std::vector<double> member_energies;  ///< of an ensemble evaluated for its mean; else empty
 };
 
+/// Every component of every edge's gradient enters the virial's trace, so this covers the forces.
+inline void require_finite(const Totals& totals) {
+  require_finite(totals.energy + totals.virial[0] + totals.virial[1] + totals.virial[2]);
+}
+
 /// A model bound to a device and a precision. Evaluation has no side effects: the same input gives
 /// the same result, however often and in whatever order it is asked for.
 class Evaluator {
@@ -76,8 +86,8 @@ class Evaluator {
   /// Call after every list build. Not collective. This is where memory is allocated.
   virtual void set_list(const NeighborList& list) = 0;
 
-  /// Collective. Throws `BadGeometry`; a GPU evaluator that was not asked for totals leaves the
-  /// pair out and throws from its next `set_list` or `evaluate`.
+  /// Collective. Throws `BadGeometry` or `NotFinite`. A GPU evaluator that was not asked for totals
+  /// throws later instead: by the next `set_list`, or the next `evaluate` that asks for them.
   virtual Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) = 0;
 
   /// Bytes held on the evaluator's device.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/matrix_view.h"
 #include "core/settings.h"
 
 namespace halo {
@@ -23,6 +24,11 @@ struct Rows {
 
 template <class T>
 constexpr Scalar kScalarOf = sizeof(T) == 4 ? Scalar::float32 : Scalar::float64;
+
+template <class T>
+Rows as_rows(const MatrixView<T>& whole, Device device) {
+  return {whole.data, whole.stride, kScalarOf<T>, device};
+}
 
 /// Moves rows between owners and ghosts. Every call is collective: all ranks make the same calls
 /// with the same widths in the same order, also with no atoms.

@@ -29,13 +29,26 @@ int deepest_network(const Parameters& parameters) {
   return static_cast<int>(blocks);
 }
 
-std::vector<int> feature_columns(const Parameters& parameters, int block) {
+std::vector<int> feature_columns(const Parameters& parameters, int block, int padding) {
   std::vector<int> columns{0};
   for (const Network& network : parameters.networks) {
     const bool has_block = block < static_cast<int>(network.blocks.size());
-    columns.push_back(columns.back() + (has_block ? network.blocks[block].outputs : 0));
+    const int width = has_block ? network.blocks[block].outputs : 0;
+    columns.push_back(columns.back() + round_up(width, padding));
   }
   return columns;
+}
+
+std::vector<HeadRole> all_heads(const Parameters& parameters) {
+  std::vector<HeadRole> heads;
+  for (const EnergyHead& energy : parameters.energy_heads) {
+    heads.push_back({&energy.head, energy.member, -1, energy.offset_is_a_term});
+  }
+  int place = 0;
+  for (const ChargeHead& charge : parameters.charge_heads) {
+    heads.push_back({&charge.head, charge.member, place++, true});
+  }
+  return heads;
 }
 
 }  // namespace halo::hipnn

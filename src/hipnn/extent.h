@@ -7,6 +7,10 @@
 
 namespace halo::hipnn {
 
+constexpr int round_up(int count, int multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
 double network_cutoff(const Parameters& parameters);
 
 /// 0 without pair terms.
@@ -16,7 +20,19 @@ double pair_term_cutoff(const Parameters& parameters);
 int deepest_network(const Parameters& parameters);
 
 /// [networks + 1]: where each network starts in a row that holds the outputs of block `block` of
-/// all networks side by side. The last entry is the row's width.
-std::vector<int> feature_columns(const Parameters& parameters, int block);
+/// all networks side by side. Each takes a multiple of `padding`. The last entry is the width.
+std::vector<int> feature_columns(const Parameters& parameters, int block, int padding = 1);
+
+struct HeadRole {
+  const Head* head;
+  int member;
+  int charge;  ///< its place among the charge heads; -1 for an energy head
+  bool offset_is_a_term;
+
+  bool is_energy() const { return charge < 0; }
+};
+
+/// The energy heads, and then the charge heads.
+std::vector<HeadRole> all_heads(const Parameters& parameters);
 
 }  // namespace halo::hipnn

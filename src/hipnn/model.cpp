@@ -6,11 +6,10 @@
 #include "core/error.h"
 #include "core/gpu.h"
 #include "core/units.h"
-#include "hipnn/cuda_evaluator.h"
+#include "hipnn/driver.h"
 #include "hipnn/extent.h"
 #include "hipnn/file/field.h"
 #include "hipnn/file/read_model.h"
-#include "hipnn/host/evaluator.h"
 #include "hipnn/papers.h"
 
 namespace halo::hipnn {
@@ -96,12 +95,11 @@ class HipnnModel final : public Model {
   const ModelInfo& info() const override { return info_; }
 
   std::unique_ptr<Evaluator> make_evaluator(const Settings& settings) const override {
-    if (settings.device == Device::cpu) return make_host_evaluator(parameters_, settings);
+    if (settings.device == Device::cpu) return make_driver(parameters_, settings);
     if (settings.kernels == Kernels::reference) {
       throw Error("the reference kernels run on the CPU only; use device cpu");
     }
-    return make_on_gpu(settings.cuda_device,
-                       [&] { return make_cuda_evaluator(parameters_, settings); });
+    return make_on_gpu(settings.cuda_device, [&] { return make_driver(parameters_, settings); });
   }
 
  private:

@@ -49,6 +49,27 @@ struct Interaction {
   std::optional<double> group_norm_eps;  ///< invariants: absent without group norm
 
   int sensitivities() const { return static_cast<int>(peak.size()); }
+
+  // The tuned kernels pad the features to some `width`, and all weights of the padding are zero.
+  double weight(std::size_t nu, int a, int b) const {
+    if (nu >= peak.size() || a >= self.outputs || b >= self.inputs) return 0;
+    return weights[(nu * self.outputs + a) * self.inputs + b];
+  }
+
+  /// `input` is k * width + a.
+  double mixing_weight(std::size_t output, int input, int width) const {
+    if (input % width >= self.outputs) return 0;
+    return mixing.weight[output * mixing.inputs + input / width * self.outputs + input % width];
+  }
+
+  /// [2][width]
+  std::vector<double> padded_norm_scales(std::size_t width) const {
+    std::vector<double> scales(2 * width);
+    for (std::size_t k = 0; k < norm_scales.size(); ++k) {
+      scales[k / self.outputs * width + k % self.outputs] = norm_scales[k];
+    }
+    return scales;
+  }
 };
 
 /// What follows a base operation y = L(z): z <- res(phi(y)) + (adjust(z), or z where it is absent).

@@ -11,26 +11,26 @@
 namespace halo::hipnn {
 
 enum class StageKind : std::uint8_t {
-  forward,           ///< block `block` of every network that has one, and its heads' terms
+  edges,             ///< from the list and the positions
+  forward,           ///< block `block` of every network that has one
   backward,          ///< adds to the edge gradients, and to the gradients of the block's input
   forward_backward,  ///< both, chunk by chunk: a last block with no charges to wait for
+  charges,           ///< the charge heads' values, in float64
   pair_terms,        ///< Coulomb (giving dE/dq), repulsion and ZBL, straight from the list
+  results,           ///< forces, virials, the energy heads and per-atom outputs
   send_features,     ///< halo forward of the input of block `block`
   return_gradients,  ///< halo reverse of the gradients of that input
-  send_charges,      ///< halo forward of all charge heads' values, in float64
+  send_charges,      ///< halo forward of the charges
 };
 
 struct Stage {
   StageKind kind;
-  int block = 0;
+  const char* name;  ///< in profiles and traces
+  int block = -1;
 
   bool is_exchange() const { return kind >= StageKind::send_features; }
-
-  /// For traces, of a stage that runs blocks.
-  const char* name() const {
-    if (kind == StageKind::forward_backward) return "forward+backward";
-    return kind == StageKind::forward ? "forward" : "backward";
-  }
+  bool goes_forward() const { return kind != StageKind::backward; }
+  bool goes_backward() const { return kind != StageKind::forward; }
 };
 
 std::vector<Stage> make_schedule(const Parameters& parameters);

@@ -170,7 +170,7 @@ class CudaEvaluator final : public Evaluator {
     check_launch("numbering the edges");
     wait_for(stream_);
     throw_if_not_finite();
-    totals_.throw_if_bad_geometry();
+    totals_.throw_if_faulty();
 
     const Status status = *status_.data();
     const Inputs inputs{list.owned,      status.hidden, list.rows,      status.edges,

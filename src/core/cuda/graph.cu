@@ -121,6 +121,7 @@ __global__ void __launch_bounds__(kBlock)
     }
     __syncwarp();
   }
+  report_unless_finite(totals, force.x + force.y + force.z);
   if (is_owned) {
     add_warp_sum(tallies.force + 3L * i, force.x);
     add_warp_sum(tallies.force + 3L * i + 1, force.y);

@@ -1,6 +1,8 @@
 #include "core/cuda/replay.h"
 
+#include <exception>
 #include <memory>
+#include <utility>
 
 namespace halo::cuda {
 
@@ -23,20 +25,24 @@ Replay::~Replay() {
   if (executable_ != nullptr) cudaGraphExecDestroy(executable_);
 }
 
-void Replay::run(const Key& key, cudaStream_t stream, const Stream& recorder,
-                 const std::function<void(cudaStream_t)>& launches) {
+void Replay::run(const Key& key, cudaStream_t& stream, const Stream& recorder,
+                 const std::function<void()>& launches) {
   if (executable_ == nullptr || key != key_) {
     key_.clear();
     check(cudaStreamBeginCapture(recorder.get(), cudaStreamCaptureModeRelaxed), "recording");
-    cudaGraph_t graph = nullptr;
+    const cudaStream_t target = std::exchange(stream, recorder.get());
+    std::exception_ptr failure;
     try {
-      launches(recorder.get());
+      launches();
     } catch (...) {
-      if (cudaStreamEndCapture(recorder.get(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
-      throw;
+      failure = std::current_exception();
     }
-    check(cudaStreamEndCapture(recorder.get(), &graph), "recording");
+    stream = target;
+    cudaGraph_t graph = nullptr;
+    const cudaError_t status = cudaStreamEndCapture(recorder.get(), &graph);
     const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
+    if (failure) std::rethrow_exception(failure);
+    check(status, "recording");
     adopt(graph);
     key_ = key;
   }

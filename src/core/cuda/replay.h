@@ -39,10 +39,10 @@ class Replay {
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
 
-  /// Puts the work of `launches` on `stream`. They are recorded anew, on `recorder`, if `key` has
-  /// changed.
-  void run(const Key& key, cudaStream_t stream, const Stream& recorder,
-           const std::function<void(cudaStream_t)>& launches);
+  /// Does the work that `launches` would put on `stream`. If `key` has changed they are recorded
+  /// anew, and meanwhile `stream` is set to the recorder's, as the default stream cannot record.
+  void run(const Key& key, cudaStream_t& stream, const Stream& recorder,
+           const std::function<void()>& launches);
 
  private:
   void adopt(cudaGraph_t graph);

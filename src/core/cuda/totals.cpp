@@ -10,11 +10,11 @@ namespace halo::cuda {
 DeviceTotals::DeviceTotals(int members) : members_(members) {
   sums_.reserve(TotalsView::kMembers + members);
   host_sums_.reserve(TotalsView::kMembers + members);
-  *bad_pair_.reserve(1) = 0;
+  *fault_.reserve(1) = 0;
 }
 
 TotalsView DeviceTotals::view(const Request& request) const {
-  return {request.totals ? sums_.data() : nullptr, bad_pair_.data()};
+  return {request.totals ? sums_.data() : nullptr, fault_.data()};
 }
 
 void DeviceTotals::begin(const Request& request, cudaStream_t stream) const {
@@ -27,7 +27,7 @@ Totals DeviceTotals::finish(const Request& request, cudaStream_t stream) const {
   double* sums = host_sums_.data();
   copy(sums, sums_.data(), TotalsView::kMembers + members_, stream);
   wait_for(stream);
-  throw_if_bad_geometry();
+  throw_if_faulty();
 
   totals.energy = sums[TotalsView::kEnergy];
   std::copy_n(sums + TotalsView::kVirial, totals.virial.size(), totals.virial.begin());
@@ -37,20 +37,19 @@ Totals DeviceTotals::finish(const Request& request, cudaStream_t stream) const {
     bits = ~bits;
     std::memcpy(&totals.closest_distance, &bits, sizeof bits);
   }
-  if (members_ > 1 && request.member == Request::kMean) {
-    const double* first = sums + TotalsView::kMembers;
-    totals.member_energies.assign(first, first + members_);
-  }
+  const double* members = sums + TotalsView::kMembers;
+  if (members_ > 1) totals.member_energies.assign(members, members + members_);
   return totals;
 }
 
-void DeviceTotals::throw_if_bad_geometry() const {
-  volatile std::uint64_t& flag = *bad_pair_.data();
+void DeviceTotals::throw_if_faulty() const {
+  volatile std::uint64_t& flag = *fault_.data();
   const std::uint64_t pair = flag;
   if (pair == 0) return;
   // Kernels still in flight could raise the flag again for the same fault.
   check(cudaDeviceSynchronize(), "waiting for the GPU");
   flag = 0;
+  if (pair == TotalsView::kNotFinite) throw NotFinite();
   throw BadGeometry(static_cast<int>(pair >> 32) - 1, static_cast<int>(pair & 0xffffffffU) - 1);
 }
 

@@ -5,9 +5,18 @@
 
 namespace halo::cuda {
 
+/// The first fault stays: forces that are not finite soon lead to positions that are not.
+__device__ __forceinline__ void report_fault(const TotalsView& totals, std::uint64_t fault) {
+  if (*totals.fault == 0) *totals.fault = fault;
+}
+
 __device__ __forceinline__ void report_bad_pair(const TotalsView& totals, int first, int second) {
-  *totals.bad_pair =
-      static_cast<std::uint64_t>(first + 1) << 32 | static_cast<unsigned>(second + 1);
+  report_fault(totals, std::uint64_t(first + 1) << 32 | static_cast<unsigned>(second + 1));
+}
+
+/// Takes a sum of results. It touches memory only at a fault, so it serves every step.
+__device__ __forceinline__ void report_unless_finite(const TotalsView& totals, double sum) {
+  if (!isfinite(sum)) report_fault(totals, TotalsView::kNotFinite);
 }
 
 /// Adds the sum of `value` over the warp to `*total`. All lanes call it.

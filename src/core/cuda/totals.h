@@ -16,8 +16,11 @@ struct TotalsView {
   static constexpr int kClosest = 7;  ///< the complement of a distance's bits, so that 0 is "none"
   static constexpr int kMembers = 8;
 
+  static constexpr std::uint64_t kNotFinite = ~std::uint64_t{0};
+
   double* sums = nullptr;  ///< null when no totals are asked for
-  std::uint64_t* bad_pair = nullptr;
+  /// The first fault: 0 for none, `kNotFinite`, or two atoms' indices plus 1 in 32 bits each.
+  volatile std::uint64_t* fault = nullptr;
 };
 
 class DeviceTotals {
@@ -29,17 +32,17 @@ class DeviceTotals {
   /// Clears the sums, if totals are asked for.
   void begin(const Request& request, cudaStream_t stream) const;
 
-  /// If totals are asked for, waits for the stream, throws `BadGeometry` or returns them.
+  /// If totals are asked for, waits for the stream, and throws a fault or returns them.
   Totals finish(const Request& request, cudaStream_t stream) const;
 
   /// Throws what the kernels that have ended so far found, once. Does not wait.
-  void throw_if_bad_geometry() const;
+  void throw_if_faulty() const;
 
  private:
   int members_;
   DeviceBuffer<double> sums_;
   Buffer<double> host_sums_{kPinnedMemory};
-  Buffer<std::uint64_t> bad_pair_{kPinnedMemory};  ///< so that the host can look without a copy
+  Buffer<std::uint64_t> fault_{kPinnedMemory};  ///< so that the host can look without a copy
 };
 
 }  // namespace halo::cuda

@@ -154,10 +154,7 @@ template <class T>
 void PackedBlock<T>::pack_weights(const Interaction& interaction) {
   const int count = interaction.sensitivities();
   const int features = layer.features;
-  const auto v = [&](int nu, int a, int b) {
-    const bool is_padding = nu >= count || a >= features || b >= inputs;
-    return is_padding ? 0 : interaction.weights[(nu * features + a) * inputs + b];
-  };
+  const auto v = [&](int nu, int a, int b) { return interaction.weight(nu, a, b); };
   if (order == Order::one_hot) {
     const int run = layer.sensitivities;
     weights =
@@ -178,11 +175,7 @@ void PackedBlock<T>::pack_reduction(const Interaction& interaction) {
   const int features = layer.features;
   const int width = layer.width;
   if (invariants == 0) {
-    T* scales = allocate(static_cast<std::size_t>(interaction.l_max) * width);
-    for (int k = 0; k < interaction.l_max * features; ++k) {
-      scales[k / features * width + k % features] = T(interaction.norm_scales[k]);
-    }
-    layer.norm_scales = scales;
+    layer.norm_scales = pack_vector(interaction.padded_norm_scales(width), 2 * width);
     layer.cusp_reg = T(interaction.cusp_reg);
     return;
   }
@@ -190,12 +183,9 @@ void PackedBlock<T>::pack_reduction(const Interaction& interaction) {
   layer.group_norm = interaction.group_norm_eps.has_value();
   layer.group_norm_eps = T(interaction.group_norm_eps.value_or(0));
   layer.is_feature = pack_vector(std::vector<double>(features, 1), width);
-  const Linear& source = interaction.mixing;
-  mixing = pack_linear(invariants * width, features, [&](int input, int output) {
-    const int a = input % width;
-    return a < features ? source.weight[output * source.inputs + input / width * features + a] : 0;
-  });
-  mixing.bias = pack_vector(source.bias, width);
+  mixing = pack_linear(invariants * width, features,
+                       [&](int k, int a) { return interaction.mixing_weight(a, k, width); });
+  mixing.bias = pack_vector(interaction.mixing.bias, width);
 }
 
 template class PackedBlock<float>;

@@ -7,7 +7,7 @@
 
 #include "core/buffer.h"
 #include "hipnn/cpu/routines.h"
-#include "hipnn/parameters.h"
+#include "hipnn/extent.h"
 
 namespace halo::hipnn::cpu {
 
@@ -56,9 +56,7 @@ class PackedBlock {
   PackedLinear<T> mixing;              ///< from [k][a] to [a]
   std::vector<PackedLayer<T>> layers;  ///< the interaction layer's self term, then the atom layers
 
-  int padded(int width) const {
-    return (width + routines.lanes - 1) / routines.lanes * routines.lanes;
-  }
+  int padded(int width) const { return round_up(width, routines.lanes); }
 
  private:
   T* allocate(std::size_t count);

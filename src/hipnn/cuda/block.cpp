@@ -10,8 +10,7 @@ DeviceBlock<T>::TwoWay::TwoWay(const Linear& linear) {
     return linear.weight[static_cast<std::size_t>(output) * linear.inputs + input];
   };
   forward = Weights<T>(linear.outputs, linear.inputs, weight, linear.bias);
-  backward = Weights<T>(linear.inputs, linear.outputs,
-                        [&](int input, int output) { return weight(output, input); });
+  backward = Weights<T>(linear.inputs, linear.outputs, transposed(weight));
 }
 
 template <class T>
@@ -21,21 +20,21 @@ DeviceBlock<T>::Layer::Layer(const Linear& linear, const Wrapping& wrapping) : b
 }
 
 template <class T>
-DeviceBlock<T>::DeviceBlock(const Block& block, bool is_first, const std::vector<BlockHead>& heads,
-                            bool has_head_gradients)
-    : neighbors_(block.interaction, is_first) {
+DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
+                            bool feeds_coulomb)
+    : neighbors_(block.interaction, index == 0) {
   layers_.emplace_back(block.interaction.self, block.wrapping);
   for (const AtomLayer& layer : block.atom_layers) layers_.emplace_back(layer.base, layer.wrapping);
 
   const int count = static_cast<int>(heads.size());
-  heads_ = Weights<T>(count, block.outputs, [&](int h, int a) { return (*heads[h].weight)[a]; });
+  const auto weight = [&](int h, int a) { return heads[h].head->weight[index][a]; };
+  heads_ = Weights<T>(count, block.outputs, weight);
+  // dE/d(an energy head's value) is 1 for every atom, so those heads enter the seed as its bias.
   std::vector<double> from_energy(block.outputs);
-  for (const BlockHead& head : heads) {
-    for (int a = 0; head.is_energy && a < block.outputs; ++a) from_energy[a] += (*head.weight)[a];
+  for (int h = 0; h < count; ++h) {
+    for (int a = 0; heads[h].is_energy() && a < block.outputs; ++a) from_energy[a] += weight(h, a);
   }
-  seed_ = Weights<T>(
-      block.outputs, has_head_gradients ? count : 0,
-      [&](int a, int h) { return (*heads[h].weight)[a]; }, from_energy);
+  seed_ = Weights<T>(block.outputs, feeds_coulomb ? count : 0, transposed(weight), from_energy);
 }
 
 template <class T>

@@ -16,12 +16,6 @@ struct BlockRows {
   MatrixView<T> grad_heads;  ///< [owned][heads]: dE/dq; absent without Coulomb terms
 };
 
-/// One of a network's heads, at one block.
-struct BlockHead {
-  const std::vector<double>* weight;
-  bool is_energy;
-};
-
 /// An interaction layer and its atom layers.
 template <class T>
 class DeviceBlock {
@@ -33,8 +27,9 @@ class DeviceBlock {
     MatrixView<T> hidden;
   };
 
-  DeviceBlock(const Block& block, bool is_first, const std::vector<BlockHead>& heads,
-              bool has_head_gradients);
+  /// Block number `index` of a network with these heads.
+  DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
+              bool feeds_coulomb);
 
   Workspace take_workspace(Arena& arena, const cuda::Chunk& chunk) const;
   void forward(const ChunkEdges<T>& edges, const BlockRows<T>& rows, const Workspace& work,

@@ -59,6 +59,12 @@ class Weights {
   cuda::DeviceBuffer<T> weights_, third_parts_, bias_;
 };
 
+/// The weights of the backward pass, from those of the forward pass.
+template <class Weight>
+auto transposed(Weight weight) {
+  return [weight](int output, int input) { return weight(input, output); };
+}
+
 template <class T>
 void launch_chain(std::vector<Product<T>> steps, int rows, const Activation& activation,
                   cudaStream_t stream);

@@ -8,18 +8,6 @@
 namespace halo::hipnn::gpu {
 namespace {
 
-/// V[nu][a][b], which is zero in the padding.
-double weight_of(const Interaction& layer, int nu, int a, int b) {
-  const Linear& self = layer.self;
-  if (nu >= layer.sensitivities() || a >= self.outputs || b >= self.inputs) return 0;
-  return layer.weights[(static_cast<std::size_t>(nu) * self.outputs + a) * self.inputs + b];
-}
-
-template <class Entry>
-auto transposed(Entry entry) {
-  return [entry](int row, int column) { return entry(column, row); };
-}
-
 template <class T>
 const int* sender_rows(const ChunkEdges<T>& edges) {
   return edges.senders.row + edges.chunk.first_sender;
@@ -37,10 +25,10 @@ NeighborSum<T>::NeighborSum(const Interaction& layer, bool is_first)
       cusp_reg_(T(layer.cusp_reg)) {
   const int count = sensitivities_.count();
   const auto on_env = [&](int a, int k) {
-    return is_first ? weight_of(layer, k % count, a, k / count)
-                    : weight_of(layer, k / inputs_, a, k % inputs_);
+    return is_first ? layer.weight(k % count, a, k / count)
+                    : layer.weight(k / inputs_, a, k % inputs_);
   };
-  const auto on_z = [&](int k, int b) { return weight_of(layer, k / width_, k % width_, b); };
+  const auto on_z = [&](int k, int b) { return layer.weight(k / width_, k % width_, b); };
   if (!stores_messages()) env_to_out_ = Weights<T>(width_, count * inputs_, on_env);
   if (is_first) {
     out_to_env_ = Weights<T>(count * inputs_, width_, transposed(on_env));
@@ -51,26 +39,17 @@ NeighborSum<T>::NeighborSum(const Interaction& layer, bool is_first)
 
   const int features = layer.self.outputs;
   if (layer.reduction == Reduction::invariants) {
-    const Linear& mixing = layer.mixing;
-    const auto on_invariants = [&](int a, int k) {
-      const int column = k / width_ * features + k % width_;
-      return k % width_ < features
-                 ? mixing.weight[static_cast<std::size_t>(a) * mixing.inputs + column]
-                 : 0.0;
-    };
+    const auto on_invariants = [&](int a, int k) { return layer.mixing_weight(a, k, width_); };
     const int values = invariant_count(l_max_, layer.n_max) * width_;
-    mixing_ = Weights<T>(features, values, on_invariants, mixing.bias);
+    mixing_ = Weights<T>(features, values, on_invariants, layer.mixing.bias);
     unmixing_ = Weights<T>(values, features, transposed(on_invariants));
     invariants_.n_max = layer.n_max;
     invariants_.features = features;
     invariants_.normalised = layer.group_norm_eps.has_value();
     invariants_.eps = T(layer.group_norm_eps.value_or(0));
   } else if (has_norms()) {
-    std::vector<T> scales(2 * width_);
-    for (int l = 0; l < l_max_; ++l) {
-      std::copy_n(layer.norm_scales.begin() + l * features, features, scales.begin() + l * width_);
-    }
-    norm_scales_ = cuda::DeviceBuffer<T>(scales);
+    const std::vector<double> scales = layer.padded_norm_scales(width_);
+    norm_scales_ = cuda::DeviceBuffer<T>(std::vector<T>(scales.begin(), scales.end()));
   }
 }
 

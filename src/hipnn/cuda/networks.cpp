@@ -2,67 +2,51 @@
 
 #include <algorithm>
 
-#include "hipnn/extent.h"
-
 namespace halo::hipnn::gpu {
+namespace {
+
+template <class T>
+void clear(const MatrixView<T>& whole, std::size_t rows, cudaStream_t stream) {
+  cuda::zero(whole.data, rows * whole.stride, stream);
+}
+
+}  // namespace
 
 template <class T>
 Networks<T>::Networks(const Parameters& parameters)
-    : nets_(parameters.networks.size()), widths_(std::max(1, deepest_network(parameters))) {
-  struct Source {
-    const Head* head;
-    bool is_energy;
-  };
-  std::vector<std::vector<Source>> sources(nets_.size());
-  const auto add_head = [&](const Head& head, int member, bool is_energy, bool offset_is_a_term) {
-    Net& net = nets_[head.network];
-    net.member = member;
-    sources[head.network].push_back({&head, is_energy});
-    heads_.push_back({head.network, net.heads++, offset_is_a_term,
+    : parameters_(parameters),
+      nets_(parameters.networks.size()),
+      features_(parameters, deepest_network(parameters) - 1, kQuad) {
+  for (const HeadRole& role : all_heads(parameters)) {
+    const Head& head = *role.head;
+    std::vector<HeadRole>& siblings = nets_[head.network].heads;
+    heads_.push_back({head.network, static_cast<int>(siblings.size()),
                       cuda::DeviceBuffer<double>(head.offset),
                       cuda::DeviceBuffer<double>(head.bias)});
-  };
-  for (const EnergyHead& energy : parameters.energy_heads) {
-    add_head(energy.head, energy.member, true, energy.offset_is_a_term);
-  }
-  for (const ChargeHead& charge : parameters.charge_heads) {
-    add_head(charge.head, charge.member, false, true);
+    siblings.push_back(role);
   }
   for (const Coulomb& coulomb : parameters.coulombs) {
-    nets_[parameters.charge_heads[coulomb.charges].head.network].has_head_gradients = true;
+    nets_[parameters.charge_heads[coulomb.charges].head.network].feeds_coulomb = true;
   }
-
-  widths_[0] = padded(static_cast<int>(parameters.elements.size()));  // one for all networks
   for (std::size_t n = 0; n < nets_.size(); ++n) {
-    const Network& network = parameters.networks[n];
-    Net& net = nets_[n];
-    net.activation = network.activation;
-    net.stream = std::make_unique<cuda::Stream>();
-    for (std::size_t b = 0; b < network.blocks.size(); ++b) {
-      std::vector<BlockHead> heads;
-      for (const Source& source : sources[n])
-        heads.push_back({&source.head->weight[b], source.is_energy});
-      net.blocks.emplace_back(network.blocks[b], b == 0, heads, net.has_head_gradients);
-      net.columns.push_back(b == 0 ? 0 : widths_[b]);
-      if (b > 0) widths_[b] += padded(network.blocks[b - 1].outputs);
+    const std::vector<Block>& blocks = parameters.networks[n].blocks;
+    for (int b = 0; b < static_cast<int>(blocks.size()); ++b) {
+      nets_[n].blocks.emplace_back(blocks[b], b, nets_[n].heads, nets_[n].feeds_coulomb);
     }
   }
 }
 
 template <class T>
-void Networks<T>::take_rows(Arena& arena, const NeighborList& list) {
-  owned_ = list.owned;
-  rows_ = list.rows;
-  inputs_ = {arena.take<T>(owned_, widths_[0])};
-  grad_inputs_ = {MatrixView<T>{}};
-  for (std::size_t block = 1; block < widths_.size(); ++block) {
-    inputs_.push_back(arena.take<T>(rows_, widths_[block]));
-    grad_inputs_.push_back(arena.take<T>(rows_, widths_[block]));
-  }
+std::size_t Networks<T>::take_rows(Arena arena, const NeighborList& list) {
+  list_ = list;
+  one_hot_ = arena.take<T>(list.owned, padded(static_cast<int>(parameters_.elements.size())));
+  features_.take(arena, list);
   for (Net& net : nets_) {
-    net.head_terms = arena.take<T>(net.blocks.size() * owned_, padded(net.heads));
-    if (net.has_head_gradients) net.grad_heads = arena.take<T>(owned_, padded(net.heads));
+    const int heads = padded(static_cast<int>(net.heads.size()));
+    net.head_terms = arena.take<T>(net.blocks.size() * list.owned, heads);
+    if (net.feeds_coulomb) net.grad_heads = arena.take<T>(list.owned, heads);
   }
+  return arena.bytes();
 }
 
 template <class T>
@@ -82,36 +66,33 @@ std::size_t Networks<T>::workspace_bytes(const Plan& plan) const {
 }
 
 template <class T>
-BlockRows<T> Networks<T>::rows_of(const Net& net, int block) const {
-  const auto part = [&](const std::vector<MatrixView<T>>& all, int b) {
-    return b < static_cast<int>(net.blocks.size()) ? all[b].from(0, net.columns[b])
-                                                   : MatrixView<T>{};
-  };
-  return {part(inputs_, block),
-          part(grad_inputs_, block),
-          part(inputs_, block + 1),
-          part(grad_inputs_, block + 1),
-          net.head_terms.from(std::int64_t{block} * owned_),
-          net.grad_heads};
-}
-
-template <class T>
-void Networks<T>::encode(const Atoms& atoms, MemberWeights weights, cudaStream_t stream) const {
-  OneHotKernels<T>::encode(atoms, owned_, inputs_[0], stream);
-  for (const Net& net : nets_) {
-    if (net.has_head_gradients && net.is_in_use(weights)) {
-      cuda::zero(net.grad_heads.data, std::size_t(owned_) * net.grad_heads.stride, stream);
-    }
+BlockRows<T> Networks<T>::rows_of(int network, int block) const {
+  const Net& net = nets_[network];
+  BlockRows<T> rows{
+      one_hot_, {}, {}, {}, net.head_terms.from(std::int64_t{block} * list_.owned), net.grad_heads};
+  if (block > 0) {
+    rows.input = features_.value(network, block - 1);
+    rows.grad_input = features_.gradient(network, block - 1);
   }
+  if (block + 1 < static_cast<int>(net.blocks.size())) {
+    rows.output = features_.value(network, block);
+    rows.grad_output = features_.gradient(network, block);
+  }
+  return rows;
 }
 
 template <class T>
-void Networks<T>::run(const Stage& stage, const Plan& plan, ChunkEdges<T> edges, char* workspace,
-                      MemberWeights weights, cudaStream_t stream) const {
-  const bool goes_backward = stage.kind != StageKind::forward;
-  const bool goes_forward = stage.kind != StageKind::backward || !plan.keeps_workspaces;
-  if (goes_backward && stage.block > 0) {
-    cuda::zero(grad_inputs_[stage.block].data, std::size_t(rows_) * widths_[stage.block], stream);
+void Networks<T>::encode(const Atoms& atoms, cudaStream_t stream) const {
+  OneHotKernels<T>::encode(atoms, list_.owned, one_hot_, stream);
+  for (const Net& net : nets_) clear(net.grad_heads, list_.owned, stream);
+}
+
+template <class T>
+void Networks<T>::run(const Stage& stage, const std::vector<bool>& uses_network, const Plan& plan,
+                      ChunkEdges<T> edges, char* workspace, cudaStream_t stream) const {
+  const bool goes_forward = stage.goes_forward() || !plan.keeps_workspaces;
+  if (stage.goes_backward() && stage.block > 0) {
+    clear(features_.gradient(0, stage.block - 1), list_.rows, stream);
   }
 
   // Networks with workspaces of their own run side by side, which fills the GPU in a small system.
@@ -120,15 +101,17 @@ void Networks<T>::run(const Stage& stage, const Plan& plan, ChunkEdges<T> edges,
   for (const cuda::Chunk& chunk : plan.chunks) {
     edges.chunk = chunk;
     Arena arena(workspace);
-    for (const Net& net : nets_) {
+    for (int n = 0; n < static_cast<int>(nets_.size()); ++n) {
+      const Net& net = nets_[n];
       for (int b = 0; b < static_cast<int>(net.blocks.size()); ++b) {
         if (!plan.keeps_workspaces) arena = Arena(workspace);
         const auto work = net.blocks[b].take_workspace(arena, chunk);
-        if (b != stage.block || !net.is_in_use(weights)) continue;
-        if (branches) started.emplace_back(net.stream.get())->follow(stream);
-        Chain<T> chain(chunk.centres, net.activation, branches ? net.stream->get() : stream);
-        if (goes_forward) net.blocks[b].forward(edges, rows_of(net, b), work, chain);
-        if (goes_backward) net.blocks[b].backward(edges, rows_of(net, b), work, chain);
+        if (b != stage.block || !uses_network[n]) continue;
+        if (branches) started.emplace_back(&net.stream)->follow(stream);
+        Chain<T> chain(chunk.centres, parameters_.networks[n].activation,
+                       branches ? net.stream.get() : stream);
+        if (goes_forward) net.blocks[b].forward(edges, rows_of(n, b), work, chain);
+        if (stage.goes_backward()) net.blocks[b].backward(edges, rows_of(n, b), work, chain);
         chain.flush();
       }
     }
@@ -140,17 +123,14 @@ template <class T>
 HeadView<T> Networks<T>::head(int index) const {
   const DeviceHead& head = heads_[index];
   const Net& net = nets_[head.network];
-  return {owned_,
-          static_cast<int>(net.blocks.size()),
-          net.head_terms.from(0, head.column),
-          head.offset.data(),
-          head.bias.data(),
-          head.offset_is_a_term};
+  return {static_cast<int>(net.blocks.size()), net.head_terms.from(0, head.column),
+          head.offset.data(), head.bias.data(), net.heads[head.column].offset_is_a_term};
 }
 
 template <class T>
-MatrixView<T> Networks<T>::grad_head(int index) const {
-  return nets_[heads_[index].network].grad_heads.from(0, heads_[index].column);
+MatrixView<T> Networks<T>::grad_charges(int charge_head) const {
+  const DeviceHead& head = heads_[parameters_.energy_heads.size() + charge_head];
+  return nets_[head.network].grad_heads.from(0, head.column);
 }
 
 template class Networks<float>;

@@ -1,14 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "core/cuda/replay.h"
-#include "core/halo.h"
 #include "hipnn/cuda/block.h"
-#include "hipnn/cuda/heads.h"
-#include "hipnn/member_weights.h"
-#include "hipnn/schedule.h"
+#include "hipnn/cuda/term_kernels.h"
 
 namespace halo::hipnn::gpu {
 
@@ -27,54 +23,47 @@ class Networks {
  public:
   explicit Networks(const Parameters& parameters);
 
-  bool needs_senders() const { return widths_.size() > 1; }
+  bool needs_senders() const { return deepest_network(parameters_) > 1; }
 
-  /// Lays out the rows that last through a step.
-  void take_rows(Arena& arena, const NeighborList& list);
+  /// Lays out the rows that last through a step, and returns their bytes.
+  std::size_t take_rows(Arena arena, const NeighborList& list);
   std::size_t workspace_bytes(const Plan& plan) const;
 
-  void encode(const Atoms& atoms, MemberWeights weights, cudaStream_t stream) const;
-  void run(const Stage& stage, const Plan& plan, ChunkEdges<T> edges, char* workspace,
-           MemberWeights weights, cudaStream_t stream) const;
+  /// Starts a step: writes the first block's one-hot input, and clears dE/dq.
+  void encode(const Atoms& atoms, cudaStream_t stream) const;
+  void run(const Stage& stage, const std::vector<bool>& uses_network, const Plan& plan,
+           ChunkEdges<T> edges, char* workspace, cudaStream_t stream) const;
 
-  /// The inputs of block `block` of all networks, side by side; and their gradients.
-  MatrixView<T> inputs(int block) const { return inputs_[block]; }
-  MatrixView<T> grad_inputs(int block) const { return grad_inputs_[block]; }
-
-  /// Heads count through the energy heads, and then the charge heads.
+  /// It lacks the outputs of each network's last block, which only the heads read.
+  const Features<T>& features() const { return features_; }
+  /// One of `all_heads`.
   HeadView<T> head(int index) const;
-  MatrixView<T> grad_head(int index) const;
+  MatrixView<T> grad_charges(int charge_head) const;
 
  private:
   struct Net {
-    Activation activation;
-    int member = -1;  ///< of its heads; -1 if it has none
-    int heads = 0;
-    bool has_head_gradients = false;
+    std::vector<HeadRole> heads;
+    bool feeds_coulomb = false;
     std::vector<DeviceBlock<T>> blocks;
-    std::vector<int> columns;  ///< of each block's input
     MatrixView<T> head_terms;  ///< [blocks][owned][heads]
-    MatrixView<T> grad_heads;
-    std::unique_ptr<cuda::Stream> stream;
-
-    bool is_in_use(MemberWeights weights) const { return member >= 0 && weights[member] != 0; }
+    MatrixView<T> grad_heads;  ///< [owned][heads], if it feeds a Coulomb term
+    cuda::Stream stream;
   };
 
   struct DeviceHead {
     int network;
-    int column;
-    bool offset_is_a_term;
+    int column;  ///< among its network's heads
     cuda::DeviceBuffer<double> offset, bias;
   };
 
-  BlockRows<T> rows_of(const Net& net, int block) const;
+  BlockRows<T> rows_of(int network, int block) const;
 
+  const Parameters& parameters_;
   std::vector<Net> nets_;
   std::vector<DeviceHead> heads_;
-  std::vector<int> widths_;  ///< of the rows of each block's inputs
-  std::vector<MatrixView<T>> inputs_, grad_inputs_;
-  int owned_ = 0;
-  int rows_ = 0;
+  Features<T> features_;
+  MatrixView<T> one_hot_;  ///< [owned][elements], for all networks
+  NeighborList list_;
 };
 
 }  // namespace halo::hipnn::gpu

@@ -22,10 +22,8 @@ constexpr int kMostChunks = 1024;
 }  // namespace
 
 template <class T>
-Storage<T>::Storage(const Settings& settings, int charge_heads)
-    : settings_(settings),
-      charge_heads_(charge_heads),
-      share_(free_bytes() / std::max(1, settings.ranks_on_device)) {}
+Storage<T>::Storage(const Settings& settings)
+    : settings_(settings), share_(free_bytes() / std::max(1, settings.ranks_on_device)) {}
 
 template <class T>
 std::size_t Storage<T>::bytes() const {
@@ -38,14 +36,6 @@ std::size_t Storage<T>::budget() const {
   const std::size_t available = free_bytes() + bytes();
   if (settings_.memory_bytes != 0) return std::min(settings_.memory_bytes, available / 20 * 19);
   return std::min(share_, available) / 20 * 17;
-}
-
-template <class T>
-std::size_t Storage<T>::take_rows(char* memory, const NeighborList& list, Networks<T>& networks) {
-  Arena arena(memory);
-  networks.take_rows(arena, list);
-  charges_ = arena.take<double>(list.rows, charge_heads_);
-  return arena.bytes();
 }
 
 /// Cuts the owned atoms into runs of about equal work. LAMMPS sorts atoms in space, so the runs are
@@ -89,7 +79,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   const bool has_senders = networks.needs_senders();
   const std::size_t slot_bytes =
       cuda::DeviceGraph<T>::kBytesPerSlot + (has_senders ? cuda::Senders<T>::kBytesPerSlot : 0);
-  const std::size_t row_bytes = take_rows(nullptr, list, networks);
+  const std::size_t row_bytes = networks.take_rows(Arena(), list);
   const std::size_t whole = graph_.slots() * slot_bytes + row_bytes + 6 * sizeof(int) * list.rows;
   const std::size_t held = bytes() - workspace_.bytes();
   const std::size_t fixed = std::max(with_slack(whole), held);
@@ -99,7 +89,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   const bool is_settled = plan_.keeps_workspaces && whole <= held && workspace_.bytes() > 0;
   const auto take_whole = [&] {
     graph_.fill_slots(stream);
-    take_rows(rows_.reserve(row_bytes), list, networks);
+    networks.take_rows(Arena(rows_.reserve(row_bytes)), list);
   };
   if (is_settled) {
     take_whole();

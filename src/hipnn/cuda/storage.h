@@ -11,7 +11,7 @@ namespace halo::hipnn::gpu {
 template <class T>
 class Storage {
  public:
-  Storage(const Settings& settings, int charge_heads);
+  explicit Storage(const Settings& settings);
 
   /// Throws an `Error` with the bytes needed if no plan fits.
   void fit(const NeighborList& list, Networks<T>& networks);
@@ -20,23 +20,19 @@ class Storage {
   const cuda::Senders<T>& senders() const { return senders_; }
   const Plan& plan() const { return plan_; }
   char* workspace() const { return workspace_.data(); }
-  MatrixView<double> charges() const { return charges_; }  ///< [rows][charge heads]
   std::size_t bytes() const;
 
  private:
   std::size_t budget() const;
-  std::size_t take_rows(char* memory, const NeighborList& list, Networks<T>& networks);
   Plan split(int chunks, bool keeps_workspaces, bool has_senders) const;
   /// Sorts the list for the plan, unless it cannot fit whatever its senders are.
   bool adopt_if_it_fits(Plan plan, const Networks<T>& networks, std::size_t room);
 
   Settings settings_;
-  int charge_heads_;
   std::size_t share_;  ///< of the memory that was free before any rank had sized its own
   cuda::DeviceGraph<T> graph_;
   cuda::Senders<T> senders_;
   cuda::DeviceBuffer<char> rows_, workspace_;
-  MatrixView<double> charges_;
   Plan plan_;
   std::size_t last_need_ = 0;  ///< workspace bytes of the last plan tried
 };

@@ -1,10 +1,14 @@
-// The terms of the energy that depend on one distance. Each gives a value and its derivative by r,
-// in float64, and is zero beyond its range. The structs can be passed by value to a GPU kernel.
+// The terms of the energy that depend on one distance, and their sums over a centre's neighbours,
+// in float64. A term is called only within its `cutoff`, and can be passed by value to a GPU
+// kernel.
 #pragma once
 
 #include <cmath>
+#include <variant>
 
-#include "core/portable.h"
+#include "core/edge_tally.h"
+#include "core/evaluator.h"
+#include "core/matrix_view.h"
 #include "hipnn/formulas/sensitivity.h"
 #include "hipnn/parameters.h"
 
@@ -44,79 +48,160 @@ struct ScreeningFactor {
   }
 };
 
-/// constant g(r) / r. A pair's energy is q_i q_j times this, and each of its atoms has half.
-struct CoulombKernel {
-  double constant = 0;
-  double radius = 0;
-  int screenings = 0;
-  ScreeningFactor screening[kMaxScreenings];
+/// A centre and one of its neighbours.
+struct Pair {
+  struct End {
+    int row;
+    int element;
+  } centre, neighbor;
+  Vec3<double> d;
+  double r, inverse_r;
 
-  HALO_INLINE ValueSlope<double> operator()(double r) const {
-    if (r >= radius) return {0, 0};
-    ValueSlope<double> kernel{constant / r, -constant / (r * r)};
+  /// False beyond the cutoff, and for a pair on one spot, which the search for edges reports.
+  HALO_INLINE bool find(const NeighborList& list, const Atoms& atoms, int i, int j, double cutoff) {
+    d = atoms.separation(i, j);
+    const double squared = dot(d, d);
+    if (squared >= cutoff * cutoff || atoms.element(j) < 0) return false;
+    centre = {i, atoms.element(i)};
+    neighbor = {list.row(j), atoms.element(j)};
+    r = std::sqrt(squared);
+    inverse_r = 1 / r;
+    return is_sound_distance(squared);
+  }
+};
+
+struct PairValue {
+  ValueSlope<double> own;  ///< the energy that the pair gives its centre
+  double other_slope;      ///< of the energy that it gives the neighbour
+  double potential = 0;    ///< the pair's dE/dq, for the centre's charge
+};
+
+HALO_INLINE PairValue shared_equally(const ValueSlope<double>& pair, double potential = 0) {
+  return {{pair.value / 2, pair.slope / 2}, pair.slope / 2, potential};
+}
+
+/// constant q_i q_j g(r) / r
+struct CoulombTerm {
+  CoulombTerm(const Coulomb& term, MatrixView<double> all_charges)
+      : constant(term.constant), cutoff(term.radius), head(term.charges), charges(all_charges) {
+    for (const auto& [kind, parameter] : term.screenings) {
+      const double shift = kind == ScreeningKind::wolf ? std::erfc(parameter * cutoff) / cutoff : 0;
+      screening[screenings++] = {kind, parameter, shift};
+    }
+  }
+
+  HALO_INLINE PairValue operator()(const Pair& pair) const {
+    const double bare = constant * charges[pair.neighbor.row][head] * pair.inverse_r;
+    ValueSlope<double> potential{bare, -bare * pair.inverse_r};
     HALO_UNROLL
     for (int k = 0; k < kMaxScreenings; ++k) {
-      if (k < screenings) kernel = product(kernel, screening[k](r, radius));
+      if (k < screenings) potential = product(potential, screening[k](pair.r, cutoff));
     }
-    return kernel;
+    const double charge = charges[pair.centre.row][head];
+    return shared_equally({charge * potential.value, charge * potential.slope}, potential.value);
   }
+
+  double constant;
+  double cutoff;
+  int head;  ///< among the charge heads
+  MatrixView<double> charges;
+  int screenings = 0;
+  ScreeningFactor screening[kMaxScreenings];
 };
 
-inline CoulombKernel make_kernel(const Coulomb& coulomb) {
-  CoulombKernel kernel;
-  kernel.constant = coulomb.constant;
-  kernel.radius = coulomb.radius;
-  for (const Screening& screening : coulomb.screenings) {
-    const double shift = screening.kind == ScreeningKind::wolf
-                             ? std::erfc(screening.parameter * coulomb.radius) / coulomb.radius
-                             : 0;
-    kernel.screening[kernel.screenings++] = {screening.kind, screening.parameter, shift};
+/// As `Repulsion`, whose tables need not be symmetric.
+struct RepulsionTerm {
+  RepulsionKind kind;
+  double cutoff;
+  double power;
+  const double* strength;
+  const double* shape;
+  int elements;
+
+  HALO_INLINE PairValue operator()(const Pair& pair) const {
+    const int i = pair.centre.element;
+    const int j = pair.neighbor.element;
+    return {directed(pair.r, i * elements + j), directed(pair.r, j * elements + i).slope};
   }
-  return kernel;
-}
 
-/// The energy that an ordered pair gives its centre. `strength` and `shape` are that pair's entries
-/// of the tables in `Repulsion`, which need not be symmetric.
-struct RepulsionKernel {
-  RepulsionKind kind = RepulsionKind::exponential;
-  double cutoff = 0;
-  double power = 0;
-
-  HALO_INLINE ValueSlope<double> operator()(double r, double strength, double shape) const {
-    if (r >= cutoff) return {0, 0};
+  HALO_INLINE ValueSlope<double> directed(double r, int entry) const {
     if (kind == RepulsionKind::exponential) {
-      const double value = strength * std::exp(-shape * r);
-      return {value, -shape * value};
+      const double value = strength[entry] * std::exp(-shape[entry] * r);
+      return {value, -shape[entry] * value};
     }
-    if (r >= shape) return {0, 0};
-    const double value = strength * std::pow(shape - r, power);
-    return {value, -power * value / (shape - r)};
+    if (r >= shape[entry]) return {0, 0};
+    const double value = strength[entry] * std::pow(shape[entry] - r, power);
+    return {value, -power * value / (shape[entry] - r)};
   }
 };
-
-inline RepulsionKernel make_kernel(const Repulsion& repulsion) {
-  return {repulsion.kind, repulsion.cutoff, repulsion.power};
-}
 
 /// The universal repulsion of Ziegler, Biersack and Littmark (1985), with the constants of LAMMPS's
-/// `pair_style zbl`, times 1 - fade(r). It is the whole pair's energy: each of its atoms has half.
-HALO_INLINE ValueSlope<double> faded_zbl(const Zbl& zbl, double r, int number_i, int number_j) {
-  if (r >= zbl.outer) return {0, 0};
-  const double z_i = number_i;
-  const double z_j = number_j;
-  const double rate = (std::pow(z_i, 0.23) + std::pow(z_j, 0.23)) / (0.46850 * zbl.angstrom);
-  const double weight[4] = {0.18175, 0.50986, 0.28022, 0.02817};
-  const double decay[4] = {3.19980, 0.94229, 0.40290, 0.20162};
-  ValueSlope<double> screening{0, 0};
-  HALO_UNROLL
-  for (int k = 0; k < 4; ++k) {
-    const double term = weight[k] * std::exp(-decay[k] * rate * r);
-    screening.value += term;
-    screening.slope -= decay[k] * rate * term;
+/// `pair_style zbl`, times 1 - fade(r).
+struct ZblTerm {
+  Zbl zbl;
+  double cutoff;
+  const double* nuclear_charge;  ///< by element
+
+  HALO_INLINE PairValue operator()(const Pair& pair) const {
+    const double r = pair.r;
+    const double z_i = nuclear_charge[pair.centre.element];
+    const double z_j = nuclear_charge[pair.neighbor.element];
+    const double rate = (std::pow(z_i, 0.23) + std::pow(z_j, 0.23)) / (0.46850 * zbl.angstrom);
+    const double weight[4] = {0.18175, 0.50986, 0.28022, 0.02817};
+    const double decay[4] = {3.19980, 0.94229, 0.40290, 0.20162};
+    ValueSlope<double> screening{0, 0};
+    HALO_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const double term = weight[k] * std::exp(-decay[k] * rate * r);
+      screening.value += term;
+      screening.slope -= decay[k] * rate * term;
+    }
+    const double bare = zbl.coulomb_constant * z_i * z_j / r;
+    const ValueSlope<double> faded = fade(r, zbl.inner, zbl.outer);
+    return shared_equally(
+        product(product({bare, -bare / r}, screening), {1 - faded.value, -faded.slope}));
   }
-  const double bare = zbl.coulomb_constant * z_i * z_j / r;
-  const ValueSlope<double> faded = fade(r, zbl.inner, zbl.outer);
-  return product(product({bare, -bare / r}, screening), {1 - faded.value, -faded.slope});
-}
+};
+
+using AnyPairTerm = std::variant<CoulombTerm, RepulsionTerm, ZblTerm>;
+
+/// What pair terms give a centre. The centre takes the force of both directions of its pairs, so
+/// nothing lands on a ghost, and no two centres write to one place.
+struct PairSums {
+  double energy = 0;
+  double potential = 0;
+  double force[3] = {};
+  double virial[6] = {};
+  double centroid_virial[9] = {};
+
+  HALO_INLINE void add(const Pair& pair, const PairValue& value) {
+    const Vec3<double>& d = pair.d;
+    const double whole = (value.own.slope + value.other_slope) * pair.inverse_r;
+    const double other = value.other_slope * pair.inverse_r;
+    energy += value.own.value;
+    potential += value.potential;
+    force[0] += whole * d.x;
+    force[1] += whole * d.y;
+    force[2] += whole * d.z;
+    add_edge_virial<6>(d, {whole / 2 * d.x, whole / 2 * d.y, whole / 2 * d.z}, virial);
+    add_edge_virial<9>(d, {other * d.x, other * d.y, other * d.z}, centroid_virial);
+  }
+
+  /// Calls `add_to(address, value)` with `weight` times each sum that has a place to go.
+  template <class AddTo>
+  HALO_INLINE void tally(const Tallies& tallies, std::ptrdiff_t i, double* total_virial,
+                         double weight, const AddTo& add_to) const {
+    const auto add_row = [&](double* rows, std::ptrdiff_t row, const double* sums, int width) {
+      if (rows == nullptr) return;
+      HALO_UNROLL
+      for (int c = 0; c < width; ++c) add_to(rows + row * width + c, weight * sums[c]);
+    };
+    add_row(tallies.force, i, force, 3);
+    add_row(tallies.energy, i, &energy, 1);
+    add_row(tallies.virial, i, virial, 6);
+    add_row(tallies.centroid_virial, i, centroid_virial, 9);
+    add_row(total_virial, 0, virial, 6);
+  }
+};
 
 }  // namespace halo::hipnn

@@ -1,4 +1,4 @@
-// What a set of host kernels does for the evaluator: single blocks, forward and backward.
+// What a set of host kernels does for the host's back end: single blocks, forward and backward.
 #pragma once
 
 #include <cstddef>
@@ -32,12 +32,12 @@ class BlockKernels {
   virtual ~BlockKernels() = default;
 
   /// The memory needed with the smallest chunks. The graph is selected but not yet filled.
-  virtual std::size_t least_bytes(const Graph& graph) const = 0;
+  virtual std::size_t least_bytes(const Graph& /*graph*/) const { return 0; }
   /// Starts an evaluation, which may take `spare_bytes` more than the least.
-  virtual void prepare(const Graph& graph, const NeighborList& list, const Atoms& atoms,
-                       bool list_is_new, std::size_t spare_bytes) = 0;
+  virtual void prepare(const Graph& /*graph*/, const NeighborList& /*list*/, const Atoms& /*atoms*/,
+                       bool /*list_is_new*/, std::size_t /*spare_bytes*/) {}
   virtual void run(const Graph& graph, const BlockTask<T>& task) = 0;
-  virtual std::size_t memory_bytes() const = 0;
+  virtual std::size_t memory_bytes() const { return 0; }
 };
 
 /// The kernels may refer to `parameters`. T is float or double.

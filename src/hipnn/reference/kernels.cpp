@@ -21,11 +21,6 @@ class ReferenceKernels final : public BlockKernels<T> {
  public:
   explicit ReferenceKernels(const Parameters& parameters) : parameters_(parameters) {}
 
-  std::size_t least_bytes(const Graph& /*graph*/) const override { return 0; }
-  std::size_t memory_bytes() const override { return 0; }
-  void prepare(const Graph& /*graph*/, const NeighborList& /*list*/, const Atoms& /*atoms*/,
-               bool /*list_is_new*/, std::size_t /*spare_bytes*/) override {}
-
   void run(const Graph& graph, const BlockTask<T>& task) override {
     for (int centre = 0; centre < graph.owned(); ++centre) {
       if (graph.element()[centre] >= 0) run_centre(graph, task, centre);

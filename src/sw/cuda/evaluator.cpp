@@ -45,12 +45,12 @@ class CudaEvaluator final : public Evaluator {
     job_.centres_per_warp = centres_per_warp(list.centres);
     job_.coarse = coarse_.reserve(list.atoms);
     cuda::wait_for(stream_);  // a fault must come out while its atoms' indices still mean something
-    totals_.throw_if_bad_geometry();
+    totals_.throw_if_faulty();
   }
 
   Totals evaluate(const Atoms& atoms, Halo& /*halo*/, const Request& request) override {
     const TraceScope scope(settings_.trace, "stillinger-weber");
-    totals_.throw_if_bad_geometry();
+    totals_.throw_if_faulty();
     job_.atoms = atoms;
     job_.tallies = request.tallies;
     job_.totals = totals_.view(request);

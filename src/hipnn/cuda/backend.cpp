@@ -1,0 +1,126 @@
+// The GPU's memory and kernels. Each call only queues work, so that a piece of a step can be
+// recorded as a CUDA graph and replayed.
+#include "hipnn/backend.h"
+
+#include <map>
+#include <utility>
+
+#include "core/trace.h"
+#include "hipnn/cuda/networks.h"
+#include "hipnn/cuda/storage.h"
+#include "hipnn/cuda/term_kernels.h"
+
+namespace halo::hipnn {
+namespace gpu {
+namespace {
+
+template <class T>
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const Parameters& parameters, const Settings& settings)
+      : parameters_(parameters),
+        settings_(settings),
+        memory_(cuda::stream_of(settings)),
+        networks_(parameters),
+        storage_(settings),
+        totals_(parameters.members) {}
+
+  const Memory& memory() const override { return memory_; }
+  std::size_t memory_bytes() const override { return storage_.bytes(); }
+
+  void set_list(const NeighborList& list) override {
+    const TraceScope scope(settings_.trace, "list");
+    memory_.wait();  // a fault must come out while its atoms' indices still mean something
+    totals_.throw_if_faulty();
+    ++lists_;
+    storage_.fit(list, networks_);
+    if (settings_.trace != nullptr) memory_.wait();
+  }
+
+  void submit(const Step& step, Range stages, const std::function<void()>& work) override {
+    if (stages.begin == 0) totals_.throw_if_faulty();
+    // Only the requests of plain MD come often enough to be worth recording.
+    const Request& request = step.request;
+    const bool is_routine = request.member == Request::kMean && request.outputs.empty() &&
+                            !request.tallies.are_per_atom();
+    if (!is_routine || settings_.trace != nullptr) return work();
+    const auto address = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data); };
+    replays_[{stages.begin, request.totals}].run(
+        {lists_, static_cast<std::uintptr_t>(stages.end), address(step.atoms.x),
+         address(step.atoms.type), address(step.atoms.element_of_type),
+         address(request.tallies.force)},
+        memory_.stream, recorder_, work);
+  }
+
+  void find_edges(const Step& step) override {
+    totals_.begin(step.request, stream());
+    storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals_.view(step.request),
+                                stream());
+    if (networks_.needs_senders()) storage_.senders().group_edges(graph(), stream());
+    networks_.encode(step.atoms, stream());
+  }
+
+  void run_blocks(const Step& step, const Stage& stage) override {
+    networks_.run(stage, step.uses_network, storage_.plan(),
+                  {graph(), storage_.senders().view(), {}}, storage_.workspace(), stream());
+  }
+
+  void add_head(const Step& step, int head, HeadQuantity quantity, MatrixView<double> per_atom,
+                const Share& share) override {
+    TermKernels<T>::add_head(job(step, share), networks_.head(head), quantity, per_atom, stream());
+  }
+
+  void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) override {
+    for (const auto& [term, share] : terms) {
+      MatrixView<T> grad_charges;
+      if (auto* coulomb = std::get_if<CoulombTerm>(&term)) {
+        grad_charges = networks_.grad_charges(coulomb->head);
+      }
+      TermKernels<T>::add_pairs(job(step, share), term, grad_charges, stream());
+    }
+  }
+
+  void add_forces(const Step& step) override {
+    storage_.graph().tally(step.weight, step.request.tallies, totals_.view(step.request), stream());
+  }
+
+  Totals totals(const Step& step) override { return totals_.finish(step.request, stream()); }
+
+  Rows features(int block) const override {
+    return as_rows(networks_.features().value(0, block), Device::cuda);
+  }
+  Rows grad_features(int block) const override {
+    return as_rows(networks_.features().gradient(0, block), Device::cuda);
+  }
+  MatrixView<double> charges() const override { return networks_.features().charges(); }
+
+ private:
+  cudaStream_t stream() const { return memory_.stream; }
+  const cuda::GraphView<T>& graph() const { return storage_.graph().view(); }
+
+  TermJob<T> job(const Step& step, const Share& share) const {
+    return {graph(), step.atoms, step.request.tallies, totals_.view(step.request), share};
+  }
+
+  const Parameters& parameters_;
+  Settings settings_;
+  cuda::GpuMemory memory_;  ///< its stream is the recorder's while a replay is recorded
+  Networks<T> networks_;
+  Storage<T> storage_;
+  cuda::DeviceTotals totals_;
+  cuda::Stream recorder_;
+  std::map<std::pair<int, bool>, cuda::Replay> replays_;  ///< by first stage, and by totals
+  std::uintptr_t lists_ = 0;
+};
+
+}  // namespace
+}  // namespace gpu
+
+std::unique_ptr<Backend> make_cuda_backend(const Parameters& parameters, const Settings& settings) {
+  if (settings.precision == Precision::mixed) {
+    return std::make_unique<gpu::CudaBackend<float>>(parameters, settings);
+  }
+  return std::make_unique<gpu::CudaBackend<double>>(parameters, settings);
+}
+
+}  // namespace halo::hipnn

@@ -1,0 +1,38 @@
+// Sums of the terms of the energy, in float64: heads and pair terms.
+#pragma once
+
+#include "core/cuda/graph.h"
+#include "hipnn/backend.h"
+
+namespace halo::hipnn::gpu {
+
+template <class T>
+struct TermJob {
+  cuda::GraphView<T> graph;
+  Atoms atoms;
+  Tallies tallies;
+  cuda::TotalsView totals;
+  Share share;
+};
+
+/// For atom i, e_0 = offset[element] and e_(n + 1) = products[n * owned + i] + bias[n].
+template <class T>
+struct HeadView {
+  int blocks;
+  MatrixView<T> products;  ///< weight . z, in the first column
+  const double* offset;
+  const double* bias;
+  bool offset_is_a_term;
+};
+
+template <class T>
+struct TermKernels {
+  /// As `Backend::add_head`.
+  static void add_head(const TermJob<T>& job, const HeadView<T>& head, HeadQuantity quantity,
+                       MatrixView<double> per_atom, cudaStream_t stream);
+  /// Adds the member's own dE/dq, without its weight, to `grad_charges`, which may be absent.
+  static void add_pairs(const TermJob<T>& job, const AnyPairTerm& term, MatrixView<T> grad_charges,
+                        cudaStream_t stream);
+};
+
+}  // namespace halo::hipnn::gpu

@@ -1,0 +1,191 @@
+// Decides what an evaluation computes, for all back ends: it walks the schedule, calls the halo,
+// picks the members, heads and pair terms, and checks the results.
+#include "hipnn/driver.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "core/buffer.h"
+#include "core/error.h"
+#include "core/trace.h"
+#include "hipnn/backend.h"
+#include "hipnn/extent.h"
+
+namespace halo::hipnn {
+namespace {
+
+bool includes(const Request& request, int member) {
+  return request.member == Request::kMean || request.member == member;
+}
+
+class Driver final : public Evaluator {
+ public:
+  Driver(const Parameters& parameters, const Settings& settings)
+      : parameters_(parameters),
+        trace_(settings.trace),
+        schedule_(make_schedule(parameters)),
+        heads_(all_heads(parameters)),
+        backend_(settings.device == Device::cpu ? make_host_backend(parameters, settings)
+                                                : make_cuda_backend(parameters, settings)) {
+    for (const Repulsion& term : parameters.repulsions) {
+      repulsions_.push_back({term.kind, term.cutoff, term.power, keep(term.strength),
+                             keep(term.shape), static_cast<int>(parameters.elements.size())});
+    }
+    std::vector<double> numbers;
+    for (const Element& element : parameters.elements) numbers.push_back(element.number);
+    nuclear_charges_ = keep(numbers);
+  }
+
+  void set_list(const NeighborList& list) override {
+    list_ = list;
+    backend_->set_list(list);
+  }
+
+  Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
+    const Step step = make_step(atoms, request);
+    const int stages = static_cast<int>(schedule_.size());
+    // All work up to the next exchange goes to the back end in one piece.
+    for (int first = 0, end = 0; first < stages; first = ++end) {
+      while (end < stages && !(schedule_[end].is_exchange() && halo.needed())) ++end;
+      backend_->submit(step, {first, end}, [&] {
+        for (int k = first; k < end; ++k) {
+          if (!schedule_[k].is_exchange()) run(schedule_[k], step, halo);
+        }
+      });
+      if (end < stages) run(schedule_[end], step, halo);
+    }
+
+    Totals totals = backend_->totals(step);
+    if (parameters_.members == 1 || request.member != Request::kMean) {
+      totals.member_energies.clear();
+    }
+    require_finite(totals);
+    return totals;
+  }
+
+  std::size_t memory_bytes() const override { return backend_->memory_bytes(); }
+
+ private:
+  /// A copy in the back end's memory.
+  const double* keep(const std::vector<double>& values) {
+    return tables_.emplace_back(backend_->memory()).assign(values.data(), values.size());
+  }
+
+  Step make_step(const Atoms& atoms, const Request& request) const {
+    if (request.member < Request::kMean || request.member >= parameters_.members) {
+      throw Error("the model has no member " + std::to_string(request.member));
+    }
+    Step step{atoms, request, request.member == Request::kMean ? 1.0 / parameters_.members : 1,
+              std::vector<bool>(parameters_.networks.size())};
+    for (const HeadRole& role : heads_) {
+      if (includes(request, role.member)) step.uses_network[role.head->network] = true;
+    }
+    return step;
+  }
+
+  void run(const Stage& stage, const Step& step, Halo& halo) {
+    const TraceScope scope(trace_, stage.name, stage.block + 1);
+    if (stage.kind == StageKind::edges) {
+      backend_->find_edges(step);
+    } else if (stage.kind == StageKind::charges) {
+      predict_charges(step);
+    } else if (stage.kind == StageKind::pair_terms) {
+      add_pair_terms(step);
+    } else if (stage.kind == StageKind::results) {
+      write_results(step);
+    } else if (stage.kind == StageKind::send_features) {
+      halo.forward(backend_->features(stage.block - 1));
+    } else if (stage.kind == StageKind::return_gradients) {
+      halo.reverse(backend_->grad_features(stage.block - 1));
+    } else if (stage.kind == StageKind::send_charges) {
+      halo.forward(as_rows(backend_->charges(), backend_->memory().device()));
+    } else {
+      backend_->run_blocks(step, stage);
+    }
+    if (trace_ != nullptr) backend_->memory().wait();
+  }
+
+  /// The energy heads, or the charge heads, of the members evaluated.
+  std::vector<int> heads_in_use(const Step& step, bool of_energy) const {
+    std::vector<int> used;
+    for (int head = 0; head < static_cast<int>(heads_.size()); ++head) {
+      const HeadRole& role = heads_[head];
+      if (role.is_energy() == of_energy && includes(step.request, role.member)) {
+        used.push_back(head);
+      }
+    }
+    return used;
+  }
+
+  void predict_charges(const Step& step) {
+    const MatrixView<double> charges = backend_->charges();
+    backend_->memory().zero(charges.data, sizeof(double) * charges.stride * list_.rows);
+    for (const int head : heads_in_use(step, false)) {
+      backend_->add_head(step, head, HeadQuantity::value, charges.from(0, heads_[head].charge), {});
+    }
+  }
+
+  void add_pair_terms(const Step& step) {
+    std::vector<SharedPairTerm> terms;
+    const auto add = [&](int member, const AnyPairTerm& term) {
+      if (!includes(step.request, member)) return;
+      terms.push_back({term, {step.weight, {member, member + 1}}});
+    };
+    for (const Coulomb& term : parameters_.coulombs) {
+      add(term.member, CoulombTerm(term, backend_->charges()));
+    }
+    for (std::size_t k = 0; k < repulsions_.size(); ++k) {
+      add(parameters_.repulsions[k].member, repulsions_[k]);
+    }
+    if (const auto& zbl = parameters_.zbl) {
+      terms.push_back({ZblTerm{*zbl, zbl->outer, nuclear_charges_}, {1, {0, parameters_.members}}});
+    }
+    backend_->add_pair_terms(step, terms);
+  }
+
+  void write_results(const Step& step) {
+    const Request& request = step.request;
+    backend_->add_forces(step);
+    for (const int head : heads_in_use(step, true)) {
+      if (!request.totals && request.tallies.energy == nullptr) break;
+      const int member = heads_[head].member;
+      backend_->add_head(step, head, HeadQuantity::value, {request.tallies.energy, 1},
+                         {step.weight, {member, member + 1}});
+    }
+    for (const OutputRequest& output : request.outputs) write_output(step, output);
+  }
+
+  /// An output is the mean over the heads that give it.
+  void write_output(const Step& step, const OutputRequest& output) {
+    const bool is_charge = output.name == "charge" && !parameters_.charge_heads.empty();
+    if (!is_charge && output.name != "hierarchicality") {
+      throw Error("the model has no per-atom output " + output.name);
+    }
+    backend_->memory().zero(output.values, sizeof(double) * list_.owned);
+    const std::vector<int> heads = heads_in_use(step, !is_charge);
+    for (const int head : heads) {
+      backend_->add_head(step, head,
+                         is_charge ? HeadQuantity::value : HeadQuantity::hierarchicality,
+                         {output.values, 1}, {1.0 / static_cast<double>(heads.size()), {}});
+    }
+  }
+
+  const Parameters& parameters_;
+  Trace* trace_;
+  std::vector<Stage> schedule_;
+  std::vector<HeadRole> heads_;
+  std::unique_ptr<Backend> backend_;
+  std::vector<Buffer<double>> tables_;
+  std::vector<RepulsionTerm> repulsions_;
+  const double* nuclear_charges_;
+  NeighborList list_;
+};
+
+}  // namespace
+
+std::unique_ptr<Evaluator> make_driver(const Parameters& parameters, const Settings& settings) {
+  return std::make_unique<Driver>(parameters, settings);
+}
+
+}  // namespace halo::hipnn

@@ -1,0 +1,218 @@
+// The host's memory, edges, heads and pair terms, around the reference or the CPU block kernels.
+#include "hipnn/backend.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "core/edge_forces.h"
+#include "core/host_memory.h"
+#include "hipnn/features.h"
+#include "hipnn/host/block_kernels.h"
+
+namespace halo::hipnn {
+namespace {
+
+void add_energy(Totals& totals, const Share& share, double value) {
+  // What is no energy counts zero times, which still shows the driver a value that is not finite.
+  totals.energy += (share.members.size() > 0 ? share.weight : 0) * value;
+  for (int k = share.members.begin; k < share.members.end; ++k) totals.member_energies[k] += value;
+}
+
+template <class T>
+class HostBackend final : public Backend {
+ public:
+  HostBackend(const Parameters& parameters, const Settings& settings)
+      : parameters_(parameters),
+        heads_(all_heads(parameters)),
+        threads_(std::max(1, settings.threads)),
+        budget_(settings),
+        kernels_(settings.kernels == Kernels::reference
+                     ? make_reference_kernels<T>(parameters)
+                     : make_cpu_kernels<T>(parameters, threads_)),
+        features_(parameters, deepest_network(parameters), 1) {}
+
+  const Memory& memory() const override { return kHostMemory; }
+  std::size_t memory_bytes() const override {
+    return graph_.memory_bytes() + edge_forces_.memory_bytes() + kernels_->memory_bytes() +
+           arrays_.bytes();
+  }
+
+  void set_list(const NeighborList& list) override {
+    list_ = list;
+    list_is_new_ = true;
+  }
+
+  void submit(const Step& /*step*/, Range /*stages*/, const std::function<void()>& work) override {
+    work();
+  }
+
+  void find_edges(const Step& step) override {
+    graph_.select(list_, step.atoms, network_cutoff(parameters_));
+    const std::size_t array_bytes = take_arrays(Arena());
+    const std::size_t least = graph_.selection_bytes() + graph_.edges() * Graph::kBytesPerEdge +
+                              sizeof(Vec3<double>) * threads_ * graph_.rows() + array_bytes +
+                              kernels_->least_bytes(graph_);
+    const std::size_t spare = budget_.spare_after(least, graph_.owned());
+
+    graph_.fill(list_, step.atoms);
+    take_arrays(Arena(arrays_.zeroed(array_bytes, threads_)));
+    kernels_->prepare(graph_, list_, step.atoms, list_is_new_, spare);
+    list_is_new_ = false;
+    totals_ = {0, {}, graph_.closest_distance(), std::vector<double>(parameters_.members)};
+  }
+
+  void run_blocks(const Step& step, const Stage& stage) override {
+    BlockTask<T> task;
+    task.block = stage.block;
+    task.forward = stage.goes_forward();
+    task.backward = stage.goes_backward();
+    task.grad_separation = grad_separation_.data;
+    for (const Network& network : parameters_.networks) {
+      if (task.block < static_cast<int>(network.blocks.size()) && step.uses_network[task.network]) {
+        if (task.block > 0) {
+          task.input = features_.value(task.network, task.block - 1);
+          task.grad_input = features_.gradient(task.network, task.block - 1);
+        }
+        task.output = features_.value(task.network, task.block);
+        task.grad_output = features_.gradient(task.network, task.block);
+        if (task.backward) add_head_gradients(task.network, task.block, step.weight);
+        kernels_->run(graph_, task);
+      }
+      ++task.network;
+    }
+  }
+
+  void add_head(const Step& /*step*/, int index, HeadQuantity quantity, MatrixView<double> per_atom,
+                const Share& share) override {
+    const Head& head = *heads_[index].head;
+    sum_over_atoms(nullptr, graph_.owned(), [&](int atom, Totals& totals) {
+      const auto term_of = [&](int block) {
+        const std::vector<double>& weight = head.weight[block];
+        return std::inner_product(weight.begin(), weight.end(),
+                                  features_.value(head.network, block)[atom], head.bias[block]);
+      };
+      const double result = head_quantity(quantity, head.offset[graph_.element()[atom]],
+                                          heads_[index].offset_is_a_term,
+                                          static_cast<int>(head.bias.size()), term_of);
+      add_energy(totals, share, result);
+      if (per_atom.data != nullptr) *per_atom[atom] += share.weight * result;
+    });
+  }
+
+  /// The terms share one pass over the list and one tally, which together cost more than a term.
+  void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) override {
+    const double cutoff = pair_term_cutoff(parameters_);
+    sum_over_atoms(list_.centre, list_.centres, [&](int centre, Totals& totals) {
+      PairSums sums;
+      for (int slot = 0; slot < list_.count[centre]; ++slot) {
+        Pair pair;
+        if (!pair.find(list_, step.atoms, centre, list_.neighbor(centre, slot), cutoff)) continue;
+        const auto value_of = [&](const auto& term) {
+          return pair.r < term.cutoff ? term(pair) : PairValue{};
+        };
+        PairValue all{};
+        for (const auto& [term, share] : terms) {
+          const PairValue value = std::visit(value_of, term);
+          all.own.value += share.weight * value.own.value;
+          all.own.slope += share.weight * value.own.slope;
+          all.other_slope += share.weight * value.other_slope;
+          add_energy(totals, share, value.own.value);
+          if (auto* coulomb = std::get_if<CoulombTerm>(&term)) {
+            grad_charges_[centre][coulomb->head] += value.potential;
+          }
+        }
+        sums.add(pair, all);
+      }
+      sums.tally(step.request.tallies, centre, totals.virial.data(), 1,
+                 [](double* to, double value) { *to += value; });
+    });
+  }
+
+  void add_forces(const Step& step) override {
+    const auto virial =
+        edge_forces_.add(graph_, list_, grad_separation_.data, step.request.tallies);
+    for (int c = 0; c < 6; ++c) totals_.virial[c] += virial[c];
+  }
+
+  Totals totals(const Step& /*step*/) override { return totals_; }
+
+  Rows features(int block) const override {
+    return as_rows(features_.value(0, block), Device::cpu);
+  }
+  Rows grad_features(int block) const override {
+    return as_rows(features_.gradient(0, block), Device::cpu);
+  }
+  MatrixView<double> charges() const override { return features_.charges(); }
+
+ private:
+  std::size_t take_arrays(Arena arena) {
+    features_.take(arena, list_);
+    grad_charges_ = arena.take<double>(list_.owned, charges().stride);
+    grad_separation_ = arena.take<T>(graph_.edges(), 3);
+    return arena.bytes();
+  }
+
+  /// Calls `work(atom, a thread's totals)` for those of `atoms`, or of the first `count`, that the
+  /// model sees.
+  template <class Work>
+  void sum_over_atoms(const int* atoms, int count, const Work& work) {
+    std::vector<Totals> parts(threads_);
+    for_each_part({0, count}, threads_, [&](int part, Range range) {
+      Totals totals{0, {}, 0, std::vector<double>(parameters_.members)};
+      for (int k = range.begin; k < range.end; ++k) {
+        const int atom = atoms == nullptr ? k : atoms[k];
+        if (graph_.element()[atom] >= 0) work(atom, totals);
+      }
+      parts[part] = totals;
+    });
+    for (const Totals& part : parts) {
+      totals_.energy += part.energy;
+      for (int c = 0; c < 6; ++c) totals_.virial[c] += part.virial[c];
+      for (int k = 0; k < parameters_.members; ++k) {
+        totals_.member_energies[k] += part.member_energies[k];
+      }
+    }
+  }
+
+  /// grad_z += dE/d(the head's value) times the head's weights, for each head of the network.
+  void add_head_gradients(int network, int block, double member_weight) {
+    for (const HeadRole& role : heads_) {
+      if (role.head->network != network) continue;
+      const std::vector<double>& weight = role.head->weight[block];
+      sum_over_atoms(nullptr, graph_.owned(), [&](int atom, Totals& /*totals*/) {
+        const double factor =
+            member_weight * (role.is_energy() ? 1 : grad_charges_[atom][role.charge]);
+        T* grad_z = features_.gradient(network, block)[atom];
+        for (std::size_t a = 0; a < weight.size(); ++a) grad_z[a] += T(factor * weight[a]);
+      });
+    }
+  }
+
+  const Parameters& parameters_;
+  std::vector<HeadRole> heads_;
+  int threads_;
+  HostBudget budget_;
+  std::unique_ptr<BlockKernels<T>> kernels_;
+
+  NeighborList list_;
+  bool list_is_new_ = true;
+  Graph graph_{threads_};
+  EdgeForces edge_forces_{threads_};
+  Totals totals_;
+  Buffer<char> arrays_;  ///< holds the following
+  Features<T> features_;
+  MatrixView<double> grad_charges_;  ///< [owned][charge heads], without the member's weight
+  MatrixView<T> grad_separation_;    ///< [edges][3]
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_host_backend(const Parameters& parameters, const Settings& settings) {
+  if (settings.precision == Precision::mixed) {
+    return std::make_unique<HostBackend<float>>(parameters, settings);
+  }
+  return std::make_unique<HostBackend<double>>(parameters, settings);
+}
+
+}  // namespace halo::hipnn
