@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/edge_forces.h"
@@ -83,10 +82,7 @@ class CpuEvaluator final : public Evaluator {
       totals.energy += energy;
       if (request.tallies.energy != nullptr) request.tallies.energy[i] += energy;
     }
-    // Every component of every gradient enters the virial's trace.
-    if (!std::isfinite(totals.energy + totals.virial[0] + totals.virial[1] + totals.virial[2])) {
-      refuse_not_finite();
-    }
+    require_finite(totals);
     for (const OutputRequest& output : request.outputs) {
       int width = 0;
       const double* values = find_output(manifest_, results, output, width);

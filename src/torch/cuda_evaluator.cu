@@ -15,7 +15,6 @@ using namespace cuda;
 struct Status {
   int edges;
   int hidden;
-  int not_finite;
 };
 
 constexpr int kScanThreads = kWarp * kWarp;
@@ -88,23 +87,20 @@ __global__ void write_edges(GraphView<T> graph, const int* first_edge, Inputs in
 /// Returns the gradients [edges][3] to their slots. A warp for each owned atom, a lane for each
 /// edge.
 template <class T>
-__global__ void read_gradients(GraphView<T> graph, const int* first_edge, const Vec3<T>* gradient,
-                               Status* status) {
+__global__ void read_gradients(GraphView<T> graph, const int* first_edge, const Vec3<T>* gradient) {
   const int i = warp_in_grid();
   if (i >= graph.list.owned) return;
   for (int k = lane_index(); k < graph.edge_count[i]; k += kWarp) {
-    const Vec3<T> g = gradient[first_edge[i] + k];
-    if (!isfinite(g.x + g.y + g.z)) status->not_finite = 1;
-    graph.gradient[graph.first_slot[i] + k] = {g, 0};
+    graph.gradient[graph.first_slot[i] + k] = {gradient[first_edge[i] + k], 0};
   }
 }
 
 /// A thread for each owned atom.
 __global__ void add_energies(const double* energies, int owned, double scale, double* tally,
-                             TotalsView totals, Status* status) {
+                             TotalsView totals) {
   const std::int64_t i = thread_in_grid();
   const double energy = i < owned ? scale * energies[i] : 0;
-  if (!isfinite(energy)) status->not_finite = 1;
+  report_unless_finite(totals, energy);
   if (i < owned && tally != nullptr) tally[i] += energy;
   if (totals.sums != nullptr) add_warp_sum(totals.sums + TotalsView::kEnergy, energy);
 }
@@ -124,6 +120,7 @@ class CudaEvaluator final : public Evaluator {
 
   void set_list(const NeighborList& list) override {
     graph_.count_slots(list, stream_);
+    totals_.throw_if_faulty();
     graph_.fill_slots(stream_);
     const std::size_t most_edges = graph_.slots() + kPadding;
     first_edge_.reserve(list.owned);
@@ -153,11 +150,6 @@ class CudaEvaluator final : public Evaluator {
     return result;
   }
 
-  /// Call after a wait. Without totals, a step's fault shows at the start of the next.
-  void throw_if_not_finite() {
-    if (std::exchange(status_.data()->not_finite, 0) != 0) refuse_not_finite();
-  }
-
   Inputs make_inputs(const Atoms& atoms, const Request& request) {
     const GraphView<T>& graph = graph_.view();
     const NeighborList& list = graph.list;
@@ -169,7 +161,6 @@ class CudaEvaluator final : public Evaluator {
                                                   hidden_.data(), status_.data());
     check_launch("numbering the edges");
     wait_for(stream_);
-    throw_if_not_finite();
     totals_.throw_if_faulty();
 
     const Status status = *status_.data();
@@ -184,17 +175,17 @@ class CudaEvaluator final : public Evaluator {
     const int owned = graph_.view().list.owned;
     const TotalsView sums = totals_.view(request);
     launch(read_gradients<T>, warp_each(owned), stream_, graph_.view(), first_edge_.data(),
-           static_cast<const Vec3<T>*>(results.gradient), status_.data());
+           static_cast<const Vec3<T>*>(results.gradient));
     graph_.tally(manifest_.energy_scale / manifest_.length_scale, request.tallies, sums, stream_);
     launch(add_energies, thread_each(owned), stream_, results.energies, owned,
-           manifest_.energy_scale, request.tallies.energy, sums, status_.data());
+           manifest_.energy_scale, request.tallies.energy, sums);
     for (const OutputRequest& output : request.outputs) {
       int width = 0;
       const double* values = find_output(manifest_, results, output, width);
       copy(output.values, values, static_cast<std::size_t>(owned) * width, stream_);
     }
     Totals totals = totals_.finish(request, stream_);
-    if (request.totals) throw_if_not_finite();
+    require_finite(totals);
     return totals;
   }
 

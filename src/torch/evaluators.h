@@ -54,8 +54,4 @@ inline const double* find_output(const Manifest& manifest, const Results& result
   throw Error("the Torch model has no output " + request.name);
 }
 
-[[noreturn]] inline void refuse_not_finite() {
-  throw Error("the Torch model gave an energy or a force that is not finite");
-}
-
 }  // namespace halo::torch_model

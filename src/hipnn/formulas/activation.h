@@ -46,7 +46,7 @@ HALO_INLINE ValueSlope<T> activate(const Activation& activation, T x) {
     case ActivationKind::softplus:
       return softplus(x, parameter, T(activation.threshold));
     case ActivationKind::relu:
-      return x > 0 ? ValueSlope<T>{x, 1} : ValueSlope<T>{0, 0};
+      return x <= 0 ? ValueSlope<T>{0, 0} : ValueSlope<T>{x, 1};  // keeps NaN, to be reported
     case ActivationKind::leaky_relu:
       return x > 0 ? ValueSlope<T>{x, 1} : ValueSlope<T>{parameter * x, parameter};
     case ActivationKind::elu:
