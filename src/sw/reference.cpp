@@ -38,6 +38,7 @@ class ReferenceEvaluator final : public Evaluator {
         tally(i, own, sums, request.tallies, totals);
       }
     }
+    require_finite(totals);
     return totals;
   }
 

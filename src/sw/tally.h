@@ -9,11 +9,6 @@
 
 namespace halo::sw {
 
-HALO_INLINE bool wants_per_atom(const Tallies& tallies) {
-  return tallies.energy != nullptr || tallies.virial != nullptr ||
-         tallies.centroid_virial != nullptr;
-}
-
 /// False for a position that is infinite or NaN.
 HALO_INLINE bool has_finite_position(const Atoms& atoms, int atom) {
   const Vec3<double> nothing = atoms.separation(atom, atom);

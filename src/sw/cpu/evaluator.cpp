@@ -57,14 +57,18 @@ class CpuEvaluator final : public Evaluator {
                   [&](int /*thread*/, Range part) { collect(part, request.tallies); });
 
     Totals totals;
+    double force_sum = 0;
     for (const Worker& worker : workers_) {
       const SweepResult& result = worker.result;
       if (result.bad_first >= 0) throw BadGeometry(result.bad_first, result.bad_second);
+      force_sum += result.force_sum;
       totals.energy += result.energy;
       for (int c = 0; c < 6; ++c) totals.virial[c] += result.virial[c];
       totals.closest_distance =
           std::min(totals.closest_distance, std::sqrt(result.closest_squared));
     }
+    require_finite(force_sum);
+    require_finite(totals);
     return totals;
   }
 

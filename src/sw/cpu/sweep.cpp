@@ -131,7 +131,7 @@ class Sweeper {
     find_legs(queue, pairs);
     if (!is_sound()) return;
     make_legs(pairs);
-    if (wants_per_atom(sweep_.tallies)) {
+    if (sweep_.tallies.are_per_atom()) {
       add_up<true>(element, queue);
       scatter_per_atom(queue);
     } else {
@@ -275,6 +275,7 @@ class Sweeper {
     for (int lane = 0; lane < queue.size; ++lane) {
       double* total = sweep_.tallies.force + 3 * std::ptrdiff_t{queue.centre[lane]};
       for (int c = 0; c < 3; ++c) total[c] += force[c][lane];
+      result_.force_sum += force[0][lane] + force[1][lane] + force[2][lane];
       if (!sweep_.totals) continue;
       result_.energy += energy[lane];
       for (int c = 0; c < 6; ++c) result_.virial[c] += virial[c][lane];
@@ -310,7 +311,7 @@ class Sweeper {
   const Sweep<T>& sweep_;
   Scratch<T> scratch_;
   const Link* links_end_ = nullptr;
-  SweepResult result_{0, {}, __builtin_inf(), -1, -1};
+  SweepResult result_{0, {}, __builtin_inf(), -1, -1, 0};
 };
 
 }  // namespace

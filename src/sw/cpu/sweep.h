@@ -34,6 +34,7 @@ struct SweepResult {
   double closest_squared;
   int bad_first;  ///< -1 if the geometry is sound
   int bad_second;
+  double force_sum;  ///< of all centres' components: finite only if every leg's gradient is
 };
 
 HALO_SIMD_DECLARE(template <class T> std::size_t scratch_bytes(int elements, int longest);

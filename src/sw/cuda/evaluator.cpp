@@ -57,7 +57,9 @@ class CudaEvaluator final : public Evaluator {
     totals_.begin(request, stream_);
     launch_kernels(job_, stream_);
     if (settings_.trace != nullptr) cuda::wait_for(stream_);
-    return totals_.finish(request, stream_);
+    Totals totals = totals_.finish(request, stream_);
+    require_finite(totals);
+    return totals;
   }
 
   std::size_t memory_bytes() const override {

@@ -247,6 +247,7 @@ class Warp {
       double sum = 0;
       for (int k = 0; k < span.size; ++k) sum += memory_.gradients[3 * (span.first + k) + c];
       atomicAdd(job_.tallies.force + 3LL * centre + c, sum);
+      cuda::report_unless_finite(job_.totals, sum);
     }
     __syncwarp();
 
@@ -358,7 +359,7 @@ void launch_kernels(const DeviceJob<T>& job, cudaStream_t stream) {
   if (job.list.centres == 0) return;
   cuda::launch(make_coarse_atoms, cuda::thread_each(job.list.atoms), stream, job.atoms,
                job.list.atoms, job.coarse, job.totals);
-  if (wants_per_atom(job.tallies)) return launch_centres<T, false, Wanted::per_atom>(job, stream);
+  if (job.tallies.are_per_atom()) return launch_centres<T, false, Wanted::per_atom>(job, stream);
   if (job.totals.sums != nullptr) return launch_for_model<T, Wanted::totals>(job, stream);
   launch_for_model<T, Wanted::forces>(job, stream);
 }
