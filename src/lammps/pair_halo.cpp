@@ -345,7 +345,9 @@ void PairHalo::compute(int eflag, int vflag) {
   hide_trial_deletions(eflag_global != 0);
   // Fast atoms cause list builds, and the host has just waited for one: a good time to look.
   const bool watches = new_list && !said_.short_distance && info().shortest_trusted_distance > 0;
-  const bool totals = eflag_global || vflag_global || watches;
+  // Without totals a GPU reports a fault only at a later step, and the last step has none.
+  const bool is_last = update->ntimestep == update->laststep;
+  const bool totals = eflag_global || vflag_global || watches || is_last;
 
   // A rank that never had atoms has no such arrays, but it takes part in their exchange.
   double none = 0;
