@@ -1,6 +1,8 @@
 // Everything stays on the GPU. The host waits once a step, for the number of edges.
 #include <utility>
 
+#include <cub/block/block_scan.cuh>
+
 #include "core/cuda/graph.h"
 #include "core/cuda/totals.cuh"
 #include "core/trace.h"
@@ -17,16 +19,7 @@ struct Status {
   int hidden;
 };
 
-constexpr int kScanThreads = kWarp * kWarp;
-
-/// The sum of `value` over this lane and those below it.
-__device__ int running_sum(int value) {
-  for (int distance = 1; distance < kWarp; distance *= 2) {
-    const int below = __shfl_up_sync(kAllLanes, value, distance);
-    if (lane_index() >= distance) value += below;
-  }
-  return value;
-}
+constexpr int kScanThreads = 1024;
 
 /// A thread for each row.
 __global__ void write_species(NeighborList list, Atoms atoms, std::int64_t* species, int* hidden) {
@@ -37,32 +30,30 @@ __global__ void write_species(NeighborList list, Atoms atoms, std::int64_t* spec
   if (value < 0) atomicAdd(hidden, 1);
 }
 
-/// first_edge[i] = sum of edge_count below i. One block; a warp for each stretch of owned atoms.
+/// first_edge[i] = sum of edge_count below i. It is one block, which takes the atoms in tiles,
+/// because a scan by the whole GPU and the report would be three launches in every step.
 __global__ void __launch_bounds__(kScanThreads)
     number_edges(const int* __restrict__ edge_count, int owned, int* __restrict__ first_edge,
                  int* hidden, Status* status) {
-  __shared__ int edges_of[kWarp];
-  const int stretch = (owned + kWarp - 1) / kWarp;
-  const int begin = warp_in_block() * stretch;
-  const int end = min(begin + stretch, owned);
+  constexpr int kAtomsPerThread = 4;
+  using Scan = cub::BlockScan<int, kScanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ Scan::TempStorage scratch;
   int edges = 0;
-#pragma unroll 8
-  for (int i = begin + lane_index(); i < end; i += kWarp) edges += edge_count[i];
-  edges = lane_sum(edges);
-  if (lane_index() == 0) edges_of[warp_in_block()] = edges;
-  __syncthreads();
-
-  int next = lane_sum(lane_index() < warp_in_block() ? edges_of[lane_index()] : 0);
-  for (int batch = begin; batch < end; batch += kWarp) {
-    const int i = batch + lane_index();
-    const int count = i < end ? edge_count[i] : 0;
-    const int through = next + running_sum(count);
-    if (i < end) first_edge[i] = through - count;
-    next = __shfl_sync(kAllLanes, through, kWarp - 1);
+  for (int tile = 0; tile < owned; tile += kScanThreads * kAtomsPerThread) {
+    const int first = tile + static_cast<int>(threadIdx.x) * kAtomsPerThread;
+    int sums[kAtomsPerThread];
+    for (int k = 0; k < kAtomsPerThread; ++k)
+      sums[k] = first + k < owned ? edge_count[first + k] : 0;
+    int in_tile = 0;
+    Scan(scratch).ExclusiveSum(sums, sums, in_tile);
+    for (int k = 0; k < kAtomsPerThread; ++k) {
+      if (first + k < owned) first_edge[first + k] = edges + sums[k];
+    }
+    edges += in_tile;
+    __syncthreads();  // before `scratch` is used again
   }
-  if (threadIdx.x == kScanThreads - 1) {
-    status->edges = next;
-    status->hidden = *hidden;
+  if (threadIdx.x == 0) {
+    *status = {edges, *hidden};
     *hidden = 0;
   }
 }

@@ -1,12 +1,13 @@
 #include "core/cuda/senders.h"
 
-#include "core/cuda/sort.h"
+#include <cub/device/device_radix_sort.cuh>
+
 #include "core/cuda/warp.cuh"
 
 namespace halo::cuda {
 namespace {
 
-/// A warp for each owned atom.
+/// Writes each slot's row, index and centre. A warp for each owned atom, a lane for each slot.
 template <class T>
 __global__ void label_slots(GraphView<T> graph, int* row, int* slot_index, int* centre) {
   const int i = warp_in_grid();
@@ -17,6 +18,25 @@ __global__ void label_slots(GraphView<T> graph, int* row, int* slot_index, int* 
     slot_index[slot] = slot;
     centre[slot] = i;
   }
+}
+
+/// Sorts `slots` by their `rows`, which lie below `row_end`, and keeps the order of equal rows. The
+/// slots end where they began; returns where the rows end.
+const int* sort_by_row(cub::DoubleBuffer<int> rows, cub::DoubleBuffer<int> slots, int count,
+                       int row_end, DeviceBuffer<char>& space, cudaStream_t stream) {
+  if (count == 0) return rows.Current();
+  int bits = 1;
+  while (((row_end - 1) >> bits) != 0) ++bits;
+  int* const home = slots.Current();
+  std::size_t bytes = 0;
+  const auto sort = [&](void* scratch) {
+    check(cub::DeviceRadixSort::SortPairs(scratch, bytes, rows, slots, count, 0, bits, stream),
+          "sorting the neighbour list");
+  };
+  sort(nullptr);  // only sets `bytes`
+  sort(space.reserve(bytes));
+  if (slots.Current() != home) copy(home, slots.Current(), count, stream);
+  return rows.Current();
 }
 
 /// start[row] = the first place in `sorted` that holds `row` or more. A thread for each row.
@@ -40,7 +60,8 @@ __global__ void pick(const int* values, const int* index, int count, int* picked
   if (k < count) picked[k] = values[index[k]];
 }
 
-/// A warp for each sender, a lane for each list entry.
+/// Lists the entries of each sender that are edges in this step. A warp for each sender, a lane for
+/// each list entry.
 template <class T>
 __global__ void __launch_bounds__(kBlock)
     pack_by_sender(SendersView<T> view, const Link<T>* links) {
@@ -91,8 +112,8 @@ void Senders<T>::sort(const DeviceGraph<T>& graph, std::vector<Chunk>& chunks,
   for (Chunk& chunk : chunks) {
     const int at = chunk.first_slot;
     const int* sorted =
-        sort_pairs({keys + at, spare_keys + at}, {listed_slot + at, spare_values + at}, chunk.slots,
-                   list.rows, sort_space_, stream);
+        sort_by_row({keys + at, spare_keys + at}, {listed_slot + at, spare_values + at},
+                    chunk.slots, list.rows, sort_space_, stream);
     launch(find_starts, thread_each(list.rows + 1), stream, sorted, chunk.slots, list.rows,
            row_start);
     const std::vector<int> start = download(row_start, list.rows + 1, stream);
