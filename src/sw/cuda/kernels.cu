@@ -13,6 +13,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include <cub/warp/warp_scan.cuh>
+
 #include "core/cuda/totals.cuh"
 #include "sw/cuda/kernels.h"
 #include "sw/tally.h"
@@ -81,6 +83,7 @@ struct WarpMemory {
   Direction directions[kWarp];
   Particulars particulars[kSimple ? 1 : kWarp];
   T gradients[kWarp * 3];
+  cub::WarpScan<int>::TempStorage scan;
 };
 
 template <class T, bool kSimple, Wanted kWanted>
@@ -270,13 +273,9 @@ class Warp {
   /// Each lane brings a centre and the number of its legs, at most 32.
   __device__ void run_rounds(int centre, int legs) {
     const int lane = lane_index();
-    int end = legs;  // of this centre's legs, among all of the warp's
-#pragma unroll
-    for (int step = 1; step < kWarp; step *= 2) {
-      const int before = __shfl_up_sync(kAllLanes, end, step);
-      if (lane >= step) end += before;
-    }
-    const int total = __shfl_sync(kAllLanes, end, kWarp - 1);
+    int end = 0;  // of this centre's legs, among all of the warp's
+    int total = 0;
+    cub::WarpScan<int>(memory_.scan).InclusiveSum(legs, end, total);
 
     for (int start = 0; start < total;) {
       int owner = 0;  // the first lane whose legs end after this lane's place
