@@ -1,14 +1,11 @@
-find_package(nlohmann_json 3.9 REQUIRED)
-
 add_library(halo_hipnn STATIC
   driver.cpp extent.cpp model.cpp schedule.cpp
   cpu/block_pass.cpp cpu/chunks.cpp cpu/kernels.cpp cpu/packed_block.cpp cpu/tile.cpp
   cpu/waves.cpp
-  file/field.cpp file/read_model.cpp file/read_network.cpp file/read_units.cpp
-  file/safetensors.cpp
+  file/read_model.cpp file/read_network.cpp file/safetensors.cpp
   host/backend.cpp
   reference/atom_block.cpp reference/kernels.cpp)
-target_link_libraries(halo_hipnn PUBLIC halo_core PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(halo_hipnn PUBLIC halo_core)
 halo_simd_sources(halo_hipnn cpu/simd/routines.cpp)
 
 if(HALO_CUDA)

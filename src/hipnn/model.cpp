@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/field.h"
 #include "core/gpu.h"
 #include "core/units.h"
 #include "hipnn/driver.h"
 #include "hipnn/extent.h"
-#include "hipnn/file/field.h"
 #include "hipnn/file/read_model.h"
 #include "hipnn/papers.h"
 

@@ -1,7 +1,7 @@
 # What load_model calls. It needs no LibTorch, and opens libhalo_torch for a Torch model.
 add_library(halo_torch_model STATIC cpu_evaluator.cpp custom_libraries.cpp manifest.cpp model.cpp
                                     open_runtime.cpp)
-target_link_libraries(halo_torch_model PUBLIC halo_core PRIVATE halo_hipnn ${CMAKE_DL_LIBS})
+target_link_libraries(halo_torch_model PUBLIC halo_core PRIVATE ${CMAKE_DL_LIBS})
 if(HALO_CUDA)
   target_sources(halo_torch_model PRIVATE cuda_evaluator.cu)
 else()

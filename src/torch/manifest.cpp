@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "hipnn/file/field.h"
-#include "hipnn/file/read_units.h"
+#include "core/field.h"
+#include "core/read_units.h"
 
 namespace halo::torch_model {
 namespace {
-
-using hipnn::Field;
-using hipnn::printable;
 
 constexpr int kVersion = 1;
 constexpr int kMostItems = 1024;
@@ -53,7 +50,7 @@ Manifest parse_manifest(const std::string& text, const std::string& unit_style) 
   manifest.torch_version = printable(root["torch_version"].text());
   manifest.elements = read_names(root["elements"], 1);
   manifest.cutoff = root["cutoff"].positive(1e9);
-  const hipnn::FileUnits units = hipnn::read_units(root["units"], unit_style);
+  const FileUnits units = read_units(root["units"], unit_style);
   manifest.energy_scale = units.energy;
   manifest.length_scale = units.length;
   manifest.unit_labels = units.labels;

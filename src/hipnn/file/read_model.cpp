@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/read_units.h"
 #include "hipnn/file/checksum.h"
 #include "hipnn/file/limits.h"
 #include "hipnn/file/read_network.h"
-#include "hipnn/file/read_units.h"
 #include "hipnn/formulas/pair_terms.h"
 
 namespace halo::hipnn {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "hipnn/file/field.h"
+#include "core/field.h"
 #include "hipnn/file/safetensors.h"
 #include "hipnn/parameters.h"
 

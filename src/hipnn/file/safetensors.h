@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/field.h"
 #include "core/input_file.h"
-#include "hipnn/file/field.h"
 
 namespace halo::hipnn {
 

@@ -8,7 +8,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-namespace halo::hipnn {
+namespace halo {
 
 /// A value in a JSON document. Every accessor checks type and range, and throws an `Error` that
 /// names the value by its path.
@@ -47,4 +47,4 @@ std::string printable(const std::string& text);
 /// As printf's %g.
 std::string short_number(double value);
 
-}  // namespace halo::hipnn
+}  // namespace halo

@@ -1,4 +1,4 @@
-#include "hipnn/file/field.h"
+#include "core/field.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 
-namespace halo::hipnn {
+namespace halo {
 
 Field::Field(std::shared_ptr<const nlohmann::json> value, std::string path)
     : value_(std::move(value)), path_(std::move(path)) {}
@@ -118,4 +118,4 @@ std::string short_number(double value) {
   return text;
 }
 
-}  // namespace halo::hipnn
+}  // namespace halo

@@ -1,9 +1,9 @@
-#include "hipnn/file/read_units.h"
+#include "core/read_units.h"
 
 #include "core/error.h"
 #include "core/units.h"
 
-namespace halo::hipnn {
+namespace halo {
 
 FileUnits read_units(const Field& field, const std::string& style) {
   FileUnits file;
@@ -26,4 +26,4 @@ FileUnits read_units(const Field& field, const std::string& style) {
   return file;
 }
 
-}  // namespace halo::hipnn
+}  // namespace halo

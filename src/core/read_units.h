@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "hipnn/file/field.h"
+#include "core/field.h"
 
-namespace halo::hipnn {
+namespace halo {
 
 /// A model's units, in those of the run.
 struct FileUnits {
@@ -16,4 +16,4 @@ struct FileUnits {
 /// Reads the `units` of docs/model-file.md, which Torch models have too. `style` is LAMMPS's.
 FileUnits read_units(const Field& field, const std::string& style);
 
-}  // namespace halo::hipnn
+}  // namespace halo
