@@ -94,9 +94,9 @@ std::int64_t Field::large_integer(std::int64_t least, std::int64_t most) const {
   return value_->get<std::int64_t>();
 }
 
-int Field::choice(std::initializer_list<const char*> words) const {
+int Field::choice(const std::vector<const char*>& words) const {
   const std::string word = text();
-  const auto* found = std::find(words.begin(), words.end(), word);
+  const auto found = std::find(words.begin(), words.end(), word);
   if (found != words.end()) return static_cast<int>(found - words.begin());
   std::string known;
   for (const char* other : words) known += (known.empty() ? "" : ", ") + std::string(other);

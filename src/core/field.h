@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,7 +28,7 @@ class Field {
   std::int64_t large_integer(std::int64_t least, std::int64_t most) const;
   int integer(int least, int most) const { return static_cast<int>(large_integer(least, most)); }
   /// The place of this text among `words`.
-  int choice(std::initializer_list<const char*> words) const;
+  int choice(const std::vector<const char*>& words) const;
 
   [[noreturn]] void fail(const std::string& complaint) const;
 

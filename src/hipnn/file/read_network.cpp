@@ -16,12 +16,27 @@ Linear read_linear(Safetensors& tensors, const std::string& prefix, int outputs,
           tensors.take(prefix + "bias", {outputs})};
 }
 
+/// An activation's name in the file, and its formula in formulas/activation.h.
+constexpr std::pair<const char*, ActivationKind> kActivations[] = {
+    {"softplus", ActivationKind::softplus},
+    {"relu", ActivationKind::relu},
+    {"leaky_relu", ActivationKind::leaky_relu},
+    {"elu", ActivationKind::elu},
+    {"celu", ActivationKind::celu},
+    {"silu", ActivationKind::silu},
+    {"gelu", ActivationKind::gelu},
+    {"gelu_tanh", ActivationKind::gelu_tanh},
+    {"tanh", ActivationKind::tanh},
+    {"sigmoid", ActivationKind::sigmoid},
+    {"mish", ActivationKind::mish},
+    {"identity", ActivationKind::identity},
+};
+
 Activation read_activation(const Field& field) {
+  std::vector<const char*> names;
+  for (const auto& entry : kActivations) names.push_back(entry.first);
   Activation activation;
-  // In the order of ActivationKind.
-  activation.kind = static_cast<ActivationKind>(
-      field["kind"].choice({"softplus", "relu", "leaky_relu", "elu", "celu", "silu", "gelu",
-                            "gelu_tanh", "tanh", "sigmoid", "mish", "identity"}));
+  activation.kind = kActivations[field["kind"].choice(names)].second;
   activation.parameter = field["parameter"].number(-limits::kMagnitude, limits::kMagnitude);
   activation.threshold = field["threshold"].number(-limits::kMagnitude, limits::kMagnitude);
   const bool divides =

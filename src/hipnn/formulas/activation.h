@@ -1,3 +1,5 @@
+// The activations, for all back ends. A new one needs a kind and a case here, and a name in the
+// table of file/read_network.cpp.
 #pragma once
 
 #include <cmath>
@@ -38,7 +40,8 @@ HALO_INLINE ValueSlope<T> softplus(T x, T beta, T threshold) {
           (scaled > 0 ? 1 : decay) / (1 + decay)};
 }
 
-/// phi(x) and its derivative, as torch.nn defines them.
+/// phi(x) and its derivative, as torch.nn defines them. T is float or double. Both must be finite
+/// at 0, since the kernels also apply phi to their padding.
 template <class T>
 HALO_INLINE ValueSlope<T> activate(const Activation& activation, T x) {
   const T parameter = T(activation.parameter);
