@@ -11,13 +11,13 @@
 namespace halo::cuda {
 namespace {
 
-/// A thread for each centre.
+/// The length of each centre's list. A thread for each centre.
 __global__ void copy_counts(NeighborList list, int* count) {
   const std::int64_t k = thread_in_grid();
   if (k < list.centres) count[list.centre[k]] = list.count[list.centre[k]];
 }
 
-/// A warp for each owned atom.
+/// Copies the list into the slots. A warp for each owned atom, a lane for each entry.
 __global__ void copy_list(NeighborList list, const int* first_slot, int* listed_atom) {
   const int i = warp_in_grid();
   if (i >= list.owned) return;
@@ -26,7 +26,8 @@ __global__ void copy_list(NeighborList list, const int* first_slot, int* listed_
   for (int k = lane_index(); k < count; k += kWarp) listed_atom[first + k] = list.neighbor(i, k);
 }
 
-/// A warp for each owned atom, a lane for each list entry.
+/// Finds u and r of the entries within the cutoff, and packs them at the front of their centre's
+/// slots. A warp for each owned atom, a lane for each list entry.
 template <class T>
 __global__ void __launch_bounds__(kBlock)
     pack_edges(GraphView<T> graph, Atoms atoms, double cutoff_squared, TotalsView totals) {
@@ -72,6 +73,7 @@ __global__ void __launch_bounds__(kBlock)
   if (totals.sums != nullptr) report_closest(totals, sqrt(closest_squared));
 }
 
+/// Forces and virials by core/edge_tally.h, from g = scale dE/dd.
 /// A warp for each owned atom, a lane for each edge. Atomics on one address queue up, so a block
 /// adds its virial once.
 template <class T, bool kVirial>

@@ -73,6 +73,8 @@ class MessageStream {
   int width_;
 };
 
+/// out_i[m][a] = sum over j of Y_m(u_ij) w_ij[a], with w as [slots][F] and out as [centres][M][F].
+/// With norms it also reduces out, while that is in registers; see `Tensors`.
 template <class T, int kLanes, int L>
 __global__ void __launch_bounds__(kBlock)
     gather_edges(GraphView<T> graph, Chunk chunk, const T* w, Tensors<T> tensors) {
@@ -118,6 +120,8 @@ __global__ void __launch_bounds__(kBlock)
   out.write(tensors, centre, subwarp.feature);
 }
 
+/// From G = dE/d out: dE/dY_m = G_i[m] . w_ij, which goes on to the edge's gradient, and
+/// U_ij[a] = sum over m of Y_m G_i[m][a], which replaces w_ij.
 template <class T, int kLanes, int L>
 __global__ void __launch_bounds__(kBlock, L == 3 ? 3 : 4)
     gather_edges_backward(GraphView<T> graph, Chunk chunk, T* w, Tensors<T> tensors) {

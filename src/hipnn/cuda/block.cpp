@@ -1,3 +1,6 @@
+// Writes a block's dense layers as `Product`s. Nothing is launched until an edge kernel needs a
+// result, so that all products between two edge kernels become one kernel, in which a tile of atoms
+// passes from layer to layer through shared memory. docs/kernels.md derives the steps.
 #include "hipnn/cuda/block.h"
 
 #include <algorithm>
@@ -37,6 +40,8 @@ DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<Hea
   seed_ = Weights<T>(block.outputs, feeds_coulomb ? count : 0, transposed(weight), from_energy);
 }
 
+/// The backward pass needs only each layer's phi', as no gradient by the weights is wanted. So the
+/// features themselves pass through two arrays in turn: a product must not write its own input.
 template <class T>
 auto DeviceBlock<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) const -> Workspace {
   Workspace work;
@@ -51,6 +56,7 @@ auto DeviceBlock<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) cons
   return work;
 }
 
+/// For each layer: y = base z (+ the neighbours' part), then z <- res phi(y) + adjust z.
 template <class T>
 void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
                              const Workspace& work, Chain<T>& chain) const {
@@ -60,8 +66,10 @@ void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& row
   MatrixView<T> z = rows.input.from(first_row);
   for (std::size_t k = 0; k < layers_.size(); ++k) {
     const Layer& layer = layers_[k];
+    // The last layer writes straight into the rows that the halo sends.
     const bool leaves = k + 1 == layers_.size() && rows.output.data != nullptr;
     const MatrixView<T> next = leaves ? rows.output.from(first_row) : work.turns[k % 2];
+    // This comes first, so that nothing stands between base and res, which share phi(y) on chip.
     if (layer.adjust.forward) chain.then(layer.adjust.forward.product(z, next));
 
     Product<T>& base = chain.then(layer.base.forward.product(z, next));
@@ -75,24 +83,30 @@ void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& row
     }
     z = next;
   }
+  // The heads' terms are one more product, while z is still on chip.
   if (heads_) chain.then(heads_.product(z, rows.head_terms.from(first_row)));
 }
 
+/// For each layer, last first: grad_y = phi' (res^T grad_z), then
+/// grad_z <- base^T grad_y + adjust^T grad_z.
 template <class T>
 void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
                               const Workspace& work, Chain<T>& chain) const {
   const int first_row = edges.chunk.first_centre;
+  // The output feeds the heads and the next block, so its gradient has a part from each.
   MatrixView<T> grad_z = work.turns[layers_.size() % 2];
   chain.then(seed_.product(rows.grad_heads.from(first_row), grad_z)).add =
       rows.grad_output.from(first_row);
 
   for (std::size_t k = layers_.size(); k-- > 0;) {
     const Layer& layer = layers_[k];
+    // The interaction layer's grad_y replaces its y, where the edge kernels look for it.
     const MatrixView<T> grad_y = k == 0 ? work.neighbors.y : work.hidden;
     Product<T> to_y;
     if (layer.res.backward) {
       to_y = layer.res.backward.product(grad_z, grad_y);
     } else {
+      // A product without inputs or weights: it only multiplies grad_z by phi'.
       to_y.outputs = layer.base.forward.outputs();
       to_y.output = grad_y;
       to_y.add = grad_z;
@@ -102,8 +116,9 @@ void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& ro
     chain.then(to_y);
 
     const MatrixView<T> grad_input = k == 0 ? rows.grad_input.from(first_row) : work.turns[k % 2];
-    if (k == 0 && rows.grad_input.data == nullptr) break;
+    if (k == 0 && rows.grad_input.data == nullptr) break;  // a one-hot input has no gradient
     Product<T>& to_input = chain.then(layer.base.backward.product(grad_y, grad_input));
+    // Earlier chunks may have added to these rows already, as neighbours of their centres.
     if (k == 0) to_input.add_too = grad_input;
     if (layer.adjust.backward) {
       chain.then(layer.adjust.backward.product(grad_z, grad_input)).add = grad_input;

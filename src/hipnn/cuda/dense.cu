@@ -1,6 +1,6 @@
-// A block takes a tile of rows through all steps of a chain. It has two panels in shared memory:
-// while it multiplies one, the other receives the next part of the input, or the result, which is
-// often the next step's input. Weights come from the cache straight into registers.
+// A thread block takes a tile of rows through all steps of a chain. It has two panels in shared
+// memory: while it multiplies one, the other receives the next part of the input, or the result,
+// which is often the next step's input. Weights come from the cache straight into registers.
 #include "hipnn/cuda/dense.h"
 
 #include <algorithm>
@@ -10,32 +10,58 @@
 namespace halo::hipnn::gpu {
 namespace {
 
-/// A warp has kRowTiles x kColumnTiles tiles of 16 x 8 sums. A panel is kDepth inputs wide, and
-/// weights are fetched for kAhead tensor-core steps at once, while those before them are used.
-template <class T, int Parts, int RowTiles, int ColumnTiles, int WarpsDown, int WarpsAcross,
-          int Depth, int Ahead, int BlocksPerProcessor>
-struct Shape {
-  using Input = Panel<T, Depth, Parts>;
-  static constexpr int kRowTiles = RowTiles;
-  static constexpr int kColumnTiles = ColumnTiles;
-  static constexpr int kWarpsAcross = WarpsAcross;
-  static constexpr int kDepth = Depth;
-  static constexpr int kAhead = Ahead;
-  static constexpr int kBlocksPerProcessor = BlocksPerProcessor;
-  static constexpr int kThreads = WarpsDown * WarpsAcross * kWarp;
-  static constexpr int kRows = 16 * RowTiles * WarpsDown;
-  static constexpr int kColumns = 8 * ColumnTiles * WarpsAcross;
-  static constexpr int kStride = Input::kStride;
-  static constexpr int kPanel = kRows * kStride;
-  static_assert(kColumns <= Depth && Depth % (Ahead * kStepDepth) == 0 && ColumnTiles >= 2);
+/// The usual tiling, for wide layers of large systems. The others say where they differ.
+struct ManyRows {
+  static constexpr int kParts = 2;        ///< halves that a float is split into
+  static constexpr int kRowTiles = 4;     ///< of 16 rows, for each warp
+  static constexpr int kColumnTiles = 2;  ///< of 8 outputs, for each warp
+  static constexpr int kWarpsDown = 1;
+  static constexpr int kWarpsAcross = 8;
+  static constexpr int kDepth = 128;  ///< inputs in a panel
+  static constexpr int kAhead = 2;    ///< tensor-core steps whose weights are fetched at once
+  static constexpr int kBlocksPerProcessor = 2;
+};
+
+/// Spreads a small system over the whole GPU. With one block on a processor, only fetching far
+/// ahead hides the wait for the weights.
+struct FewRows : ManyRows {
+  static constexpr int kRowTiles = 1;
+  static constexpr int kAhead = 8;
+  static constexpr int kBlocksPerProcessor = 1;
 };
 
 /// Up to 32 outputs. Short sums would show the errors of two parts, and here a third costs little.
-using Narrow = Shape<float, 3, 1, 4, 4, 1, 64, 1, 4>;
-/// Spreads a small system over the whole GPU.
-using FewRows = Shape<float, 2, 1, 2, 1, 8, 128, 8, 1>;
-using ManyRows = Shape<float, 2, 4, 2, 1, 8, 128, 2, 2>;
-using Float64 = Shape<double, 1, 2, 2, 1, 8, 128, 1, 1>;
+struct Narrow : ManyRows {
+  static constexpr int kParts = 3;
+  static constexpr int kRowTiles = 1;
+  static constexpr int kColumnTiles = 4;
+  static constexpr int kWarpsDown = 4;
+  static constexpr int kWarpsAcross = 1;
+  static constexpr int kDepth = 64;
+  static constexpr int kAhead = 1;
+  static constexpr int kBlocksPerProcessor = 4;
+};
+
+/// Doubles are not split, and take twice the shared memory and registers.
+struct Float64 : ManyRows {
+  static constexpr int kParts = 1;
+  static constexpr int kRowTiles = 2;
+  static constexpr int kAhead = 1;
+  static constexpr int kBlocksPerProcessor = 1;
+};
+
+/// The sizes of a thread block's tile that follow from a tiling.
+template <class T, class Tiling>
+struct Shape : Tiling {
+  using Input = Panel<T, Tiling::kDepth, Tiling::kParts>;
+  static constexpr int kThreads = Tiling::kWarpsDown * Tiling::kWarpsAcross * kWarp;
+  static constexpr int kRows = 16 * Tiling::kRowTiles * Tiling::kWarpsDown;
+  static constexpr int kColumns = 8 * Tiling::kColumnTiles * Tiling::kWarpsAcross;
+  static constexpr int kStride = Input::kStride;
+  static constexpr int kPanel = kRows * kStride;
+  static_assert(kColumns <= Tiling::kDepth && Tiling::kColumnTiles >= 2);
+  static_assert(Tiling::kDepth % (Tiling::kAhead * kStepDepth) == 0);
+};
 
 constexpr int kStepsPerLaunch = 24;
 
@@ -304,6 +330,8 @@ class Tile {
 
 static_assert(sizeof(Program<double>) <= 4096, "the limit of a kernel's parameters");
 
+/// Runs the `Product`s of a chain. A thread block for each S::kRows rows; for a chain of one step,
+/// blocks along y also share out the columns.
 template <class T, class S>
 __global__ void __launch_bounds__(S::kThreads, S::kBlocksPerProcessor)
     run_chain(const __grid_constant__ Program<T> program) {
@@ -312,6 +340,7 @@ __global__ void __launch_bounds__(S::kThreads, S::kBlocksPerProcessor)
   for (int k = 0; k < program.count; ++k) tile.run(program.steps[k], program.activation);
 }
 
+/// A step's result stays in shared memory if it fits one tile and the next step takes it as it is.
 template <class T, class S>
 void launch_program(Program<T> program, cudaStream_t stream) {
   for (int k = 1; k < program.count; ++k) {
@@ -338,21 +367,22 @@ void launch_program(Program<T> program, cudaStream_t stream) {
 }
 
 void launch_by_shape(const Program<double>& program, cudaStream_t stream) {
-  launch_program<double, Float64>(program, stream);
+  launch_program<double, Shape<double, Float64>>(program, stream);
 }
 
 void launch_by_shape(const Program<float>& program, cudaStream_t stream) {
+  using Large = Shape<float, ManyRows>;
   int widest = 0;
   for (int k = 0; k < program.count; ++k) widest = std::max(widest, program.steps[k].outputs);
-  const std::int64_t tiles = std::int64_t{ceil_div(program.rows, ManyRows::kRows)} *
-                             (program.count == 1 ? ceil_div(widest, ManyRows::kColumns) : 1);
+  const std::int64_t tiles = std::int64_t{ceil_div(program.rows, Large::kRows)} *
+                             (program.count == 1 ? ceil_div(widest, Large::kColumns) : 1);
   constexpr int kEnoughTiles = 100;
-  if (widest <= Narrow::kColumns) {
-    launch_program<float, Narrow>(program, stream);
+  if (widest <= Shape<float, Narrow>::kColumns) {
+    launch_program<float, Shape<float, Narrow>>(program, stream);
   } else if (tiles < kEnoughTiles) {
-    launch_program<float, FewRows>(program, stream);
+    launch_program<float, Shape<float, FewRows>>(program, stream);
   } else {
-    launch_program<float, ManyRows>(program, stream);
+    launch_program<float, Large>(program, stream);
   }
 }
 

@@ -1,5 +1,5 @@
 // The sums over the edges of one chunk. Arrays by centre, slot or sender start at the chunk's
-// first; F is the padded width. docs/hipnn.md derives the formulas.
+// first; F is the padded width. docs/kernels.md derives the formulas.
 #pragma once
 
 #include <vector>

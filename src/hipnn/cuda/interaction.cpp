@@ -69,7 +69,7 @@ auto NeighborSum<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) cons
     work.invariants = invariants_;
     work.invariants.value = arena.take<T>(chunk.centres, unmixing_.outputs());
     work.invariants.grad_value = arena.take<T>(chunk.centres, unmixing_.outputs());
-    work.invariants.inverse_spread = arena.take<T>(chunk.centres, kInvariantRows);
+    work.invariants.inverse_deviation = arena.take<T>(chunk.centres, kInvariantRows);
   }
   return work;
 }

@@ -21,7 +21,7 @@ struct alignas(16) Values {
 template <class T>
 using Quad = Values<T, kQuad>;
 
-/// The features of one lane.
+/// A *pack* is the features of one lane: as many as move in one access.
 template <class T>
 constexpr int kPack = 16 / sizeof(T);
 template <class T>
@@ -89,8 +89,8 @@ struct Subwarp {
 template <int N>
 using Constant = std::integral_constant<int, N>;
 
-/// Calls run(lanes, tiles) with the smallest subwarp that covers `width`. Double precision has one
-/// size, which keeps the build short.
+/// Calls run(lanes in a subwarp, blocks along y) with the smallest subwarp that covers `width`.
+/// Double precision has one size, which keeps the build short.
 template <class T, class Run>
 void with_subwarp(int width, Run run) {
   const int packs = width / kPack<T>;

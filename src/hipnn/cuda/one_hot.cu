@@ -31,6 +31,7 @@ Basis<T> basis_of(const Sensitivities<T>& all, int elements) {
           all.device_sharpness.data()};
 }
 
+/// env_i[m][b][nu] = sum over the neighbours j of element b of Y_m(u_ij) s_nu(r_ij)
 /// A warp for each centre, and a lane for each sensitivity; more than 32 go to blocks along y. For
 /// one element after another, a lane for each edge first lines up f Y and rho of that element's.
 template <class T, int L>
@@ -127,7 +128,7 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-/// A thread for each entry.
+/// Writes the first block's input, [owned][elements]. A thread for each entry.
 template <class T>
 __global__ void encode_elements(Atoms atoms, int owned, MatrixView<T> one_hot) {
   const std::int64_t k = thread_in_grid();

@@ -73,6 +73,9 @@ __device__ __forceinline__ void load_table(const Pass<T>& pass, const T* table, 
   }
 }
 
+/// w_ij[a] = sum over nu of s_nu(r_ij) Q_j[nu][a], with Q in `tables` as [senders][S][F] and w as
+/// [slots][F]. A warp for each sender j, so that Q_j is read once; a subwarp for each of its edges,
+/// and a lane for each pack of features. Later passes add to what the first wrote.
 template <class T, int kLanes>
 __global__ void __launch_bounds__(kBlock)
     send_along_edges(const __grid_constant__ Pass<T> pass,
@@ -117,9 +120,10 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-/// Does a `EnvsumJob`. So few warps fit on a processor that they cannot hide the wait for x; a
-/// whole batch of it is therefore fetched at once, while the sensitivities are worked out. A block
-/// is one warp.
+/// Does an `EnvsumJob`, with a warp for each atom, a subwarp for each edge and a lane for each pack
+/// of features. The tables take so many registers, and so few warps fit on a processor that they
+/// cannot hide the wait for x; a whole batch of it is therefore fetched at once, while the
+/// sensitivities are worked out. A block is one warp.
 template <class T, int kLanes, bool kBackward>
 __global__ void __launch_bounds__(kWarp)
     envsum(const __grid_constant__ Pass<T> pass, const __grid_constant__ EnvsumJob<T> job) {

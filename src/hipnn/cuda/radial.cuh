@@ -54,9 +54,9 @@ void for_each_pass(const Sensitivities<T>& all, Run run) {
 template <class T>
 struct EdgeLists {
   int atoms;
-  const int* first;
-  const int* count;
-  const T* r;
+  const int* first;  ///< [atoms]: the place of an atom's first edge
+  const int* count;  ///< [atoms]
+  const T* r;        ///< by place, `r_stride` apart
   int r_stride;
   const int* partner;  ///< an edge's row of features is partner - first_partner
   int first_partner;
@@ -102,8 +102,10 @@ class EdgeReader {
   int next_partner_ = 0;
 };
 
-/// table[nu] = sum over edges of s_nu x[partner], for each atom. In the backward pass the table
-/// holds Q at first, and each edge also gets dE/dr = sum over nu of s'_nu Q[nu] . x.
+/// hippynn's envsum: table[nu] = sum over an atom's edges of s_nu x[partner], as [atoms][S][width].
+/// Going forward the atoms are centres, x is z and the table is env. Going backward they are
+/// senders, x is U, and the table holds Q at first and dE/dQ at the end; each edge then also gets
+/// dE/dr = sum over nu of s'_nu Q[nu] . U.
 template <class T>
 struct EnvsumJob {
   EdgeLists<T> lists;

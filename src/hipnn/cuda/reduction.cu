@@ -6,6 +6,7 @@
 namespace halo::hipnn::gpu {
 namespace {
 
+/// Forward, y = reduction(out) and out <- dy/d out. Backward, out <- grad_y dy/d out, which is G.
 /// A thread for each pack of each centre's features.
 template <class T, int L, bool kBackward>
 __global__ void __launch_bounds__(kBlock) apply_norms(Tensors<T> tensors, int centres) {
@@ -97,9 +98,9 @@ __global__ void __launch_bounds__(kBlock) find_invariants(Tensors<T> tensors, In
     for_each_invariant<L>(
         j.n_max, [&](int row, int k) { deviation[row] = stored[k * width + a] - mean[row]; });
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      const T inverse_spread = 1 / sqrt(variance[row] + j.eps);
-      stored[k * width + a] = deviation[row] * inverse_spread;
-      if (a == 0) j.inverse_spread[centre][k] = inverse_spread;
+      const T inverse_deviation = 1 / sqrt(variance[row] + j.eps);
+      stored[k * width + a] = deviation[row] * inverse_deviation;
+      if (a == 0) j.inverse_deviation[centre][k] = inverse_deviation;
     });
   }
 }
@@ -134,7 +135,7 @@ __global__ void __launch_bounds__(kBlock)
       if (j.normalised) {
         grad_invariant[row] =
             (grad_invariant[row] - mean[row] - value[k * width + a] * overlap[row]) *
-            j.inverse_spread[centre][k];
+            j.inverse_deviation[centre][k];
       }
     });
     T out[components(L)];

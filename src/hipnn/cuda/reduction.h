@@ -11,9 +11,9 @@ struct Invariants {
   int features = 0;  ///< without the padding, which the group norm must not see
   bool normalised = false;
   T eps = 0;
-  MatrixView<T> value;           ///< J: [centres][K][F]
-  MatrixView<T> grad_value;      ///< dE/dJ
-  MatrixView<T> inverse_spread;  ///< [centres][K]: 1 / sqrt(variance + eps)
+  MatrixView<T> value;              ///< J: [centres][K][F]
+  MatrixView<T> grad_value;         ///< dE/dJ
+  MatrixView<T> inverse_deviation;  ///< [centres][K]: 1 / sqrt(variance + eps)
 };
 
 template <class T>

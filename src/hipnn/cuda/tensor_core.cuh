@@ -14,6 +14,7 @@ namespace halo::hipnn::gpu {
 template <class T, int kDepth, int kParts>
 struct Panel;
 
+/// After Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36, 475 (2022).
 /// Float32 from half precision: x = (x0 + x1 + x2) / scale, with 11 bits in each part, and
 /// a b = sum of ai bj over i + j < kParts. Two parts lose the last bit of one value in four, which
 /// the rounding of a long sum hides; three are exact. A row's scale is the power of two that lifts

@@ -6,6 +6,7 @@
 //
 // T may be a SIMD vector of the scalar type S. No index depends on data, so that on a GPU all
 // of it stays in registers.
+// Allen, Shinkle, Bujack and Lubbers, arXiv:2503.23515 (2025).
 #pragma once
 
 #include "core/portable.h"

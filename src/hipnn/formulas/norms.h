@@ -1,5 +1,7 @@
 // HIP-NN-TS: y = out[0] + scale[0] sqrt(|v|^2 + c) + scale[1] sqrt(|Q|^2 + c), for one feature.
 // T may be a SIMD vector; `inverse_sqrt` lets each device bring its own.
+// Chigaev, Smith, Anaya, Nebgen, Bettencourt, Barros and Lubbers, J. Chem. Phys. 158, 184108
+// (2023).
 #pragma once
 
 #include "core/portable.h"

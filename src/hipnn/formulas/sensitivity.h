@@ -1,4 +1,5 @@
 // s_nu(r) = f(r) exp(-t^2 / 2), with t = (rho(r) - peak_nu) sharpness_nu and rho = 1/r or r.
+// HIP-NN: Lubbers, Smith and Barros, J. Chem. Phys. 148, 241715 (2018).
 #pragma once
 
 #include <cmath>
