@@ -4,8 +4,12 @@ add_library(engine_support STATIC support/seeded_model.cpp support/structure.cpp
 target_include_directories(engine_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(engine_support PUBLIC halo_hipnn halo_models)
 
-add_executable(test_engine cases.cpp sample_file.cpp test_kernels.cpp test_model_file.cpp)
-target_link_libraries(test_engine PRIVATE engine_support GTest::gtest_main)
+add_executable(test_engine cases.cpp sample_file.cpp spring_program.cpp test_kernels.cpp
+                           test_model_file.cpp test_not_finite.cpp test_torch_steps.cpp)
+target_link_libraries(test_engine PRIVATE engine_support halo_sw halo_torch_model GTest::gtest_main)
+if(HALO_CUDA)
+  target_compile_definitions(test_engine PRIVATE HALO_CUDA)
+endif()
 # The time goes into the kernels, so optimising the tests would only slow the build.
 target_compile_options(test_engine PRIVATE -O0)
 
