@@ -1,8 +1,3 @@
 target_sources(halo_core PRIVATE device_scope.cpp graph.cu host_staging.cpp replay.cpp runtime.cpp
                                  senders.cu totals.cpp)
 target_link_libraries(halo_core PUBLIC CUDA::cudart_static)
-
-find_package(OpenMP COMPONENTS CXX)
-if(OpenMP_CXX_FOUND)
-  target_link_libraries(halo_core PRIVATE OpenMP::OpenMP_CXX)
-endif()

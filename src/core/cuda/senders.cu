@@ -1,5 +1,7 @@
 #include "core/cuda/senders.h"
 
+#include <thrust/binary_search.h>
+#include <thrust/execution_policy.h>
 #include <cub/device/device_radix_sort.cuh>
 
 #include "core/cuda/warp.cuh"
@@ -43,16 +45,8 @@ const int* sort_by_row(cub::DoubleBuffer<int> rows, cub::DoubleBuffer<int> slots
 __global__ void find_starts(const int* sorted, int count, int rows, int* start) {
   const std::int64_t row = thread_in_grid();
   if (row > rows) return;
-  int low = 0;
-  for (int high = count; low < high;) {
-    const int middle = low + (high - low) / 2;
-    if (sorted[middle] < row) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  start[row] = low;
+  start[row] =
+      static_cast<int>(thrust::lower_bound(thrust::seq, sorted, sorted + count, row) - sorted);
 }
 
 __global__ void pick(const int* values, const int* index, int count, int* picked) {
