@@ -39,6 +39,9 @@ if(HALO_CUDA)
                         "${CMAKE_CUDA_COMPILER} is ${CMAKE_CUDA_COMPILER_VERSION}.")
   endif()
   set(CMAKE_CUDA_STANDARD 17)
+  # Kokkos 5 needs C++20. nvcc has it, but CMake knows that only from 3.25.2.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   # The static runtime opens the driver on first use, so the plugin loads where there is none.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   find_package(CUDAToolkit REQUIRED)

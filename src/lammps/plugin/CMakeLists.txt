@@ -23,6 +23,8 @@ add_dependencies(haloplugin pair_halo)
 if(TARGET halo_kokkos_headers)
   add_library(pair_halo_kokkos MODULE kokkos_styles.cpp)
   set_source_files_properties(kokkos_styles.cpp PROPERTIES LANGUAGE ${halo_kokkos_language})
+  set_target_properties(pair_halo_kokkos PROPERTIES ${halo_kokkos_language}_STANDARD
+                                                    ${halo_kokkos_standard})
   if(halo_kokkos_architecture)
     set_target_properties(pair_halo_kokkos PROPERTIES CUDA_ARCHITECTURES
                                                       ${halo_kokkos_architecture}-real)
