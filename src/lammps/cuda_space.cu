@@ -19,6 +19,8 @@ struct Item {
   }
 };
 
+/// Copies the atoms' rows into the buffer. A folded ghost sends zeros, since its share is already
+/// in its owner's row.
 template <class T>
 __global__ void pack_rows(RowSlice rows, MessageAtoms atoms, double* buffer) {
   const Item item(rows.scalars);
@@ -29,6 +31,8 @@ __global__ void pack_rows(RowSlice rows, MessageAtoms atoms, double* buffer) {
       sends_zero ? T{0} : rows.values<T>(atom)[item.scalar];
 }
 
+/// Adds the buffer to the rows of listed atoms (reverse), or copies it to those of unfolded ghosts
+/// (forward).
 template <class T>
 __global__ void unpack_rows(RowSlice rows, MessageAtoms atoms, const double* buffer) {
   const Item item(rows.scalars);
@@ -48,12 +52,14 @@ __device__ T& component(const Vectors& vectors, const Item& item) {
       vectors.data)[item.atom * vectors.atom_stride + item.scalar * vectors.axis_stride];
 }
 
+/// to = from: LAMMPS's positions, in its precision and layout, as [atoms][3] doubles.
 template <class T>
 __global__ void read_components(Vectors from, int atoms, double* to) {
   const Item item(3);
   if (item.atom < atoms) to[3 * item.atom + item.scalar] = component<T>(from, item);
 }
 
+/// to += from: forces as [atoms][3] doubles, into LAMMPS's precision and layout.
 template <class T>
 __global__ void add_components(const double* from, int atoms, Vectors to) {
   const Item item(3);

@@ -16,11 +16,12 @@ using namespace cuda;
 /// What kernels tell the host, through pinned memory.
 struct Status {
   int edges;
-  int hidden;
+  int hidden;  ///< owned atoms that the model must not see
 };
 
 constexpr int kScanThreads = 1024;
 
+/// Writes the model's `species`, [rows], and counts in `hidden` the owned atoms that have none.
 /// A thread for each row.
 __global__ void write_species(NeighborList list, Atoms atoms, std::int64_t* species, int* hidden) {
   const std::int64_t row = thread_in_grid();
@@ -30,8 +31,9 @@ __global__ void write_species(NeighborList list, Atoms atoms, std::int64_t* spec
   if (value < 0) atomicAdd(hidden, 1);
 }
 
-/// first_edge[i] = sum of edge_count below i. It is one block, which takes the atoms in tiles,
-/// because a scan by the whole GPU and the report would be three launches in every step.
+/// first_edge[i] = sum of edge_count below i. It also reports the total and `hidden` in `status`,
+/// and clears `hidden`. It is one thread block, which takes the atoms in tiles, because a scan by
+/// the whole GPU and the report would be three launches in every step.
 __global__ void __launch_bounds__(kScanThreads)
     number_edges(const int* __restrict__ edge_count, int owned, int* __restrict__ first_edge,
                  int* hidden, Status* status) {
@@ -58,8 +60,9 @@ __global__ void __launch_bounds__(kScanThreads)
   }
 }
 
-/// Closes the gaps between the centres' slots. A warp for each owned atom and one for the padding;
-/// a lane for each edge.
+/// Writes the model's edges: the rows of their ends, and their vectors scale r u, without the gaps
+/// between the centres' slots. A warp for each owned atom and a lane for each edge; one more warp
+/// does `write_padding`.
 template <class T>
 __global__ void write_edges(GraphView<T> graph, const int* first_edge, Inputs inputs, T scale,
                             double model_cutoff) {
@@ -86,7 +89,8 @@ __global__ void read_gradients(GraphView<T> graph, const int* first_edge, const 
   }
 }
 
-/// A thread for each owned atom.
+/// Adds `scale` times the model's atom energies to the per-atom `tally` and to the total, where
+/// those are wanted, and reports any that is not finite. A thread for each owned atom.
 __global__ void add_energies(const double* energies, int owned, double scale, double* tally,
                              TotalsView totals) {
   const std::int64_t i = thread_in_grid();

@@ -9,7 +9,8 @@
 namespace halo::cuda {
 namespace {
 
-/// Writes each slot's row, index and centre. A warp for each owned atom, a lane for each slot.
+/// Writes each slot's sender (the key of the sort), its own index (the value) and its centre.
+/// A warp for each owned atom, a lane for each slot.
 template <class T>
 __global__ void label_slots(GraphView<T> graph, int* row, int* slot_index, int* centre) {
   const int i = warp_in_grid();
@@ -49,6 +50,7 @@ __global__ void find_starts(const int* sorted, int count, int rows, int* start) 
       static_cast<int>(thrust::lower_bound(thrust::seq, sorted, sorted + count, row) - sorted);
 }
 
+/// picked[k] = values[index[k]]. A thread for each k.
 __global__ void pick(const int* values, const int* index, int count, int* picked) {
   const std::int64_t k = thread_in_grid();
   if (k < count) picked[k] = values[index[k]];

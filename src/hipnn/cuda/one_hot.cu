@@ -32,8 +32,9 @@ Basis<T> basis_of(const Sensitivities<T>& all, int elements) {
 }
 
 /// env_i[m][b][nu] = sum over the neighbours j of element b of Y_m(u_ij) s_nu(r_ij)
-/// A warp for each centre, and a lane for each sensitivity; more than 32 go to blocks along y. For
-/// one element after another, a lane for each edge first lines up f Y and rho of that element's.
+/// A warp for each centre, and a lane for each sensitivity; more than 32 are split over blockIdx.y.
+/// The warp takes one element after another, and the edges 32 at a time. First a lane for each edge
+/// of that element puts f Y_m and rho in shared memory; then every lane sums over those entries.
 template <class T, int L>
 __global__ void __launch_bounds__(kBlock)
     sum_by_element(GraphView<T> graph, Chunk chunk, Basis<T> basis, T* env) {
@@ -83,6 +84,7 @@ __global__ void __launch_bounds__(kBlock)
 }
 
 /// dE/dY_m = sum over nu of s_nu dE/d env[m][b][nu], and dE/dr likewise with Y_m s'_nu.
+/// b is the neighbour's element. Both go on to the edge's gradient.
 /// A warp for each centre, a lane for each edge.
 template <class T, int L>
 __global__ void __launch_bounds__(kBlock)

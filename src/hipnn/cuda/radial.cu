@@ -120,10 +120,11 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-/// Does an `EnvsumJob`, with a warp for each atom, a subwarp for each edge and a lane for each pack
-/// of features. The tables take so many registers, and so few warps fit on a processor that they
-/// cannot hide the wait for x; a whole batch of it is therefore fetched at once, while the
-/// sensitivities are worked out. A block is one warp.
+/// table[nu] = sum over an atom's edges of s_nu x[partner], and going backward also dE/dr; see
+/// `EnvsumJob`. A warp for each atom, a subwarp for each edge and a lane for each pack of features.
+/// The tables take so many registers that too few warps fit on a processor to hide the wait for x.
+/// A whole batch of x is therefore fetched at once, while the sensitivities are worked out. A
+/// thread block is one warp.
 template <class T, int kLanes, bool kBackward>
 __global__ void __launch_bounds__(kWarp)
     envsum(const __grid_constant__ Pass<T> pass, const __grid_constant__ EnvsumJob<T> job) {

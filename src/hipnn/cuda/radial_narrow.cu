@@ -9,6 +9,8 @@ constexpr int kSensitivitiesPerLane = 2;
 constexpr int kLanes = kPass / kSensitivitiesPerLane;
 constexpr int kSubwarps = kWarp / kLanes;
 
+/// table[nu] = sum over an atom's edges of s_nu x[partner], and going backward also dE/dr, for a
+/// width of kQuads quads. A warp works on three edges at once, and its last two lanes sit that out.
 template <int kQuads, bool kBackward>
 __global__ void __launch_bounds__(kBlock)
     envsum(const __grid_constant__ Pass<float> pass, const __grid_constant__ EnvsumJob<float> job) {

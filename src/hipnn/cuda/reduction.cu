@@ -62,7 +62,8 @@ __device__ __forceinline__ void block_mean(T (&sum)[N], int features) {
   __syncthreads();
 }
 
-/// J = (I - mean I) / sqrt(var I + eps). A block for each centre, a thread for each feature.
+/// The invariants I of `out`, and with a group norm J = (I - mean I) / sqrt(var I + eps), as
+/// [centres][K][F]. A thread block for each centre, whose threads stride over the features.
 template <class T, int L>
 __global__ void __launch_bounds__(kBlock) find_invariants(Tensors<T> tensors, Invariants<T> j) {
   const int centre = static_cast<int>(blockIdx.x);
@@ -106,7 +107,7 @@ __global__ void __launch_bounds__(kBlock) find_invariants(Tensors<T> tensors, In
 }
 
 /// dE/dI = (dE/dJ - mean dE/dJ - J mean(J dE/dJ)) / sqrt(var I + eps), and from it dE/d out.
-/// A block for each centre, a thread for each feature.
+/// That replaces `out`. A thread block for each centre, whose threads stride over the features.
 template <class T, int L>
 __global__ void __launch_bounds__(kBlock)
     differentiate_invariants(Tensors<T> tensors, Invariants<T> j) {

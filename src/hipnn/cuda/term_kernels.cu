@@ -19,7 +19,8 @@ __device__ __forceinline__ void add_energy(const TotalsView& totals, const Share
   }
 }
 
-/// `head_quantity`, with a thread for each owned atom.
+/// Sums a head's terms to its value or hierarchicality (`head_quantity`), and adds that to
+/// `per_atom` and to the energies that the job's share names. A thread for each owned atom.
 template <class T>
 __global__ void sum_head(TermJob<T> job, HeadView<T> head, HeadQuantity quantity,
                          MatrixView<double> per_atom) {
@@ -35,8 +36,9 @@ __global__ void sum_head(TermJob<T> job, HeadView<T> head, HeadQuantity quantity
   add_energy(job.totals, job.share, result);
 }
 
-/// `PairSums`, with a warp for each owned atom and a lane for each list entry. It reads the list
-/// and not the edges, since a pair term may reach beyond the networks' cutoff.
+/// Adds one pair term's energy, force, virial and dE/dq (`PairSums`), with a warp for each owned
+/// atom and a lane for each list entry. It reads the list and not the edges, since a pair term may
+/// reach beyond the networks' cutoff.
 template <class T, class Term>
 __global__ void __launch_bounds__(kBlock)
     sum_pairs(TermJob<T> job, Term term, MatrixView<T> grad_charges) {

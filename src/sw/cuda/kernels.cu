@@ -53,7 +53,8 @@ struct AtomicAdd {
   __device__ void operator()(double* to, double value) const { atomicAdd(to, value); }
 };
 
-/// A thread for each atom, ghosts included.
+/// Writes each atom's `CoarseAtom`: its position in float32, and its element. An atom whose
+/// position is not finite is reported and takes no part. A thread for each atom, ghosts included.
 __global__ void make_coarse_atoms(Atoms atoms, int count, CoarseAtom* coarse,
                                   cuda::TotalsView totals) {
   const std::int64_t atom = cuda::thread_in_grid();
@@ -323,6 +324,8 @@ class Warp {
   double closest_squared_ = INFINITY;
 };
 
+/// Energies, forces and virials, in the two phases that the top of this file describes. A warp
+/// takes `centres_per_warp` centres at a time, and strides over the list.
 template <class T, bool kSimple, Wanted kWanted>
 __global__ void __launch_bounds__(cuda::kBlock)
     evaluate_centres(const __grid_constant__ DeviceJob<T> job) {
