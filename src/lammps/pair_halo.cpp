@@ -340,8 +340,10 @@ void PairHalo::compute(int eflag, int vflag) {
   const bool again = std::exchange(run_.last_step, update->ntimestep) == update->ntimestep;
   const bool trial = again && eflag_global && update->whichflag == 1;
   const bool new_list = neighbor->ago == 0 || list_build_ != neighbor->ncalls;
-  if (trial) check_changed_types();
-  if (new_list || (again && pruned_list_)) take_list();
+  // A fix may settle the types only after its last evaluation, which need not ask for the energy.
+  const bool after_trial = std::exchange(run_.last_was_repeat, again && update->whichflag == 1);
+  if (trial || (after_trial && !new_list)) check_changed_types();
+  if (new_list || ((again || after_trial) && pruned_list_)) take_list();
   hide_trial_deletions(eflag_global != 0);
   // Fast atoms cause list builds, and the host has just waited for one: a good time to look.
   const bool watches = new_list && !said_.short_distance && info().shortest_trusted_distance > 0;

@@ -110,6 +110,7 @@ class PairHalo : public Pair {
     std::optional<bool> tries_deletions;
     std::optional<bigint> unbonded_atoms;  ///< the number of atoms when none had bonded partners
     std::optional<bigint> last_step;       ///< of an evaluation
+    bool last_was_repeat = false;          ///< within a step of dynamics
   } run_;
 
   struct SaidOnce {

@@ -133,3 +133,26 @@ def test_swapping_a_type_into_the_model_needs_a_new_list(lmp, backend):
         fix mc all sgcmc 1 0.05 300 0 randseed 7
         run 1"""
     assert "changed atom types without a new neighbor list" in lmp.error(script, backend)
+
+
+@fast_backends
+def test_types_that_a_fix_settles_after_its_last_trial_are_parted(lmp, backend):
+    script = f"""units metal
+        lattice diamond 5.431
+        region box block 0 4 0 4 0 4
+        create_box 2 box
+        create_atoms 1 box
+        mass * 28
+        set group all type/fraction 2 0.5 11
+        pair_style hybrid {backend.style()}
+        pair_coeff * * halo Si.sw Si Si
+        pair_coeff 1 2 none
+        fix mc all sgcmc 10 0.05 1e7 0.0 randseed 3
+        run 12 post no
+        print "energy $(pe:%.17g)"
+        unfix mc
+        run 0 post no
+        print "energy $(pe:%.17g)"
+        """
+    kept_list, new_list = lmp.run(script, backend).values("energy")[:, 0]
+    assert kept_list == pytest.approx(new_list, abs=1e-8)
