@@ -152,11 +152,20 @@ class HaloCalculator(Calculator):
         for name in sorted(changes.keys() - _KEYWORDS):
             warnings.warn(f"{name} has no effect: it is no keyword of HaloCalculator", stacklevel=2)
         if known := {name: changes[name] for name in changes.keys() & _KEYWORDS}:
-            model = known.pop("model", None)
-            source = self._source.find_again() if model is None else _ModelSource.named(model)
-            self._open(source, self._keywords | known)
+            try:
+                self._open_again(dict(known))
+            except (HaloError, OSError) as error:
+                warnings.warn(
+                    f"setting {', '.join(sorted(known))} has no effect: {error}", stacklevel=2
+                )
+                changes = {name: value for name, value in changes.items() if name not in known}
         changed: dict[str, Any] = super().set(**changes)
         return changed
+
+    def _open_again(self, changes: dict[str, Any]) -> None:
+        model = changes.pop("model", None)
+        source = self._source.find_again() if model is None else _ModelSource.named(model)
+        self._open(source, self._keywords | changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as in another process, opens the model again."""

@@ -88,8 +88,10 @@ def test_set_is_as_a_new_calculator(version_1, name):
 def test_a_refused_value_leaves_the_calculator_as_it_was(name):
     calculator = HaloCalculator("Si.hipnn", device="cpu")
     before = calculator.get_forces(crystal())
+    with pytest.warns(UserWarning, match=f"setting {name} has no effect: .*{name}"):
+        assert calculator.set(**{name: REFUSED[name]}) == {}
     with pytest.raises(HaloError, match=name):
-        calculator.set(**{name: REFUSED[name]})
+        HaloCalculator("Si.hipnn", **{name: REFUSED[name]})
     np.testing.assert_array_equal(copy.copy(calculator).get_forces(crystal()), before)
 
 
