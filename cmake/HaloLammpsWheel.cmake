@@ -9,7 +9,9 @@ if(NOT LAMMPS_BINARY_DIR AND NOT LAMMPS_SOURCE_DIR)
       COMMAND ${Python_EXECUTABLE} -c
               "import importlib.util as u; print(u.find_spec('lammps').submodule_search_locations[0])"
       OUTPUT_VARIABLE halo_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-    if(EXISTS ${halo_package}/include/lammps/pair.h)
+    # Without build isolation, a wheel that lacks its MPI is no reason to fail.
+    if(EXISTS ${halo_package}/include/lammps/pair.h
+       AND (MPI_HOME OR EXISTS ${halo_package}/../../../../include/mpi.h))
       set(halo_wheel ${halo_package})
     endif()
   endif()

@@ -2,13 +2,26 @@
 
 first_release=20250204 # its cache and its build folder have no suffix to tell them apart
 wheel_release=20250722
-gpu_release=20260704 # the Kokkos in the two older ones does not compile with CUDA 13
 
 # Prints the compute capability of the first GPU that the kernels can use, as in 90; or nothing.
 gpu_capability() {
   has_command nvidia-smi || return 0
   { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
     awk '/^[0-9]+\.[0-9]$/ && $1 >= 8 && !seen++ { print $1 * 10 }'
+}
+
+# Prints nvcc's release, as in 1201 for 12.1; or 0.
+cuda_release() {
+  { nvcc --version 2>/dev/null || true; } |
+    awk -F'release |[.,]' '/release/ { n = $3 * 100 + $4 } END { print n + 0 }'
+}
+
+# Prints the folder in the cache for a release and a kind of Kokkos.
+cache_folder() {
+  local folder=$cache/lammps-$1
+  if [[ $1 == own ]]; then folder+=-$(cksum <<<"$HALO_LAMMPS_SOURCE" | cut -d' ' -f1); fi
+  [[ $2 == off ]] || folder+=-kokkos-$2
+  echo "$folder"
 }
 
 # Sets:
@@ -44,9 +57,17 @@ choose_lammps() {
     kokkos_build=$(cd "$cache/lammps-kokkos" && pwd -P)
   fi
 
+  # Kokkos 5 needs CUDA 12.2, and the Kokkos in the releases of 2025 does not compile with CUDA 13.
+  local cuda gpu_release=20260704
+  cuda=$(cuda_release)
+  ((cuda != 1201)) || gpu_release=$first_release
   if [[ $kokkos == auto ]]; then
     kokkos=off
-    if [[ -z $kokkos_build && -n $(gpu_capability) ]] && has_command nvcc; then kokkos=cuda; fi
+    # A login node without a GPU must not replace what was built for the other nodes.
+    if [[ -z $kokkos_build ]] && { { ((cuda >= 1201)) && [[ -n $(gpu_capability) ]]; } ||
+      [[ -f $(cache_folder "${release:-$gpu_release}" cuda)/build/complete ]]; }; then
+      kokkos=cuda
+    fi
   fi
 
   if [[ -n $release ]]; then
@@ -62,7 +83,5 @@ choose_lammps() {
 
   origin=source
   [[ $release != "$wheel_release" || $kokkos != off || -n $kokkos_build ]] || origin=wheel
-  lammps=$cache/lammps-$release
-  if [[ $release == own ]]; then lammps+=-$(cksum <<<"$HALO_LAMMPS_SOURCE" | cut -d' ' -f1); fi
-  [[ $kokkos == off ]] || lammps+=-kokkos-$kokkos
+  lammps=$(cache_folder "$release" "$kokkos")
 }

@@ -25,7 +25,8 @@ lock() {
 }
 
 # from_debian FOLDER deb|deb-src SUITE APT_COMMAND...: downloads into FOLDER from this machine's own
-# Debian mirror, through a private sources list that needs no root.
+# Debian mirror, through a private sources list that needs no root. `architecture` may name another
+# than this machine's.
 from_debian() (
   keyring=/usr/share/keyrings/debian-archive-keyring.gpg
   [[ -f $keyring ]] && grep -qx ID=debian /etc/os-release || exit 1
@@ -36,6 +37,7 @@ from_debian() (
   echo "$2 [signed-by=$keyring] $mirror $3 main" >"$1/sources.list"
   apt=(apt-get -qq -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=-
     -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1/cache" -o APT::Sandbox::User="$(id -un)")
+  [[ -z ${architecture:-} ]] || apt+=(-o APT::Architecture="$architecture" -o APT::Architectures="$architecture")
   cd "$1" && "${apt[@]}" update && "${apt[@]}" "${@:4}"
 )
 
@@ -47,6 +49,7 @@ build_plugin() {
   else
     options+=(-DLAMMPS_WHEEL_DIR= -DLAMMPS_SOURCE_DIR="$lammps/source" -DLAMMPS_BINARY_DIR="$lammps/build")
   fi
+  [[ $kokkos != cuda ]] || options+=(-DHALO_CUDA=ON) # the folder may be from before there was an nvcc
   [[ -f $1/CMakeCache.txt ]] || options+=(-G Ninja)
   if has_command ccache; then options+=(-DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER=ccache); fi
   say "Building the plugin in $1"

@@ -11,8 +11,10 @@ cannot_have_kokkos() {
 prepare_kokkos_for_gpu() {
   local capability bundled=$lammps/source/lib/kokkos architecture version cuda
   capability=$(gpu_capability)
-  [[ -n $capability ]] && has_command nvcc ||
-    cannot_have_kokkos "KOKKOS for CUDA needs nvcc, and a GPU of compute capability 8.0 or more"
+  cuda=$(cuda_release)
+  if [[ -z $capability || $cuda == 0 ]] && [[ -f $stamp ]]; then exit 0; fi # built on another node
+  [[ -n $capability ]] && ((cuda >= 1201)) ||
+    cannot_have_kokkos "KOKKOS for CUDA needs nvcc 12.1 or newer, and a GPU of compute capability 8.0 or more"
   fetch_source "$lammps" upstream ||
     cannot_have_kokkos "LAMMPS $release could not be downloaded; name a source folder in HALO_LAMMPS_SOURCE"
   [[ -x $bundled/bin/nvcc_wrapper ]] ||
@@ -23,15 +25,16 @@ prepare_kokkos_for_gpu() {
     cannot_have_kokkos "the Kokkos in this LAMMPS does not know compute capability $capability; use a newer LAMMPS"
   version=$(awk -F'[ )]' 'tolower($1) ~ /^set\(kokkos_version_(major|minor)$/ { v = v * 100 + $2 }
     END { print v }' "$bundled/CMakeLists.txt")
-  cuda=$(nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
-  ((version >= 407 || cuda < 13)) ||
-    cannot_have_kokkos "the Kokkos in this LAMMPS is older than 4.7 and does not compile with CUDA $cuda; use a newer LAMMPS"
+  ((version >= 407 || cuda < 1300)) ||
+    cannot_have_kokkos "the Kokkos in this LAMMPS is older than 4.7 and does not compile with CUDA 13; use a newer LAMMPS"
+  ((version < 500 || cuda >= 1202)) ||
+    cannot_have_kokkos "the Kokkos in this LAMMPS needs CUDA 12.2 or newer"
 
   options+=(-DPKG_{KOKKOS,PHONON,COLVARS}=on -DKokkos_{ENABLE_CUDA,ENABLE_SERIAL,"ARCH_$architecture"}=on
     -DKokkos_ENABLE_DEPRECATION_WARNINGS=off -DFFT_KOKKOS=CUFFT
     -DCMAKE_CXX_COMPILER="$bundled/bin/nvcc_wrapper")
   launcher=
-  duration="160 minutes"
+  duration="3 hours"
 }
 
 # Most of a KOKKOS build is styles that no test uses, and LAMMPS leaves out a style whose header is

@@ -50,7 +50,8 @@ build_from_source() {
   cmake -S "$lammps/source/cmake" -B "$lammps/build" -G Ninja --log-level=WARNING \
     --no-warn-unused-cli -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER_LAUNCHER=$launcher \
     -DCMAKE_CXX_FLAGS_RELEASE="$flags -DNDEBUG" "${options[@]}"
-  cmake --build "$lammps/build" --parallel "$jobs"
+  cmake --build "$lammps/build" --parallel "$jobs" ||
+    die "LAMMPS did not compile$([[ $kokkos == off ]] || echo '; HALO_KOKKOS=off leaves out KOKKOS')"
   echo "${options[*]}" >"$stamp"
 }
 

@@ -10,12 +10,14 @@ CHOOSE = f"""
 """
 
 
-def choice(folder, gpus="", cached=None, settings=""):
-    for name, text in {"nvidia-smi": f"printf '%s\\n' {gpus}", "nvcc": ""}.items():
+def choice(folder, gpus="", cuda="13.0", cached=None, settings=""):
+    nvcc = f"echo Cuda compilation tools, release {cuda}, V{cuda}.88"
+    for name, text in {"nvidia-smi": f"printf '%s\\n' {gpus}", "nvcc": nvcc}.items():
         (folder / name).write_text(f"#!/bin/sh\n{text}\n")
         (folder / name).chmod(0o755)
     if cached:
         (folder / "pair_halo" / cached).mkdir(parents=True)
+        (folder / "pair_halo" / cached / "complete").touch()
     command = (
         f'{settings}\nPATH=$PWD:$PATH\n(choose_lammps; echo "$origin ${{lammps##*/}} $build") || :'
     )
@@ -28,6 +30,12 @@ def choice(folder, gpus="", cached=None, settings=""):
         ({}, "wheel lammps-20250722 build"),
         ({"gpus": "7.0"}, "wheel lammps-20250722 build"),
         ({"gpus": "6.1 9.0"}, "source lammps-20260704-kokkos-cuda build"),
+        ({"gpus": "9.0", "cuda": "12.1"}, "source lammps-20250204-kokkos-cuda build"),
+        ({"gpus": "9.0", "cuda": "11.8"}, "wheel lammps-20250722 build"),
+        (
+            {"cached": "lammps-20260704-kokkos-cuda/build"},
+            "source lammps-20260704-kokkos-cuda build",
+        ),
         ({"gpus": "9.0", "settings": "HALO_KOKKOS=off"}, "wheel lammps-20250722 build"),
         ({"cached": "lammps-20250204/build"}, "source lammps-20250204 build"),
         ({"settings": "HALO_LAMMPS=20250204"}, "source lammps-20250204 build"),

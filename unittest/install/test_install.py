@@ -1,6 +1,5 @@
 """Installs the build at hand. fresh_builds.py has the slow tests, which start from a clone."""
 
-
 import pytest
 from installs import assert_melts_silicon, shell
 
