@@ -109,9 +109,10 @@ def test_pip_brings_a_lammps_with_the_energies_of_the_source_build(clone, compil
     expected = potential_energies(
         shell(f"mpirun -np 2 lmp {MELT.format(ROOT)}", tmp_path, **plugin_at_hand())
     )
+    # Older pips want a host in this form of URL.
     install = f"""
         "{sys.executable}" -m venv venv
-        venv/bin/pip --quiet install "pair-halo[lammps] @ git+{clone.as_uri()}"
+        venv/bin/pip --quiet install "pair-halo[lammps] @ git+file://localhost{clone}"
     """
     shell(install, tmp_path, **compiling)
     shutil.rmtree(clone)
