@@ -22,7 +22,7 @@ from suite import (
     water,
 )
 
-from support.backends import CPU, KK_HOST, REFERENCE, on_backends
+from support.backends import CPU, KK_HOST, REFERENCE, kokkos_apis, on_backends
 from support.lammps import assert_same, measure
 
 
@@ -170,11 +170,13 @@ def test_trajectory_equals_the_reference(lmp, backend, model, ranks):
 @on_models(SW, HIPNN)
 @on_backends("cpu", "kkhost")
 def test_threads_follow_lammps(lmp, backend, model):
+    # Under Kokkos, LAMMPS has Kokkos's threads, and a serial Kokkos has only one.
+    threads = 1 if backend.kokkos and "OpenMP" not in kokkos_apis(backend.executable()) else 2
     if backend is KK_HOST:
-        backend = replace(backend, flags=("-k", "on", "t", "2", "-sf", "kk"))
+        backend = replace(backend, flags=("-k", "on", "t", str(threads), "-sf", "kk"))
     environment = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
     state = assert_ends_like_a_fresh_run(lmp, model, backend, Script(1, DRIFT, 5), env=environment)
-    assert "cpu (2 threads per rank)" in state.log
+    assert f"cpu ({threads} thread" in state.log
 
 
 @pytest.mark.parametrize(
