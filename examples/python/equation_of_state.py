@@ -26,6 +26,7 @@ for a in np.linspace(5.40, 5.54, 8):
 lmp.close()
 
 energy = np.polynomial.Polynomial.fit(volumes, energies, 3)
-volume = min(energy.deriv().roots().real, key=lambda root: abs(root - np.mean(volumes)))
+extrema = np.asarray(energy.deriv().roots().real, float)
+volume = extrema[np.argmin(np.abs(extrema - np.mean(volumes)))]
 modulus = volume * energy.deriv(2)(volume) * GPA_PER_EV_PER_CUBIC_ANGSTROM
 print(f"lattice constant {volume ** (1 / 3):.3f} A, bulk modulus {modulus:.0f} GPa")

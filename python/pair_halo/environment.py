@@ -37,7 +37,9 @@ def shell_commands() -> str:
             'this installation has no LAMMPS plugin; install it with `pip install ".[lammps]"` '
             "on Linux, or build it with CMake and source its env.sh"
         )
-    scripts = _installed_folder("pair-halo", "bin/pair-halo") or [sysconfig.get_path("scripts")]
+    scripts = _installed_folder("pair-halo", "bin/pair-halo") or [
+        Path(sysconfig.get_path("scripts"))
+    ]
     first = {
         "PATH": scripts,
         "LAMMPS_PLUGIN_PATH": [PLUGINS],
