@@ -6,6 +6,10 @@
 
 namespace halo {
 
+/// Owned atoms are on the *boundary* if they list a ghost row, or if their own row is sent through
+/// the halo. The others are *interior*, and can be computed while messages are under way.
+enum class Part : std::uint8_t { all, boundary, interior };
+
 /// A borrowed view of a full neighbour list, skin included. Its arrays lie in the memory of the
 /// evaluator's device and stay valid until the next list is set.
 ///
@@ -22,6 +26,11 @@ struct NeighborList {
   int centres = 0;              ///< owned atoms that have a list; the others have no neighbours
   const int* centre = nullptr;  ///< [centres]
   const int* count = nullptr;   ///< by atom; defined for the centres only
+
+  /// [owned]: the `boundary` atoms of the boundary and then the interior, each in rising order.
+  /// Null when the owned atoms are not split; they then all count as boundary.
+  const int* atoms_by_part = nullptr;
+  int boundary = 0;
 
   /// Either a pointer for each atom (host lists only) ...
   const int* const* first = nullptr;

@@ -37,6 +37,11 @@ struct SharedPairTerm {
 };
 
 /// Pointers are to the back end's memory. On a GPU only `set_list` and `totals` wait for it.
+///
+/// Blocks and forces are run either for `Part::all`, or for the boundary and then the interior.
+/// After the boundary, all that the halo sends is final: the boundary's outputs, and the ghosts'
+/// gradients and forces. The interior leaves those alone, and the ghosts' rows of its outputs too.
+/// Only the boundary's forces may come between the two parts of a block.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -51,14 +56,14 @@ class Backend {
   /// Starts a step, with zero for the totals and for all gradients.
   virtual void find_edges(const Step& step) = 0;
   /// Runs one block of each network in use. Going backward, it adds the heads' gradients first.
-  virtual void run_blocks(const Step& step, const Stage& stage) = 0;
+  virtual void run_blocks(const Step& step, const Stage& stage, Part part) = 0;
   /// Adds a quantity of one of `all_heads` to the first column of `per_atom`, which may be absent.
   virtual void add_head(const Step& step, int head, HeadQuantity quantity,
                         MatrixView<double> per_atom, const Share& share) = 0;
   /// Adds the terms' energies, forces and virials, and each Coulomb term's dE/dq.
   virtual void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) = 0;
   /// Turns the edges' gradients into forces and virials.
-  virtual void add_forces(const Step& step) = 0;
+  virtual void add_forces(const Step& step, Part part) = 0;
   /// Ends a step. It has an energy for each member of an ensemble.
   virtual Totals totals(const Step& step) = 0;
 

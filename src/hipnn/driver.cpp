@@ -101,7 +101,7 @@ class Driver final : public Evaluator {
     } else if (stage.kind == StageKind::send_charges) {
       halo.forward(as_rows(backend_->charges(), backend_->memory().device()));
     } else {
-      backend_->run_blocks(step, stage);
+      backend_->run_blocks(step, stage, Part::all);
     }
     if (trace_ != nullptr) backend_->memory().wait();
   }
@@ -146,7 +146,7 @@ class Driver final : public Evaluator {
 
   void write_results(const Step& step) {
     const Request& request = step.request;
-    backend_->add_forces(step);
+    backend_->add_forces(step, Part::all);
     for (const int head : heads_in_use(step, true)) {
       if (!request.totals && request.tallies.energy == nullptr) break;
       const int member = heads_[head].member;

@@ -60,7 +60,8 @@ class CudaBackend final : public Backend {
     networks_.encode(step.atoms, stream());
   }
 
-  void run_blocks(const Step& step, const Stage& stage) override {
+  void run_blocks(const Step& step, const Stage& stage, Part part) override {
+    if (part == Part::interior) return;  // done with the boundary
     networks_.run(stage, step.uses_network, storage_.plan(),
                   {graph(), storage_.senders().view(), {}}, storage_.workspace(), stream());
   }
@@ -80,7 +81,8 @@ class CudaBackend final : public Backend {
     }
   }
 
-  void add_forces(const Step& step) override {
+  void add_forces(const Step& step, Part part) override {
+    if (part == Part::interior) return;  // done with the boundary
     storage_.graph().tally(step.weight, step.request.tallies, totals_.view(step.request), stream());
   }
 

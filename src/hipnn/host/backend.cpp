@@ -62,7 +62,8 @@ class HostBackend final : public Backend {
     totals_ = {0, {}, graph_.closest_distance(), std::vector<double>(parameters_.members)};
   }
 
-  void run_blocks(const Step& step, const Stage& stage) override {
+  void run_blocks(const Step& step, const Stage& stage, Part part) override {
+    if (part == Part::interior) return;  // done with the boundary
     BlockTask<T> task;
     task.block = stage.block;
     task.forward = stage.goes_forward();
@@ -129,7 +130,8 @@ class HostBackend final : public Backend {
     });
   }
 
-  void add_forces(const Step& step) override {
+  void add_forces(const Step& step, Part part) override {
+    if (part == Part::interior) return;  // done with the boundary
     const auto virial =
         edge_forces_.add(graph_, list_, grad_separation_.data, step.request.tallies);
     for (int c = 0; c < 6; ++c) totals_.virial[c] += virial[c];
