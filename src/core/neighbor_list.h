@@ -16,6 +16,9 @@ enum class Part : std::uint8_t { all, boundary, interior };
 /// *Atoms* are numbered as the host program does: owned ones first, then ghosts. *Rows* number what
 /// a model stores per atom: an owned atom's row is its index; a ghost that is an image of an owned
 /// atom may be *folded* onto that atom's row; every other ghost has a row of its own after them.
+///
+/// The list must be symmetric. Where owned atom i lists an atom whose row is that of owned atom j,
+/// j lists an atom with i's row at the opposite separation. The GPU kernels rely on this.
 struct NeighborList {
   int owned = 0;
   int atoms = 0;

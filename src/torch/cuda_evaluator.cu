@@ -1,10 +1,12 @@
 // Everything stays on the GPU. The host waits once a step, for the number of edges.
+#include <limits>
+#include <string>
 #include <utility>
 
 #include <cub/block/block_scan.cuh>
 
-#include "core/cuda/graph.h"
-#include "core/cuda/totals.cuh"
+#include "core/cuda/edge_tally.cuh"
+#include "core/error.h"
 #include "core/trace.h"
 #include "torch/evaluators.h"
 
@@ -20,6 +22,7 @@ struct Status {
 };
 
 constexpr int kScanThreads = 1024;
+constexpr int kAtomsPerWarp = 2;
 
 /// Writes the model's `species`, [rows], and counts in `hidden` the owned atoms that have none.
 /// A thread for each row.
@@ -60,7 +63,7 @@ __global__ void __launch_bounds__(kScanThreads)
   }
 }
 
-/// Writes the model's edges: the rows of their ends, and their vectors scale r u, without the gaps
+/// Writes the model's edges: the rows of their ends, and their vectors scale d, without the gaps
 /// between the centres' slots. A warp for each owned atom and a lane for each edge; one more warp
 /// does `write_padding`.
 template <class T>
@@ -70,23 +73,31 @@ __global__ void write_edges(GraphView<T> graph, const int* first_edge, Inputs in
   if (i == inputs.owned && lane_index() == 0) write_padding<T>(inputs, model_cutoff);
   if (i >= inputs.owned) return;
   for (int k = lane_index(); k < graph.edge_count[i]; k += kWarp) {
-    const int slot = graph.first_slot[i] + k;
-    const Edge<T> edge = graph.edge[slot];
-    const T r = scale * edge.r;
-    write_edge<T>(inputs, first_edge[i] + k, i, graph.edge_row[slot],
-                  {r * edge.u.x, r * edge.u.y, r * edge.u.z});
+    const Edge<T> edge = graph.edge[graph.first_slot[i] + k];
+    write_edge<T>(inputs, first_edge[i] + k, i, edge.row,
+                  {scale * edge.d.x, scale * edge.d.y, scale * edge.d.z});
   }
 }
 
-/// Returns the gradients [edges][3] to their slots. A warp for each owned atom, a lane for each
-/// edge.
+/// Turns the gradients [edges][3] into forces and virials. A warp for each `kAtomsPerWarp` owned
+/// atoms, a lane for each edge.
 template <class T>
-__global__ void read_gradients(GraphView<T> graph, const int* first_edge, const Vec3<T>* gradient) {
-  const int i = warp_in_grid();
-  if (i >= graph.list.owned) return;
-  for (int k = lane_index(); k < graph.edge_count[i]; k += kWarp) {
-    graph.gradient[graph.first_slot[i] + k] = {gradient[first_edge[i] + k], 0};
+__global__ void __launch_bounds__(kBlock)
+    tally_edges(const __grid_constant__ GraphView<T> graph, const int* first_edge,
+                const Vec3<T>* gradient, const __grid_constant__ ForceTarget target) {
+  __shared__ typename EdgeTally<T>::Shared shared[kWarpsPerBlock];
+  EdgeTally<T> tally(target, graph.list, shared[warp_in_block()]);
+  const int first = warp_in_grid() * kAtomsPerWarp;
+  for (int i = first; i < min(first + kAtomsPerWarp, graph.list.owned); ++i) {
+    const int count = graph.edge_count[i];
+    for (int batch = 0; batch < count; batch += kWarp) {
+      const int k = min(batch + lane_index(), count - 1);
+      tally.add(i, tally.kCentre, batch + lane_index() < count, graph.edge[graph.first_slot[i] + k],
+                gradient[first_edge[i] + k]);
+    }
+    tally.end_atom(i);
   }
+  tally.end_warp();
 }
 
 /// Adds `scale` times the model's atom energies to the per-atom `tally` and to the total, where
@@ -116,6 +127,10 @@ class CudaEvaluator final : public Evaluator {
   void set_list(const NeighborList& list) override {
     graph_.count_slots(list, stream_);
     totals_.throw_if_faulty();
+    if (graph_.slots() > std::numeric_limits<int>::max() - kPadding) {
+      throw Error("one rank's neighbour list has " + std::to_string(graph_.slots()) +
+                  " entries, and a Torch model on a GPU takes 2^31; use more ranks");
+    }
     graph_.fill_slots(stream_);
     const std::size_t most_edges = graph_.slots() + kPadding;
     first_edge_.reserve(list.owned);
@@ -169,9 +184,9 @@ class CudaEvaluator final : public Evaluator {
   Totals tally(const Results& results, const Request& request) {
     const int owned = graph_.view().list.owned;
     const TotalsView sums = totals_.view(request);
-    launch(read_gradients<T>, warp_each(owned), stream_, graph_.view(), first_edge_.data(),
-           static_cast<const Vec3<T>*>(results.gradient));
-    graph_.tally(manifest_.energy_scale / manifest_.length_scale, request.tallies, sums, stream_);
+    launch(tally_edges<T>, warp_each(ceil_div(owned, kAtomsPerWarp)), stream_, graph_.view(),
+           first_edge_.data(), static_cast<const Vec3<T>*>(results.gradient),
+           ForceTarget{request.tallies, sums, manifest_.energy_scale / manifest_.length_scale});
     launch(add_energies, thread_each(owned), stream_, results.energies, owned,
            manifest_.energy_scale, request.tallies.energy, sums);
     for (const OutputRequest& output : request.outputs) {

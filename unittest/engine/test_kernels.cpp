@@ -84,7 +84,7 @@ TEST_P(EveryShape, DoubleAgreesWithReference) {
 }
 
 TEST_P(EveryShape, MixedAgreesWithReference) {
-  expect_close(evaluate(small_structure(), Precision::mixed, Folding::every_other), expected(),
+  expect_close(evaluate(small_structure(), Precision::mixed, Folding::y_and_z), expected(),
                kMixedTolerance);
 }
 
@@ -268,12 +268,12 @@ TEST_P(EveryKind, UnseenAtomsAreAsIfAbsent) {
   expected.virial.resize(6 * all.x.size());
   expected.centroid_virial.resize(9 * all.x.size());
   for (auto& [name, values] : expected.outputs) values.resize(all.x.size());
-  expect_close(evaluate(all, Precision::float64, Folding::every_other), expected, kDoubleTolerance);
+  expect_close(evaluate(all, Precision::float64, Folding::y_and_z), expected, kDoubleTolerance);
 }
 
 TEST_P(EveryKind, AtomsChangeBetweenListBuilds) {
   Structure structure = small_structure();
-  System system(structure, range(), Folding::every_other);
+  System system(structure, range(), Folding::y_and_z);
   const std::unique_ptr<Evaluator> evaluator = make_evaluator();
   evaluator->set_list(system.list());
   const Result first = system.evaluate(*evaluator, everything(model()));
@@ -307,7 +307,7 @@ TEST_P(EveryKind, ManyNeighbours) {
   Structure dense = disordered({2, 2, 1}, shape().elements, 4);
   for (double& length : dense.box) length *= 0.45;
   for (Point& x : dense.x) x = {0.45 * x[0], 0.45 * x[1], 0.45 * x[2]};
-  expect_close(evaluate(dense, Precision::float64, Folding::every_other), evaluate_reference(dense),
+  expect_close(evaluate(dense, Precision::float64, Folding::y_and_z), evaluate_reference(dense),
                kDoubleTolerance);
 }
 
@@ -317,7 +317,7 @@ TEST_P(EveryKind, ASmallBudgetIsKeptOrRefused) {
   const std::array<int, 3> copies = is_slow ? std::array{1, 1, 1} : std::array{12, 3, 2};
   const Result expected =
       replicated(evaluate_reference(small_structure()), copies[0] * copies[1] * copies[2]);
-  System system(replicated(small_structure(), copies), range(), Folding::every_other);
+  System system(replicated(small_structure(), copies), range(), Folding::y_and_z);
   std::size_t budget = 0;
   for (int attempt = 0; attempt < 100; ++attempt) {
     SCOPED_TRACE("a budget of " + std::to_string(budget));

@@ -1,148 +1,134 @@
 #include "core/cuda/graph.h"
 
-#include <limits>
-#include <string>
+#include <climits>
+
+#include <cub/device/device_scan.cuh>
 
 #include "core/cuda/totals.cuh"
 #include "core/cuda/warp.cuh"
 #include "core/edge_tally.h"
-#include "core/error.h"
 
 namespace halo::cuda {
 namespace {
 
-/// The length of each centre's list. A thread for each centre.
-__global__ void copy_counts(NeighborList list, int* count) {
-  const std::int64_t k = thread_in_grid();
-  if (k < list.centres) count[list.centre[k]] = list.count[list.centre[k]];
+/// Counts the slots of each centre and, up to `rows`, of the ghost rows that it lists.
+/// A warp for each centre, a lane for each entry.
+__global__ void count_entries(NeighborList list, int rows, std::int64_t* count) {
+  if (warp_in_grid() >= list.centres) return;
+  const int i = list.centre[warp_in_grid()];
+  const int entries = list.count[i];
+  if (lane_index() == 0) count[i] = entries;
+  if (rows == list.owned) return;
+  for (int k = lane_index(); k < entries; k += kWarp) {
+    const int row = list.row(list.neighbor(i, k));
+    if (row >= list.owned) atomicAdd(reinterpret_cast<unsigned long long*>(count + row), 1ULL);
+  }
 }
 
-/// Copies the list into the slots. A warp for each owned atom, a lane for each entry.
-__global__ void copy_list(NeighborList list, const int* first_slot, int* listed_atom) {
+/// Copies the list into the slots, and each entry for a ghost into that ghost's row as well.
+/// `edge_count` starts at zero and counts those. A warp for each owned atom, a lane for each entry.
+template <class T>
+__global__ void copy_list(GraphView<T> graph) {
+  const NeighborList& list = graph.list;
   const int i = warp_in_grid();
   if (i >= list.owned) return;
-  const int first = first_slot[i];
-  const int count = first_slot[i + 1] - first;
-  for (int k = lane_index(); k < count; k += kWarp) listed_atom[first + k] = list.neighbor(i, k);
+  const std::int64_t first = graph.first_slot[i];
+  const auto count = static_cast<int>(graph.first_slot[i + 1] - first);
+  for (int k = lane_index(); k < count; k += kWarp) {
+    const int j = list.neighbor(i, k);
+    graph.listed_atom[first + k] = j;
+    const int row = graph.rows == list.owned ? 0 : list.row(j);
+    if (row < list.owned) continue;
+    const std::int64_t slot = graph.first_slot[row] + atomicAdd(graph.edge_count + row, 1);
+    graph.listed_atom[slot] = i;
+    graph.listing_ghost[slot - graph.first_ghost_slot] = j;
+  }
 }
 
-/// Finds u and r of the entries within the cutoff, and packs them at the front of their centre's
-/// slots. A warp for each owned atom, a lane for each list entry.
+/// Copies the list into the owned atoms' slots again, one element after another.
+/// A warp for each owned atom, a lane for each entry.
 template <class T>
-__global__ void __launch_bounds__(kBlock)
-    pack_edges(GraphView<T> graph, Atoms atoms, double cutoff_squared, TotalsView totals) {
+__global__ void copy_list_by_element(GraphView<T> graph, Atoms atoms) {
   const int i = warp_in_grid();
   if (i >= graph.list.owned) return;
-  const int first = graph.first_slot[i];
-  const int end = graph.first_slot[i + 1];
-  const bool is_seen = atoms.element(i) >= 0;
-  if (is_seen && lane_index() < 3 && !isfinite(atoms.x[3L * i + lane_index()])) {
-    report_bad_pair(totals, i, i);
-  }
-
-  int filled = first;
-  double closest_squared = INFINITY;
-  for (int batch = first; batch < end; batch += kWarp) {
-    const int slot = batch + lane_index();
-    const bool is_listed = slot < end;
-    const int j = is_listed ? graph.listed_atom[slot] : i;
-    const Vec3<double> d = atoms.separation(i, j);
-    const int element = atoms.element(j);
-    const int row = graph.list.row(j);
-    const double squared = dot(d, d);
-    bool is_edge = is_listed && is_seen && element >= 0;
-    if (is_edge && !is_sound_distance(squared)) {
-      report_bad_pair(totals, i, j);
-      is_edge = false;
+  int* const listed = graph.listed_atom + graph.first_slot[i];
+  const auto count = static_cast<int>(graph.first_slot[i + 1] - graph.first_slot[i]);
+  for (int filled = 0, element = -1; filled < count;) {
+    int next = INT_MAX;
+    for (int batch = 0; batch < count; batch += kWarp) {
+      const bool is_listed = batch + lane_index() < count;
+      const int j = is_listed ? graph.list.neighbor(i, batch + lane_index()) : i;
+      const int found = atoms.element(j);
+      const int place = compact_place(is_listed && found == element, filled);
+      if (is_listed && found == element) listed[place] = j;
+      if (is_listed && found > element) next = min(next, found);
     }
-    is_edge = is_edge && squared < cutoff_squared;
-
-    const int edge = compact_place(is_edge, filled);
-    const T r = sqrt(T(squared));
-    if (is_listed) graph.link[slot] = {is_edge ? edge : -1, r};
-    if (is_edge) {
-      const T inverse = 1 / r;
-      graph.edge[edge] = {{T(d.x) * inverse, T(d.y) * inverse, T(d.z) * inverse}, r};
-      graph.edge_row[edge] = row;
-      graph.edge_element[edge] = static_cast<std::int16_t>(element);
-      graph.gradient[edge] = {};
-      closest_squared = fmin(closest_squared, squared);
-    }
+    element = __reduce_min_sync(kAllLanes, next);
   }
-  if (lane_index() == 0) graph.edge_count[i] = filled - first;
-  if (totals.sums != nullptr) report_closest(totals, sqrt(closest_squared));
 }
 
-/// Forces and virials by core/edge_tally.h, from g = scale dE/dd.
-/// A warp for each owned atom, a lane for each edge. Atomics on one address queue up, so a block
-/// adds its virial once.
-template <class T, bool kVirial>
-__global__ void __launch_bounds__(kBlock)
-    tally_edges(GraphView<T> graph, double scale, Tallies tallies, TotalsView totals) {
-  __shared__ Vec3<double> force_of[kBlock];
-  __shared__ int target_of[kBlock];
-  __shared__ double virial_of[kWarpsPerBlock][6];
-  const int i = warp_in_grid();
-  const bool is_owned = i < graph.list.owned;
-  const int first = is_owned ? graph.first_slot[i] : 0;
-  const int end = is_owned ? first + graph.edge_count[i] : 0;
-  const int lane = lane_index();
-  const int warp_start = warp_in_block() * kWarp;
+/// A thread for each atom, ghosts included.
+template <class T>
+__global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
+  const NeighborList& list = graph.list;
+  if (thread_in_grid() >= list.atoms) return;
+  const auto i = static_cast<int>(thread_in_grid());
+  const double* x = atoms.x + 3L * i;
+  const Site site{{x[0], x[1], x[2]}, list.row(i), atoms.element(i)};
+  graph.site[i] = site;
+  if (i < list.rows) graph.element_of_row[i] = atoms.element(list.atom_in(i));
+  const bool is_finite = isfinite(site.x.x) && isfinite(site.x.y) && isfinite(site.x.z);
+  if (i < list.owned && site.element >= 0 && !is_finite) report_bad_pair(totals, i, i);
+}
 
-  Vec3<double> force{};
-  double virial[6] = {};
-  for (int batch = first; batch < end; batch += kWarp) {
-    if (batch + lane < end) {
-      const Edge<T> edge = graph.edge[batch + lane];
-      const EdgeGradient<T> parts = graph.gradient[batch + lane];
-      const int j = graph.list.atom_in(graph.edge_row[batch + lane]);
-      const Vec3<double> g{scale * (parts.grad_d.x + parts.grad_r * edge.u.x),
-                           scale * (parts.grad_d.y + parts.grad_r * edge.u.y),
-                           scale * (parts.grad_d.z + parts.grad_r * edge.u.z)};
-      force = {force.x + g.x, force.y + g.y, force.z + g.z};
-      force_of[threadIdx.x] = {-g.x, -g.y, -g.z};
-      target_of[threadIdx.x] = j;
-      if constexpr (kVirial) {
-        const double r = edge.r;
-        double w[9] = {};
-        add_edge_virial<9>(Vec3<double>{r * edge.u.x, r * edge.u.y, r * edge.u.z}, g, w);
-        for (int c = 0; c < 6; ++c) virial[c] += w[c];
-        if (tallies.virial != nullptr) {
-          for (int c = 0; c < 6; ++c) atomicAdd(tallies.virial + 6L * j + c, w[c] / 2);
-        }
-        if (tallies.centroid_virial != nullptr) {
-          for (int c = 0; c < 9; ++c) atomicAdd(tallies.centroid_virial + 9L * j + c, w[c]);
-        }
+/// Packs the entries within the cutoff at the front of their row's slots.
+/// A warp for each row, a lane for each list entry.
+template <class T>
+__global__ void __launch_bounds__(kBlock)
+    pack_edges(GraphView<T> graph, double cutoff_squared, TotalsView totals) {
+  constexpr int kAtOnce = 2;  // batches whose loads wait together
+  const int row = warp_in_grid();
+  if (row >= graph.rows) return;
+  const std::int64_t first = graph.first_slot[row];
+  const auto count = static_cast<int>(graph.first_slot[row + 1] - first);
+  const bool is_owned = row < graph.list.owned;
+  const Site own = graph.site[is_owned ? row : 0];
+
+  int filled = 0;
+  double closest_squared = INFINITY;
+  for (int batch = 0; batch < count; batch += kAtOnce * kWarp) {
+    int listed[kAtOnce];
+    Site other[kAtOnce];
+#pragma unroll
+    for (int n = 0; n < kAtOnce; ++n) {
+      listed[n] = graph.listed_atom[first + min(batch + n * kWarp + lane_index(), count - 1)];
+      other[n] = graph.site[listed[n]];
+    }
+#pragma unroll
+    for (int n = 0; n < kAtOnce; ++n) {
+      const int k = batch + n * kWarp + lane_index();
+      Site from = own;
+      if (!is_owned && k < count) {
+        from = graph.site[graph.listing_ghost[first - graph.first_ghost_slot + k]];
+      }
+      const Vec3<double>& to = other[n].x;
+      const Vec3<double> d{to.x - from.x.x, to.y - from.x.y, to.z - from.x.z};
+      const double squared = dot(d, d);
+      bool is_edge = k < count && from.element >= 0 && other[n].element >= 0;
+      if (is_edge && !is_sound_distance(squared)) {
+        if (is_owned) report_bad_pair(totals, row, listed[n]);
+        is_edge = false;
+      }
+      is_edge = is_edge && squared < cutoff_squared;
+      const int place = compact_place(is_edge, filled);
+      if (is_edge) {
+        graph.edge[first + place] = {{T(d.x), T(d.y), T(d.z)}, other[n].row};
+        closest_squared = fmin(closest_squared, squared);
       }
     }
-    // Adjacent lanes add one neighbour's x, y and z, which then travel as one request.
-    __syncwarp();
-    for (int k = lane; k < 3 * min(kWarp, end - batch); k += kWarp) {
-      atomicAdd(tallies.force + 3L * target_of[warp_start + k / 3] + k % 3,
-                reinterpret_cast<const double*>(force_of + warp_start)[k]);
-    }
-    __syncwarp();
   }
-  report_unless_finite(totals, force.x + force.y + force.z);
-  if (is_owned) {
-    add_warp_sum(tallies.force + 3L * i, force.x);
-    add_warp_sum(tallies.force + 3L * i + 1, force.y);
-    add_warp_sum(tallies.force + 3L * i + 2, force.z);
-  }
-  if constexpr (kVirial) {
-    for (int c = 0; c < 6; ++c) {
-      const double sum = lane_sum(virial[c]);
-      if (lane != 0) continue;
-      virial_of[warp_in_block()][c] = sum;
-      if (is_owned && tallies.virial != nullptr) atomicAdd(tallies.virial + 6L * i + c, sum / 2);
-    }
-    __syncthreads();
-    if (threadIdx.x < 6 && totals.sums != nullptr) {
-      double sum = 0;
-      for (const auto& of_warp : virial_of) sum += of_warp[threadIdx.x];
-      atomicAdd(totals.sums + TotalsView::kVirial + threadIdx.x, sum);
-    }
-  }
+  if (lane_index() == 0) graph.edge_count[row] = filled;
+  if (totals.sums != nullptr) report_closest(totals, sqrt(closest_squared));
 }
 
 }  // namespace
@@ -150,57 +136,59 @@ __global__ void __launch_bounds__(kBlock)
 template <class T>
 void DeviceGraph<T>::count_slots(const NeighborList& list, cudaStream_t stream) {
   view_.list = list;
-  view_.edge_count = edge_count_.reserve(list.owned);
-  zero(view_.edge_count, list.owned, stream);
-  launch(copy_counts, thread_each(list.centres), stream, list, view_.edge_count);
-  const std::vector<int> counts = download(view_.edge_count, list.owned, stream);
-
-  // Kernels step a slot index past the end by up to a block.
-  constexpr std::int64_t kMostSlots = std::numeric_limits<int>::max() - kBlock;
-  host_first_slot_.assign(counts.size() + 1, 0);
-  std::int64_t slots = 0;
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    slots += counts[i];
-    host_first_slot_[i + 1] = static_cast<int>(slots);
-  }
-  if (slots > kMostSlots) {
-    throw Error("one rank's neighbour list has " + std::to_string(slots) +
-                " entries, and the GPU kernels take 2^31; use more ranks");
-  }
+  view_.rows = lists_ghosts_ ? list.rows : list.owned;
+  const int ends = view_.rows + 1;
+  std::int64_t* const first = first_slot_.reserve(ends);
+  view_.first_slot = first;
+  zero(first, ends, stream);
+  launch(count_entries, warp_each(list.centres), stream, list, view_.rows, first);
+  std::size_t bytes = 0;
+  const auto scan = [&](void* scratch) {
+    check(cub::DeviceScan::ExclusiveSum(scratch, bytes, first, first, ends, stream),
+          "numbering the neighbour list");
+  };
+  scan(nullptr);  // only sets `bytes`
+  scan(scan_space_.reserve(bytes));
+  slots_ = download(first + view_.rows, 1, stream)[0];
+  view_.first_ghost_slot =
+      view_.rows == list.owned ? slots_ : download(first + list.owned, 1, stream)[0];
 }
 
 template <class T>
 void DeviceGraph<T>::fill_slots(cudaStream_t stream) {
-  view_.first_slot = first_slot_.assign(host_first_slot_, stream);
-  view_.listed_atom = listed_atom_.reserve(slots());
-  view_.link = link_.reserve(slots());
-  view_.edge = edge_.reserve(slots());
-  view_.edge_row = edge_row_.reserve(slots());
-  view_.edge_element = edge_element_.reserve(slots());
-  view_.gradient = gradient_.reserve(slots());
-  launch(copy_list, warp_each(view_.list.owned), stream, view_.list, view_.first_slot,
-         view_.listed_atom);
+  view_.listed_atom = listed_atom_.reserve(slots_);
+  view_.listing_ghost = listing_ghost_.reserve(slots_ - view_.first_ghost_slot);
+  view_.site = site_.reserve(view_.list.atoms);
+  view_.element_of_row = element_of_row_.reserve(view_.list.rows);
+  view_.edge_count = edge_count_.reserve(view_.rows);
+  view_.edge = edge_.reserve(slots_);
+  zero(view_.edge_count + view_.list.owned, view_.rows - view_.list.owned, stream);
+  launch(copy_list<T>, warp_each(view_.list.owned), stream, view_);
+}
+
+template <class T>
+void DeviceGraph<T>::sort_by_element(const Atoms& atoms, cudaStream_t stream) const {
+  launch(copy_list_by_element<T>, warp_each(view_.list.owned), stream, view_, atoms);
 }
 
 template <class T>
 void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                                 cudaStream_t stream) const {
-  launch(pack_edges<T>, warp_each(view_.list.owned), stream, view_, atoms, cutoff * cutoff, totals);
+  launch(make_sites<T>, thread_each(view_.list.atoms), stream, view_, atoms, totals);
+  launch(pack_edges<T>, warp_each(view_.rows), stream, view_, cutoff * cutoff, totals);
 }
 
 template <class T>
-void DeviceGraph<T>::tally(double scale, const Tallies& tallies, const TotalsView& totals,
-                           cudaStream_t stream) const {
-  const bool wants_virial =
-      totals.sums != nullptr || tallies.virial != nullptr || tallies.centroid_virial != nullptr;
-  launch(wants_virial ? tally_edges<T, true> : tally_edges<T, false>, warp_each(view_.list.owned),
-         stream, view_, scale, tallies, totals);
+std::size_t DeviceGraph<T>::needed_bytes() const {
+  return slots_ * (sizeof(int) + sizeof(Edge<T>)) +
+         (slots_ - view_.first_ghost_slot) * sizeof(int) + view_.list.atoms * sizeof(Site) +
+         view_.list.rows * sizeof(std::int16_t) + view_.rows * (sizeof(int) + sizeof(std::int64_t));
 }
 
 template <class T>
 std::size_t DeviceGraph<T>::memory_bytes() const {
-  return first_slot_.bytes() + listed_atom_.bytes() + edge_count_.bytes() + edge_row_.bytes() +
-         link_.bytes() + edge_.bytes() + edge_element_.bytes() + gradient_.bytes();
+  return first_slot_.bytes() + listed_atom_.bytes() + listing_ghost_.bytes() + edge_count_.bytes() +
+         site_.bytes() + element_of_row_.bytes() + edge_.bytes();
 }
 
 template class DeviceGraph<float>;

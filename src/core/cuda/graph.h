@@ -1,12 +1,11 @@
-// The edges of a step on the GPU, grouped by centre, and the forces that their gradients give.
+// The edges of a step on the GPU, grouped by row.
 //
-// Each centre has one *slot* for each entry of its list, skin included. Every step packs the
-// centre's edges at the front of its slots, so sizes change only with the list and no step waits
-// for a count.
+// Each row has one *slot* for each entry of its list, skin included. Every step packs the row's
+// edges at the front of its slots, so sizes change only with the list and no step waits for a
+// count.
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "core/cuda/runtime.h"
 #include "core/cuda/totals.h"
@@ -14,73 +13,68 @@
 
 namespace halo::cuda {
 
-/// x_neighbour - x_centre = r u
 template <class T>
 struct alignas(16) Edge {
-  Vec3<T> u;
-  T r;
+  Vec3<T> d;  ///< from the atom whose edge it is, to the other
+  int row;    ///< of the other
 };
 
-/// dE/dd = grad_d + grad_r u. Zero after `find_edges`; models add to it.
-template <class T>
-struct alignas(16) EdgeGradient {
-  Vec3<T> grad_d;
-  T grad_r;
+/// All that an edge needs of an atom, in one 32-byte sector.
+struct alignas(16) Site {
+  Vec3<double> x;
+  int row;
+  int element;
 };
 
-/// What became of a list entry in this step.
-template <class T>
-struct alignas(2 * sizeof(T)) Link {
-  int edge;  ///< its slot after packing, or -1
-  T r;
-};
-
-/// Device arrays. The edges of owned atom i are first_slot[i] ... first_slot[i] + edge_count[i]
-/// - 1.
+/// Device arrays. The edges of a row are first_slot[row] ... first_slot[row] + edge_count[row] - 1.
 template <class T>
 struct GraphView {
   NeighborList list;
-  const int* first_slot = nullptr;       ///< [owned + 1]
-  int* listed_atom = nullptr;            ///< [slots]: the list itself
-  Link<T>* link = nullptr;               ///< [slots]
-  int* edge_count = nullptr;             ///< [owned]
-  Edge<T>* edge = nullptr;               ///< [slots]
-  int* edge_row = nullptr;               ///< [slots]: the neighbour's row
-  std::int16_t* edge_element = nullptr;  ///< [slots]: the neighbour's element
-  EdgeGradient<T>* gradient = nullptr;   ///< [slots]
+  int rows = 0;                              ///< that have slots: the owned ones, or all
+  std::int64_t first_ghost_slot = 0;         ///< first_slot[owned]
+  const std::int64_t* first_slot = nullptr;  ///< [rows + 1]
+  int* listed_atom = nullptr;                ///< [slots]: the list itself
+  /// For each slot of a ghost row, the ghost that is listed: several may share the row.
+  int* listing_ghost = nullptr;
+  Site* site = nullptr;                    ///< [atoms]
+  std::int16_t* element_of_row = nullptr;  ///< [list.rows]
+  int* edge_count = nullptr;               ///< [rows]
+  Edge<T>* edge = nullptr;                 ///< [slots]
 };
 
 template <class T>
 class DeviceGraph {
  public:
-  static constexpr std::size_t kBytesPerSlot = 2 * sizeof(int) + sizeof(Link<T>) + sizeof(Edge<T>) +
-                                               sizeof(std::int16_t) + sizeof(EdgeGradient<T>);
+  /// With `lists_ghosts`, each ghost row gets edges to the owned atoms that list it. As the list is
+  /// symmetric, the edges *of* any row are then also all the edges *to* it, turned around.
+  explicit DeviceGraph(bool lists_ghosts = false) : lists_ghosts_(lists_ghosts) {}
 
-  /// The first half of taking a new list: after it `slots()` is known. Waits for the stream.
+  /// The first half of taking a new list: after it the sizes are known. Waits for the stream.
   void count_slots(const NeighborList& list, cudaStream_t stream);
   /// The second half: allocates, and copies the list.
   void fill_slots(cudaStream_t stream);
+  /// Optional, after `fill_slots`: puts each owned atom's neighbours of one element together.
+  void sort_by_element(const Atoms& atoms, cudaStream_t stream) const;
 
   void find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                   cudaStream_t stream) const;
 
-  /// Adds `scale` times the gradients' forces and virials.
-  void tally(double scale, const Tallies& tallies, const TotalsView& totals,
-             cudaStream_t stream) const;
-
   const GraphView<T>& view() const { return view_; }
-  const std::vector<int>& host_first_slot() const { return host_first_slot_; }
-  int slots() const { return host_first_slot_.back(); }
+  std::int64_t slots() const { return slots_; }
+  /// What the counted list will take, without slack.
+  std::size_t needed_bytes() const;
   std::size_t memory_bytes() const;
 
  private:
+  bool lists_ghosts_;
   GraphView<T> view_;
-  std::vector<int> host_first_slot_{0};
-  DeviceBuffer<int> first_slot_, listed_atom_, edge_count_, edge_row_;
-  DeviceBuffer<Link<T>> link_;
+  std::int64_t slots_ = 0;
+  DeviceBuffer<std::int64_t> first_slot_;
+  DeviceBuffer<int> listed_atom_, listing_ghost_, edge_count_;
+  DeviceBuffer<Site> site_;
+  DeviceBuffer<std::int16_t> element_of_row_;
   DeviceBuffer<Edge<T>> edge_;
-  DeviceBuffer<std::int16_t> edge_element_;
-  DeviceBuffer<EdgeGradient<T>> gradient_;
+  DeviceBuffer<char> scan_space_;
 };
 
 }  // namespace halo::cuda

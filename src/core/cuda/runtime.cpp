@@ -24,6 +24,15 @@ void check_allocation(cudaError_t status, const std::string& kind, std::size_t b
 
 }  // namespace
 
+int processor_count() {
+  int device = 0;
+  int count = 0;
+  check(cudaGetDevice(&device), "identifying the GPU");
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device),
+        "identifying the GPU");
+  return count;
+}
+
 void* GpuMemory::allocate(std::size_t bytes) const {
   void* data = nullptr;
   check_allocation(cudaMalloc(&data, bytes), "GPU", bytes);

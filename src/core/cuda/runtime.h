@@ -23,6 +23,9 @@ inline cudaStream_t stream_of(const Settings& settings) {
   return static_cast<cudaStream_t>(settings.cuda_stream);
 }
 
+/// The streaming multiprocessors of the GPU that is current.
+int processor_count();
+
 inline void wait_for(cudaStream_t stream) {
   check(cudaStreamSynchronize(stream), "waiting for the GPU");
 }

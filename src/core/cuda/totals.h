@@ -23,6 +23,18 @@ struct TotalsView {
   volatile std::uint64_t* fault = nullptr;
 };
 
+/// Where a kernel adds forces and virials, and the factor that it gives them.
+struct ForceTarget {
+  Tallies tallies;
+  TotalsView totals;
+  double scale = 1;
+
+  HALO_INLINE bool wants_virial() const {
+    return totals.sums != nullptr || tallies.virial != nullptr ||
+           tallies.centroid_virial != nullptr;
+  }
+};
+
 class DeviceTotals {
  public:
   explicit DeviceTotals(int members = 1);

@@ -46,12 +46,27 @@ __device__ __forceinline__ int compact_place(bool keep, int& filled) {
   return place;
 }
 
-/// Launches blocks of `kBlock` threads; an empty grid is no error.
+/// Adds to global memory without waiting for the old value.
+__device__ __forceinline__ void add_atomically(double* to, double value) {
+  __builtin_assume(__isGlobal(to));
+  atomicAdd(to, value);
+}
+
+struct Grid {
+  Grid(dim3 grid, int block = kBlock, int shared = 0)
+      : blocks(grid), threads(block), shared_bytes(shared) {}
+
+  dim3 blocks;
+  int threads;
+  int shared_bytes;
+};
+
+/// An empty grid is no error.
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 grid, cudaStream_t stream,
+void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
             const Arguments&... arguments) {
-  if (grid.x == 0 || grid.y == 0) return;
-  kernel<<<grid, kBlock, 0, stream>>>(arguments...);
+  if (grid.blocks.x == 0 || grid.blocks.y == 0) return;
+  kernel<<<grid.blocks, grid.threads, grid.shared_bytes, stream>>>(arguments...);
   check_launch("launching a kernel");
 }
 

@@ -21,8 +21,8 @@ class CudaBackend final : public Backend {
       : parameters_(parameters),
         settings_(settings),
         memory_(cuda::stream_of(settings)),
-        networks_(parameters),
-        storage_(settings),
+        networks_(parameters, settings.precision),
+        storage_(settings, deepest_network(parameters) > 1),
         totals_(parameters.members) {}
 
   const Memory& memory() const override { return memory_; }
@@ -33,12 +33,14 @@ class CudaBackend final : public Backend {
     memory_.wait();  // a fault must come out while its atoms' indices still mean something
     totals_.throw_if_faulty();
     ++lists_;
+    is_sorted_ = false;
     storage_.fit(list, networks_);
     if (settings_.trace != nullptr) memory_.wait();
   }
 
   void submit(const Step& step, Range stages, const std::function<void()>& work) override {
     if (stages.begin == 0) totals_.throw_if_faulty();
+    if (!std::exchange(is_sorted_, true)) sort_for_speed(step.atoms);
     // Only the requests of plain MD come often enough to be worth recording.
     const Request& request = step.request;
     const bool is_routine = request.member == Request::kMean && request.outputs.empty() &&
@@ -56,14 +58,16 @@ class CudaBackend final : public Backend {
     totals_.begin(step.request, stream());
     storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals_.view(step.request),
                                 stream());
-    if (networks_.needs_senders()) storage_.senders().group_edges(graph(), stream());
-    networks_.encode(step.atoms, stream());
+    networks_.begin(stream());
   }
 
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
-    if (part == Part::interior) return;  // done with the boundary
-    networks_.run(stage, step.uses_network, storage_.plan(),
-                  {graph(), storage_.senders().view(), {}}, storage_.workspace(), stream());
+    Piece<T> whole;
+    whole.graph = graph();
+    whole.target = {step.request.tallies, totals_.view(step.request), step.weight};
+    whole.is_fast = settings_.precision == Precision::fast;
+    networks_.run(stage, part, step.uses_network, storage_.plan(), whole, storage_.workspace(),
+                  stream());
   }
 
   void add_head(const Step& step, int head, HeadQuantity quantity, MatrixView<double> per_atom,
@@ -81,10 +85,8 @@ class CudaBackend final : public Backend {
     }
   }
 
-  void add_forces(const Step& step, Part part) override {
-    if (part == Part::interior) return;  // done with the boundary
-    storage_.graph().tally(step.weight, step.request.tallies, totals_.view(step.request), stream());
-  }
+  /// The blocks have added their forces on the way back.
+  void add_forces(const Step& /*step*/, Part /*part*/) override {}
 
   Totals totals(const Step& step) override { return totals_.finish(step.request, stream()); }
 
@@ -100,6 +102,14 @@ class CudaBackend final : public Backend {
   cudaStream_t stream() const { return memory_.stream; }
   const cuda::GraphView<T>& graph() const { return storage_.graph().view(); }
 
+  /// A list comes without positions and types, so this waits for its first step.
+  void sort_for_speed(const Atoms& atoms) const {
+    const TraceScope scope(settings_.trace, "list");
+    if (parameters_.elements.size() > 1) storage_.graph().sort_by_element(atoms, stream());
+    storage_.plan().sort_along_curve(atoms, network_cutoff(parameters_), stream());
+    if (settings_.trace != nullptr) memory_.wait();
+  }
+
   TermJob<T> job(const Step& step, const Share& share) const {
     return {graph(), step.atoms, step.request.tallies, totals_.view(step.request), share};
   }
@@ -113,13 +123,14 @@ class CudaBackend final : public Backend {
   cuda::Stream recorder_;
   std::map<std::pair<int, bool>, cuda::Replay> replays_;  ///< by first stage, and by totals
   std::uintptr_t lists_ = 0;
+  bool is_sorted_ = false;
 };
 
 }  // namespace
 }  // namespace gpu
 
 std::unique_ptr<Backend> make_cuda_backend(const Parameters& parameters, const Settings& settings) {
-  if (settings.precision == Precision::mixed) {
+  if (settings.precision != Precision::float64) {
     return std::make_unique<gpu::CudaBackend<float>>(parameters, settings);
   }
   return std::make_unique<gpu::CudaBackend<double>>(parameters, settings);

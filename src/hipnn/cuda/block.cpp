@@ -6,80 +6,94 @@
 #include <algorithm>
 
 namespace halo::hipnn::gpu {
+namespace {
+
+DenseKind dense_kind_of(const Block& block, Precision precision) {
+  int widest = std::max(block.outputs, block.interaction.self.outputs);
+  for (const AtomLayer& layer : block.atom_layers) widest = std::max(widest, layer.base.outputs);
+  const int tiles = cuda::ceil_div(widest, kStepDepth);
+  const bool is_narrow = precision != Precision::float64 && tiles <= knob("K_NARROW", kMostNarrowTiles);
+  return {is_narrow ? tiles : 0, precision == Precision::fast};
+}
+
+}  // namespace
 
 template <class T>
-DeviceBlock<T>::TwoWay::TwoWay(const Linear& linear) {
+DeviceBlock<T>::TwoWay::TwoWay(const DenseKind& kind, const Linear& linear) {
   const auto weight = [&](int output, int input) {
     return linear.weight[static_cast<std::size_t>(output) * linear.inputs + input];
   };
-  forward = Weights<T>(linear.outputs, linear.inputs, weight, linear.bias);
-  backward = Weights<T>(linear.inputs, linear.outputs, transposed(weight));
+  forward = Weights<T>(kind, linear.outputs, linear.inputs, weight, linear.bias);
+  backward = Weights<T>(kind, linear.inputs, linear.outputs, transposed(weight));
 }
 
 template <class T>
-DeviceBlock<T>::Layer::Layer(const Linear& linear, const Wrapping& wrapping) : base(linear) {
-  if (wrapping.res) res = TwoWay(*wrapping.res);
-  if (wrapping.adjust) adjust = TwoWay(*wrapping.adjust);
+DeviceBlock<T>::Layer::Layer(const DenseKind& kind, const Linear& linear, const Wrapping& wrapping) : base(kind, linear) {
+  if (wrapping.res) res = TwoWay(kind, *wrapping.res);
+  if (wrapping.adjust) adjust = TwoWay(kind, *wrapping.adjust);
 }
 
 template <class T>
 DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
-                            bool feeds_coulomb)
-    : neighbors_(block.interaction, index == 0) {
-  layers_.emplace_back(block.interaction.self, block.wrapping);
-  for (const AtomLayer& layer : block.atom_layers) layers_.emplace_back(layer.base, layer.wrapping);
+                            bool feeds_coulomb, Precision precision)
+    : kind_(dense_kind_of(block, precision)), neighbors_(kind_, block.interaction, index == 0) {
+  layers_.emplace_back(kind_, block.interaction.self, block.wrapping);
+  for (const AtomLayer& layer : block.atom_layers) layers_.emplace_back(kind_, layer.base, layer.wrapping);
 
   const int count = static_cast<int>(heads.size());
   const auto weight = [&](int h, int a) { return heads[h].head->weight[index][a]; };
-  heads_ = Weights<T>(count, block.outputs, weight);
+  heads_ = Weights<T>(kind_, count, block.outputs, weight);
   // dE/d(an energy head's value) is 1 for every atom, so those heads enter the seed as its bias.
   std::vector<double> from_energy(block.outputs);
   for (int h = 0; h < count; ++h) {
     for (int a = 0; heads[h].is_energy() && a < block.outputs; ++a) from_energy[a] += weight(h, a);
   }
-  seed_ = Weights<T>(block.outputs, feeds_coulomb ? count : 0, transposed(weight), from_energy);
+  seed_ = Weights<T>(kind_, block.outputs, feeds_coulomb ? count : 0, transposed(weight), from_energy);
 }
 
 /// The backward pass needs only each layer's phi', as no gradient by the weights is wanted. So the
 /// features themselves pass through two arrays in turn: a product must not write its own input.
 template <class T>
-auto DeviceBlock<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) const -> Workspace {
+auto DeviceBlock<T>::take_workspace(Arena& arena, int centres, int tables) const -> Workspace {
   Workspace work;
-  work.neighbors = neighbors_.take_workspace(arena, chunk);
+  work.neighbors = neighbors_.take_workspace(arena, centres, tables);
   int widest = seed_.outputs();
   for (const Layer& layer : layers_) {
-    work.slopes.push_back(arena.take<T>(chunk.centres, layer.base.forward.outputs()));
+    work.slopes.push_back(arena.take<T>(centres, layer.base.forward.outputs()));
     widest = std::max({widest, layer.base.forward.outputs(), layer.res.forward.outputs()});
   }
-  for (MatrixView<T>& turn : work.turns) turn = arena.take<T>(chunk.centres, widest);
-  work.hidden = arena.take<T>(chunk.centres, widest);
+  for (MatrixView<T>& turn : work.turns) turn = arena.take<T>(centres, widest);
+  work.hidden = arena.take<T>(centres, widest);
   return work;
 }
 
 /// For each layer: y = base z (+ the neighbours' part), then z <- res phi(y) + adjust z.
 template <class T>
-void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
+void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows,
                              const Workspace& work, Chain<T>& chain) const {
-  const int first_row = edges.chunk.first_centre;
-  neighbors_.forward(edges, rows.input, work.neighbors, chain);
+  const int first_row = piece.chunk.begin;
+  neighbors_.forward(piece, rows.input, work.neighbors, chain);
 
-  MatrixView<T> z = rows.input.from(first_row);
+  MatrixView<T> z = rows.input.data == nullptr ? work.neighbors.one_hot : rows.input.from(first_row);
   for (std::size_t k = 0; k < layers_.size(); ++k) {
     const Layer& layer = layers_[k];
     // The last layer writes straight into the rows that the halo sends.
     const bool leaves = k + 1 == layers_.size() && rows.output.data != nullptr;
     const MatrixView<T> next = leaves ? rows.output.from(first_row) : work.turns[k % 2];
     // This comes first, so that nothing stands between base and res, which share phi(y) on chip.
-    if (layer.adjust.forward) chain.then(layer.adjust.forward.product(z, next));
+    if (layer.adjust.forward) {
+      chain.then(layer.adjust.forward.product(z, next)).is_scratch = true;
+    }
 
     Product<T>& base = chain.then(layer.base.forward.product(z, next));
     base.slope = work.slopes[k];
     if (k == 0) base.add = work.neighbors.y;
+    base.is_scratch = !leaves || layer.res.forward;
     if (layer.res.forward) {
       base.output = work.hidden;
-      base.only_feeds_next = true;
-      chain.then(layer.res.forward.product(work.hidden, next)).add =
-          layer.adjust.forward ? next : z;
+      Product<T>& res = chain.then(layer.res.forward.product(work.hidden, next));
+      res.add = layer.adjust.forward ? next : z;
+      res.is_scratch = !leaves;
     }
     z = next;
   }
@@ -90,13 +104,14 @@ void DeviceBlock<T>::forward(const ChunkEdges<T>& edges, const BlockRows<T>& row
 /// For each layer, last first: grad_y = phi' (res^T grad_z), then
 /// grad_z <- base^T grad_y + adjust^T grad_z.
 template <class T>
-void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& rows,
+void DeviceBlock<T>::backward(const Piece<T>& piece, const BlockRows<T>& rows,
                               const Workspace& work, Chain<T>& chain) const {
-  const int first_row = edges.chunk.first_centre;
+  const int first_row = piece.chunk.begin;
   // The output feeds the heads and the next block, so its gradient has a part from each.
   MatrixView<T> grad_z = work.turns[layers_.size() % 2];
-  chain.then(seed_.product(rows.grad_heads.from(first_row), grad_z)).add =
-      rows.grad_output.from(first_row);
+  Product<T>& seed = chain.then(seed_.product(rows.grad_heads.from(first_row), grad_z));
+  seed.add = rows.grad_output.from(first_row);
+  seed.is_scratch = true;
 
   for (std::size_t k = layers_.size(); k-- > 0;) {
     const Layer& layer = layers_[k];
@@ -112,7 +127,7 @@ void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& ro
       to_y.add = grad_z;
     }
     to_y.factor = work.slopes[k];
-    to_y.only_feeds_next = k > 0;
+    to_y.is_scratch = k > 0;
     chain.then(to_y);
 
     const MatrixView<T> grad_input = k == 0 ? rows.grad_input.from(first_row) : work.turns[k % 2];
@@ -120,14 +135,17 @@ void DeviceBlock<T>::backward(const ChunkEdges<T>& edges, const BlockRows<T>& ro
     Product<T>& to_input = chain.then(layer.base.backward.product(grad_y, grad_input));
     // Earlier chunks may have added to these rows already, as neighbours of their centres.
     if (k == 0) to_input.add_too = grad_input;
+    to_input.is_scratch = k > 0 || layer.adjust.backward;
     if (layer.adjust.backward) {
-      chain.then(layer.adjust.backward.product(grad_z, grad_input)).add = grad_input;
+      Product<T>& adjust = chain.then(layer.adjust.backward.product(grad_z, grad_input));
+      adjust.add = grad_input;
+      adjust.is_scratch = k > 0;
     } else if (layer.res.backward) {
       to_input.add = grad_z;
     }
     grad_z = grad_input;
   }
-  neighbors_.backward(edges, rows.input, rows.grad_input, work.neighbors, chain);
+  neighbors_.backward(piece, rows.input, rows.grad_input, work.neighbors, chain);
 }
 
 template class DeviceBlock<float>;

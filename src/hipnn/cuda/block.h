@@ -10,7 +10,7 @@ namespace halo::hipnn::gpu {
 /// What a block reads and writes outside its workspace. All start at row 0.
 template <class T>
 struct BlockRows {
-  MatrixView<T> input, grad_input;    ///< `grad_input` is added to; the first block has none
+  MatrixView<T> input, grad_input;    ///< `grad_input` is added to; the first block has neither
   MatrixView<T> output, grad_output;  ///< a network's last block has neither
   MatrixView<T> head_terms;  ///< [owned][heads]: weight . output, for each head of the network
   MatrixView<T> grad_heads;  ///< [owned][heads]: dE/dq; absent without Coulomb terms
@@ -29,26 +29,28 @@ class DeviceBlock {
 
   /// Block number `index` of a network with these heads.
   DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
-              bool feeds_coulomb);
+              bool feeds_coulomb, Precision precision);
 
-  Workspace take_workspace(Arena& arena, const cuda::Chunk& chunk) const;
-  void forward(const ChunkEdges<T>& edges, const BlockRows<T>& rows, const Workspace& work,
+  const DenseKind& dense_kind() const { return kind_; }
+  Workspace take_workspace(Arena& arena, int centres, int tables) const;
+  void forward(const Piece<T>& piece, const BlockRows<T>& rows, const Workspace& work,
                Chain<T>& chain) const;
-  void backward(const ChunkEdges<T>& edges, const BlockRows<T>& rows, const Workspace& work,
+  void backward(const Piece<T>& piece, const BlockRows<T>& rows, const Workspace& work,
                 Chain<T>& chain) const;
 
  private:
   struct TwoWay {
     TwoWay() = default;
-    explicit TwoWay(const Linear& linear);
+    TwoWay(const DenseKind& kind, const Linear& linear);
     Weights<T> forward, backward;
   };
 
   struct Layer {
-    Layer(const Linear& linear, const Wrapping& wrapping);
+    Layer(const DenseKind& kind, const Linear& linear, const Wrapping& wrapping);
     TwoWay base, res, adjust;
   };
 
+  DenseKind kind_;
   NeighborSum<T> neighbors_;
   std::vector<Layer> layers_;  ///< the first one's base is the interaction's self term
   Weights<T> heads_;

@@ -1,6 +1,7 @@
 // Matrix products with the weights, on tensor cores. A *chain* of them runs as one kernel.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -10,6 +11,13 @@
 
 namespace halo::hipnn::gpu {
 
+/// Where a step finds an operand.
+enum class Source : std::uint8_t {
+  memory,
+  last,  ///< still on the chip, as the result of the step before
+  kept,  ///< on the chip, as the result of an earlier step that `is_kept`
+};
+
 /// One step of a chain, for each row:
 ///   x = (weights input + bias + add + add_too) * factor
 ///   output = x, or, where `slope` is given, output = phi(x) and slope = phi'(x)
@@ -18,26 +26,40 @@ template <class T>
 struct Product {
   int inputs = 0;
   int outputs = 0;
-  const T* weights = nullptr;
-  const T* third_parts = nullptr;  ///< of float32 weights; see tensor_core.cuh
-  T weight_unit = 1;               ///< what the stored weights are multiples of
+  const void* weights = nullptr;
+  T weight_unit = 1;  ///< what the stored weights are multiples of
   const T* bias = nullptr;
   MatrixView<T> input, output, add, add_too, factor, slope;
   const int* input_rows = nullptr;   ///< picks the rows of `input`
   const int* output_rows = nullptr;  ///< picks the rows of all other operands
-  bool only_feeds_next = false;      ///< nothing but the next step reads `output`
+  bool is_scratch = false;           ///< only later steps of the chain read `output`
 
   // Set when the chain is launched.
-  bool input_is_on_chip = false;
-  bool output_stays_on_chip = false;
-  bool output_is_stored = true;
+  Source input_source = Source::memory;
+  Source add_source = Source::memory;
+  bool feeds_next = false;
+  bool is_kept = false;
+  bool is_stored = true;
 };
 
-/// The depth of one tensor-core step, and the columns that weights are padded to.
+/// The depth of one tensor-core step.
 constexpr int kStepDepth = 16;
+/// Wide weights are padded to this many outputs.
 constexpr int kWeightColumns = 32;
 /// Values are scaled to this exponent before they are split into halves; see tensor_core.cuh.
 constexpr int kHalfTop = 14;
+constexpr int kMostNarrowTiles = 4;
+
+/// Which kernel runs a block's chains, and so how its weights are stored.
+struct DenseKind {
+  /// Tiles of 16 features that a warp keeps in registers (dense_narrow.cu), or 0 for the kernel
+  /// that keeps its rows in shared memory (dense_wide.cu).
+  int narrow_tiles = 0;
+  bool is_fast = false;
+
+  /// The numbers that a float is split into.
+  HALO_INLINE constexpr int parts() const { return (narrow_tiles > 0 ? 3 : 2) - (is_fast ? 1 : 0); }
+};
 
 /// Weights on the device, in the order in which warps read them.
 template <class T>
@@ -45,8 +67,8 @@ class Weights {
  public:
   Weights() = default;
   /// weight(output, input) is asked within the sizes given. `bias` may be empty.
-  Weights(int outputs, int inputs, const std::function<double(int, int)>& weight,
-          const std::vector<double>& bias = {});
+  Weights(const DenseKind& kind, int outputs, int inputs,
+          const std::function<double(int, int)>& weight, const std::vector<double>& bias = {});
 
   Product<T> product(const MatrixView<T>& input, const MatrixView<T>& output) const;
   int outputs() const { return outputs_; }
@@ -56,7 +78,8 @@ class Weights {
   int outputs_ = 0;
   int inputs_ = 0;
   T unit_ = 1;
-  cuda::DeviceBuffer<T> weights_, third_parts_, bias_;
+  cuda::DeviceBuffer<char> weights_;
+  cuda::DeviceBuffer<T> bias_;
 };
 
 /// The weights of the backward pass, from those of the forward pass.
@@ -65,29 +88,50 @@ auto transposed(Weight weight) {
   return [weight](int output, int input) { return weight(input, output); };
 }
 
+constexpr int kStepsPerLaunch = 24;
+
+/// What one launch does.
 template <class T>
-void launch_chain(std::vector<Product<T>> steps, int rows, const Activation& activation,
-                  cudaStream_t stream);
+struct Program {
+  int rows;
+  int count;
+  Activation activation;
+  Product<T> steps[kStepsPerLaunch];
+};
+
+static_assert(sizeof(Program<double>) <= 4096, "the limit of a kernel's parameters");
+
+/// The outputs that the wide kernel can hand to the next step.
+constexpr int kWideColumns = 128;
+
+template <class T>
+void launch_wide(const DenseKind& kind, const Program<T>& program, cudaStream_t stream);
+void launch_narrow(const DenseKind& kind, const Program<float>& program, cudaStream_t stream);
 
 /// Collects steps until other work needs their results.
 template <class T>
 class Chain {
  public:
-  Chain(int rows, const Activation& activation, cudaStream_t stream)
-      : rows_(rows), activation_(activation), stream_(stream) {}
+  /// The steps take the first `count` rows, or the `count` rows that `rows` names.
+  Chain(const DenseKind& kind, int count, const int* rows, const Activation& activation,
+        cudaStream_t stream)
+      : kind_(kind), count_(count), rows_(rows), activation_(activation), stream_(stream) {}
 
   /// The reference lasts until the next call.
-  Product<T>& then(const Product<T>& step) { return steps_.emplace_back(step); }
+  Product<T>& then(const Product<T>& step);
 
   /// Launches the steps so far, and returns the stream for what comes after them.
-  cudaStream_t flush() {
-    launch_chain(std::move(steps_), rows_, activation_, stream_);
-    steps_.clear();
-    return stream_;
-  }
+  cudaStream_t flush();
+
+  /// Launches the steps so far, and then one step on `count` rows of its own.
+  void run_apart(const Product<T>& step, int count);
 
  private:
-  int rows_;
+  void launch(std::vector<Product<T>> steps, int rows) const;
+
+  DenseKind kind_;
+  int count_;
+  const int* rows_;
   Activation activation_;
   cudaStream_t stream_;
   std::vector<Product<T>> steps_;

@@ -1,74 +1,116 @@
+// Stores weights as the lanes of dense_narrow.cu and tensor_core.cuh read them.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
+#include <type_traits>
 
 #include "hipnn/cuda/dense.h"
 
 namespace halo::hipnn::gpu {
 namespace {
 
-template <class T>
-struct Stored {
-  std::vector<T> weights;
-  std::vector<T> third_parts;
-  T unit = 1;
+constexpr int kLanes = 32;
+
+/// A matrix with zeros all around it.
+struct Matrix {
+  int outputs;
+  int inputs;
+  const std::function<double(int, int)>& weight;
+
+  double operator()(int output, int input) const {
+    return output < outputs && input < inputs ? weight(output, input) : 0;
+  }
+
+  /// Calls visit(first output, first input) for tiles of `rows` outputs, along the inputs first.
+  template <class Visit>
+  void for_each_tile(int rows, int padding, const Visit& visit) const {
+    for (int output = 0; output < round_up(outputs, padding); output += rows) {
+      for (int input = 0; input < inputs; input += kStepDepth) visit(output, input);
+    }
+  }
 };
 
-/// Takes runs of `kStepDepth` inputs.
-void store_for_lanes(const std::vector<double>& runs, Stored<double>& stored) {
-  stored.weights = runs;
+/// Part number `part` of a value that is written as a sum of ever smaller `Short`s.
+template <class Short>
+Short part_of(double value, int part) {
+  const Short rounded(static_cast<float>(value));
+  return part == 0 ? rounded : part_of<Short>(value - static_cast<float>(rounded), part - 1);
 }
 
-/// Lane t of a run holds the first parts of inputs 2t, 2t + 1, 2t + 8 and 2t + 9, then their second
-/// parts. The third parts lie apart, in the same order, since few kernels read them.
-void store_for_lanes(const std::vector<double>& runs, Stored<float>& stored) {
-  double largest = 1e-30;
-  for (const double weight : runs) largest = std::max(largest, std::abs(weight));
-  stored.unit = std::ldexp(1.0F, std::ilogb(largest) - kHalfTop);
-  stored.weights.resize(runs.size());
-  stored.third_parts.resize(runs.size() / 2);
-  for (std::size_t first = 0; first < runs.size(); first += kQuad) {
-    const std::size_t run = first / kStepDepth * kStepDepth;
-    const std::size_t lane = (first - run) / kQuad;
-    std::array<std::array<__half_raw, kQuad>, 3> parts{};
-    for (int k = 0; k < kQuad; ++k) {
-      double rest = runs[run + 2 * lane + k % 2 + k / 2 * 8] / stored.unit;
-      for (auto& part : parts) {
-        const __half rounded = __float2half_rn(static_cast<float>(rest));
-        part[k] = rounded;
-        rest -= __half2float(rounded);
-      }
+/// Tiles are [part][lane][half][4]. Lane 4 g + t has the inputs from 4 t on, for the outputs that
+/// leave each lane with four adjacent sums.
+std::vector<__nv_bfloat16> narrow_order(const Matrix& matrix, int parts) {
+  std::vector<__nv_bfloat16> stored;
+  matrix.for_each_tile(kStepDepth, kStepDepth, [&](int output, int input) {
+    for (int k = 0; k < parts * kLanes * 8; ++k) {
+      const int lane = k / 8 % kLanes;
+      const int g = lane / 4;
+      const double value =
+          matrix(output + g / 2 * 4 + k / 4 % 2 * 2 + g % 2, input + lane % 4 * 4 + k % 4);
+      stored.push_back(part_of<__nv_bfloat16>(value, k / (8 * kLanes)));
     }
-    std::memcpy(&stored.weights[first], parts.data(), 2 * sizeof parts[0]);
-    std::memcpy(&stored.third_parts[first / 2], &parts[2], sizeof parts[2]);
+  });
+  return stored;
+}
+
+/// Tiles are [lane][part][4]. Lane 4 g + t has output g, and the inputs 2t, 2t + 1, 2t + 8, 2t + 9.
+std::vector<__half> wide_order(const Matrix& matrix, int parts, double unit) {
+  std::vector<__half> stored;
+  matrix.for_each_tile(8, kWeightColumns, [&](int output, int input) {
+    for (int k = 0; k < kLanes * parts * 4; ++k) {
+      const int lane = k / (4 * parts);
+      const double value = matrix(output + lane / 4, input + lane % 4 * 2 + k % 2 + k / 2 % 2 * 8);
+      stored.push_back(part_of<__half>(value / unit, k / 4 % parts));
+    }
+  });
+  return stored;
+}
+
+/// Tiles are [8 outputs][16 inputs].
+std::vector<double> double_order(const Matrix& matrix) {
+  std::vector<double> stored;
+  matrix.for_each_tile(8, kWeightColumns, [&](int output, int input) {
+    for (int k = 0; k < 8 * kStepDepth; ++k) {
+      stored.push_back(matrix(output + k / kStepDepth, input + k % kStepDepth));
+    }
+  });
+  return stored;
+}
+
+/// The power of two that puts the largest weight at the top of half's range.
+double half_unit(const Matrix& matrix) {
+  double largest = 1e-30;
+  for (int output = 0; output < matrix.outputs; ++output) {
+    for (int input = 0; input < matrix.inputs; ++input) {
+      largest = std::max(largest, std::abs(matrix(output, input)));
+    }
   }
+  return std::ldexp(1.0, std::ilogb(largest) - kHalfTop);
+}
+
+template <class Item>
+cuda::DeviceBuffer<char> upload(const std::vector<Item>& items) {
+  const auto* bytes = reinterpret_cast<const char*>(items.data());
+  return cuda::DeviceBuffer<char>({bytes, bytes + items.size() * sizeof(Item)});
 }
 
 }  // namespace
 
 template <class T>
-Weights<T>::Weights(int outputs, int inputs, const std::function<double(int, int)>& weight,
-                    const std::vector<double>& bias)
+Weights<T>::Weights(const DenseKind& kind, int outputs, int inputs,
+                    const std::function<double(int, int)>& weight, const std::vector<double>& bias)
     : outputs_(padded(outputs)), inputs_(padded(inputs)) {
-  // [8 outputs][16 inputs] tiles, along the inputs first. A lane reads one quad of a tile.
-  std::vector<double> runs;
-  for (int first_output = 0; first_output < round_up(outputs, kWeightColumns); first_output += 8) {
-    for (int first_input = 0; first_input < inputs; first_input += kStepDepth) {
-      for (int output = first_output; output < first_output + 8; ++output) {
-        for (int input = first_input; input < first_input + kStepDepth; ++input) {
-          runs.push_back(output < outputs && input < inputs ? weight(output, input) : 0);
-        }
-      }
-    }
+  const Matrix matrix{outputs, inputs, weight};
+  if constexpr (std::is_same_v<T, double>) {
+    weights_ = upload(double_order(matrix));
+  } else if (kind.narrow_tiles > 0) {
+    weights_ = upload(narrow_order(matrix, kind.parts()));
+  } else {
+    unit_ = T(half_unit(matrix));
+    weights_ = upload(wide_order(matrix, kind.parts(), unit_));
   }
-  Stored<T> stored;
-  store_for_lanes(runs, stored);
-  unit_ = stored.unit;
-  weights_ = cuda::DeviceBuffer<T>(stored.weights);
-  third_parts_ = cuda::DeviceBuffer<T>(stored.third_parts);
   if (!bias.empty()) {
     std::vector<T> padded_bias(bias.begin(), bias.end());
     padded_bias.resize(outputs_);
@@ -82,7 +124,6 @@ Product<T> Weights<T>::product(const MatrixView<T>& input, const MatrixView<T>& 
   step.inputs = inputs_;
   step.outputs = outputs_;
   step.weights = weights_.data();
-  step.third_parts = third_parts_.data();
   step.weight_unit = unit_;
   step.bias = bias_.data();
   step.input = input;

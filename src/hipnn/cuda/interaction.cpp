@@ -1,156 +1,171 @@
 #include "hipnn/cuda/interaction.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "hipnn/file/limits.h"
 #include "hipnn/formulas/harmonics.h"
 #include "hipnn/formulas/invariants.h"
 
 namespace halo::hipnn::gpu {
-namespace {
 
 template <class T>
-const int* sender_rows(const ChunkEdges<T>& edges) {
-  return edges.senders.row + edges.chunk.first_sender;
-}
-
-}  // namespace
-
-template <class T>
-NeighborSum<T>::NeighborSum(const Interaction& layer, bool is_first)
-    : is_first_(is_first),
-      l_max_(layer.l_max),
-      inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)),
-      width_(padded(layer.self.outputs)),
-      sensitivities_(layer),
-      cusp_reg_(T(layer.cusp_reg)) {
-  const int count = sensitivities_.count();
-  const auto on_env = [&](int a, int k) {
-    return is_first ? layer.weight(k % count, a, k / count)
-                    : layer.weight(k / inputs_, a, k % inputs_);
-  };
-  const auto on_z = [&](int k, int b) { return layer.weight(k / width_, k % width_, b); };
-  if (!stores_messages()) env_to_out_ = Weights<T>(width_, count * inputs_, on_env);
+NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, bool is_first)
+    : is_first_(is_first), inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)) {
+  const int features = layer.self.outputs;
+  const int width = padded(features);
+  tensors_ = {layer.l_max, width, {}, nullptr, T(layer.cusp_reg)};
+  store_sensitivities(layer);
   if (is_first) {
-    out_to_env_ = Weights<T>(count * inputs_, width_, transposed(on_env));
+    store_element_weights(layer);
   } else {
-    z_to_q_ = Weights<T>(count * width_, inputs_, on_z);
-    q_to_z_ = Weights<T>(inputs_, count * width_, transposed(on_z));
+    store_table_weights(kind, layer);
   }
 
-  const int features = layer.self.outputs;
   if (layer.reduction == Reduction::invariants) {
-    const auto on_invariants = [&](int a, int k) { return layer.mixing_weight(a, k, width_); };
-    const int values = invariant_count(l_max_, layer.n_max) * width_;
-    mixing_ = Weights<T>(features, values, on_invariants, layer.mixing.bias);
-    unmixing_ = Weights<T>(values, features, transposed(on_invariants));
+    const auto on_invariants = [&](int a, int k) { return layer.mixing_weight(a, k, width); };
+    const int values = invariant_count(layer.l_max, layer.n_max) * width;
+    mixing_ = Weights<T>(kind, features, values, on_invariants, layer.mixing.bias);
+    unmixing_ = Weights<T>(kind, values, features, transposed(on_invariants));
     invariants_.n_max = layer.n_max;
     invariants_.features = features;
     invariants_.normalised = layer.group_norm_eps.has_value();
     invariants_.eps = T(layer.group_norm_eps.value_or(0));
-  } else if (has_norms()) {
-    const std::vector<double> scales = layer.padded_norm_scales(width_);
+  } else if (layer.l_max > 0) {
+    const std::vector<double> scales = layer.padded_norm_scales(width);
     norm_scales_ = cuda::DeviceBuffer<T>(std::vector<T>(scales.begin(), scales.end()));
+    tensors_.norm_scales = norm_scales_.data();
   }
 }
 
 template <class T>
-auto NeighborSum<T>::take_workspace(Arena& arena, const cuda::Chunk& chunk) const -> Workspace {
-  const std::size_t tensor_rows = static_cast<std::size_t>(chunk.centres) * components(l_max_);
-  const std::size_t env_size = stores_messages() ? 0 : tensor_rows * inputs_;
-  const std::size_t q_size = is_first_ ? 0 : static_cast<std::size_t>(chunk.senders) * width_;
+void NeighborSum<T>::store_sensitivities(const Interaction& layer) {
+  static_assert(limits::kSensitivities <= 32 * kOctet, "the kernels have a bit for each octet");
+  const int count = layer.sensitivities();
+  const int octets = cuda::ceil_div(count, kOctet);
+  // rho is positive, so the padding's bells lie 10,000 widths away.
+  std::vector<typename Basis<T>::Bell> bells(round_up(count, kOctet), {-1e4, 1});
+  std::vector<typename Basis<T>::Reach> reaches(octets, {INFINITY, -INFINITY});
+  for (int nu = 0; nu < count; ++nu) {
+    bells[nu] = {T(layer.peak[nu]), T(layer.sharpness[nu])};
+    const T reach = std::sqrt(-2 * std::log(kFaintest<T>)) / std::abs(bells[nu].sharpness);
+    auto& [lowest, highest] = reaches[nu / kOctet];
+    lowest = std::min(lowest, bells[nu].peak - reach);
+    highest = std::max(highest, bells[nu].peak + reach);
+  }
+  bells_ = cuda::DeviceBuffer(bells);
+  reaches_ = cuda::DeviceBuffer(reaches);
+  basis_ = {layer.envelope.as<T>(), layer.radial, count, octets, bells_.data(), reaches_.data()};
+}
+
+/// Each quad is two right operands of octet_product.cuh. Going forward the depth is nu, and a lane
+/// ends with four adjacent features; going backward the depth is those four features.
+template <class T>
+void NeighborSum<T>::store_element_weights(const Interaction& layer) {
+  std::vector<T> forward;
+  std::vector<T> backward;
+  for (int element = 0; element < inputs_; ++element) {
+    for (int nu = 0; nu < basis_.count; nu += kOctet) {
+      for (int a = 0; a < tensors_.width; a += 16) {
+        for (int k = 0; k < kOctet * 16; ++k) {
+          const int g = k / 16;
+          const int t = k / kQuad % 4;
+          const int c = k % kQuad;
+          forward.push_back(
+              T(layer.weight(nu + 2 * t + c % 2, a + g / 2 * 4 + c / 2 * 2 + g % 2, element)));
+          backward.push_back(T(layer.weight(nu + g, a + 4 * t + c, element)));
+        }
+      }
+    }
+  }
+  element_forward_ = cuda::DeviceBuffer<T>(forward);
+  element_backward_ = cuda::DeviceBuffer<T>(backward);
+}
+
+template <class T>
+void NeighborSum<T>::store_table_weights(const DenseKind& kind, const Interaction& layer) {
+  const int width = tensors_.width;
+  const int slice = layer.l_max == 0 ? width : GatherKernels<T>::slice_for(width);
+  q_ = {basis_.count, cuda::ceil_div(width, slice), slice};
+  const auto on_z = [&](int k, int b) { return layer.weight(q_.nu_at(k), q_.feature_at(k), b); };
+  z_to_q_ = Weights<T>(kind, q_.size(), inputs_, on_z);
+  q_to_z_ = Weights<T>(kind, inputs_, q_.size(), transposed(on_z));
+  if (layer.l_max > 0) return;
+  env_ = {basis_.count, 1, inputs_};
+  env_to_out_ = Weights<T>(kind, width, env_.size(), [&](int a, int k) {
+    return layer.weight(env_.nu_at(k), a, env_.feature_at(k));
+  });
+}
+
+template <class T>
+auto NeighborSum<T>::take_workspace(Arena& arena, int centres, int tables) const -> Workspace {
   Workspace work;
-  work.y = arena.take<T>(chunk.centres, width_);
-  work.table = arena.take<T>(std::max(env_size, q_size), sensitivities_.count());
-  work.w = arena.take<T>(stores_messages() ? chunk.slots : 0, width_);
-  // A plain scalar layer's `out` is its result.
-  T* out = has_norms() || has_invariants() ? arena.take<T>(tensor_rows, width_).data : work.y.data;
-  work.tensors = {l_max_, width_, out, norm_scales_.data(), cusp_reg_, work.y};
-  if (has_invariants()) {
+  work.tensors = tensors_;
+  work.tensors.out = arena.take<T>(centres, components(tensors_.l_max) * tensors_.width);
+  work.y = mixing_ ? arena.take<T>(centres, tensors_.width) : work.tensors.out;
+  if (is_first_) work.one_hot = arena.take<T>(centres, padded(inputs_));
+  work.tables = arena.take<T>(std::max(static_cast<std::size_t>(centres) * env_.size(),
+                                       static_cast<std::size_t>(tables) * q_.size()), 1).data;
+  if (mixing_) {
     work.invariants = invariants_;
-    work.invariants.value = arena.take<T>(chunk.centres, unmixing_.outputs());
-    work.invariants.grad_value = arena.take<T>(chunk.centres, unmixing_.outputs());
-    work.invariants.inverse_deviation = arena.take<T>(chunk.centres, kInvariantRows);
+    work.invariants.value = arena.take<T>(centres, unmixing_.outputs());
+    work.invariants.moments = arena.take<T>(centres, 2 * kInvariantRows);
   }
   return work;
 }
 
 template <class T>
-void NeighborSum<T>::apply_to_components(const Product<T>& step, int centres,
-                                         Chain<T>& chain) const {
-  if (l_max_ == 0) {
-    chain.then(step);
-  } else {
-    launch_chain<T>({step}, centres * components(l_max_), {}, chain.flush());
-  }
+void NeighborSum<T>::find_q(const Piece<T>& piece, Range tables, const MatrixView<T>& z,
+                            const Workspace& work, Chain<T>& chain) const {
+  Product<T> step = z_to_q_.product(z.from(tables.begin),
+                                    MatrixView<T>{work.tables, q_.size()}.from(tables.begin));
+  step.input_rows = piece.row_of_table;
+  chain.run_apart(step, tables.size());
 }
 
 template <class T>
-void NeighborSum<T>::find_q(const ChunkEdges<T>& edges, const MatrixView<T>& z,
-                            const Workspace& work, cudaStream_t stream) const {
-  Product<T> step = z_to_q_.product(z, {work.table.data, z_to_q_.outputs()});
-  step.input_rows = sender_rows(edges);
-  launch_chain<T>({step}, edges.chunk.senders, {}, stream);
-}
-
-template <class T>
-void NeighborSum<T>::forward(const ChunkEdges<T>& edges, const MatrixView<T>& z,
-                             const Workspace& work, Chain<T>& chain) const {
-  const int centres = edges.chunk.centres;
-  T* const table = work.table.data;
-  if (stores_messages()) {
-    find_q(edges, z, work, chain.flush());
-    RadialKernels<T>::send_messages(edges, sensitivities_, table, work.w, chain.flush());
-    AngularKernels<T>::gather(edges, work.w.data, work.tensors, chain.flush());
+void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
+                             Chain<T>& chain) const {
+  if (is_first_) {
+    FirstLayerKernels<T>::forward(piece, basis_,
+                                  {inputs_, element_forward_.data(), element_backward_.data()},
+                                  work.tensors, work.one_hot, chain.flush());
+  } else if (env_to_out_) {
+    TableKernels<T>::sum_environment(piece, basis_, z, inputs_, {work.tables, env_}, chain.flush());
+    chain.then(env_to_out_.product({work.tables, env_.size()}, work.tensors.out));
   } else {
-    if (is_first_) {
-      OneHotKernels<T>::sum_environment(edges, sensitivities_, l_max_, inputs_, table,
-                                        chain.flush());
-    } else {
-      RadialKernels<T>::sum_environment(edges, sensitivities_, z, inputs_, table, chain.flush());
-    }
-    const MatrixView<T> env{table, sensitivities_.count() * inputs_};
-    apply_to_components(env_to_out_.product(env, out_rows(work)), centres, chain);
-    if (has_norms()) ReductionKernels<T>::reduce_by_norms(work.tensors, centres, chain.flush());
+    find_q(piece, {0, piece.tables_to_make}, z, work, chain);
+    GatherKernels<T>::gather(piece, basis_, {work.tables, q_}, work.tensors, chain.flush());
   }
-  if (has_invariants()) {
-    ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, centres,
-                                              chain.flush());
+  if (mixing_) {
+    ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, piece, chain.flush());
     chain.then(mixing_.product(work.invariants.value, work.y));
   }
 }
 
 template <class T>
-void NeighborSum<T>::backward(const ChunkEdges<T>& edges, const MatrixView<T>& z,
+void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
                               const MatrixView<T>& grad_z, const Workspace& work,
                               Chain<T>& chain) const {
-  const int centres = edges.chunk.centres;
-  T* const table = work.table.data;
-  if (has_invariants()) {
-    chain.then(unmixing_.product(work.y, work.invariants.grad_value));
-    ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, centres, chain.flush());
+  if (mixing_) {
+    chain.then(unmixing_.product(work.y, work.invariants.value));
+    ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, piece, chain.flush());
   }
   if (is_first_) {
-    if (has_norms()) ReductionKernels<T>::expand_by_norms(work.tensors, centres, chain.flush());
-    const MatrixView<T> grad_env{table, out_to_env_.outputs()};
-    apply_to_components(out_to_env_.product(out_rows(work), grad_env), centres, chain);
-    OneHotKernels<T>::differentiate(edges, sensitivities_, l_max_, inputs_, table, chain.flush());
+    FirstLayerKernels<T>::backward(piece, basis_,
+                                   {inputs_, element_forward_.data(), element_backward_.data()},
+                                   work.tensors, chain.flush());
     return;
   }
 
-  cudaStream_t stream = chain.flush();
-  if (stores_messages()) {
-    AngularKernels<T>::gather_backward(edges, work.w.data, work.tensors, stream);
-    RadialKernels<T>::send_messages_backward(edges, sensitivities_, work.w, false, width_, table,
-                                             stream);
-  } else {
-    find_q(edges, z, work, stream);
-    RadialKernels<T>::send_messages_backward(edges, sensitivities_, out_rows(work), true, width_,
-                                             table, stream);
-  }
-  Product<T> step = q_to_z_.product({table, z_to_q_.outputs()}, grad_z);
-  step.add = grad_z;
-  step.output_rows = sender_rows(edges);
-  launch_chain<T>({step}, edges.chunk.senders, {}, stream);
+  const Range tables = piece.sender_tables;
+  if (env_to_out_) find_q(piece, tables, z, work, chain);
+  TableKernels<T>::send_backward(piece, basis_, work.tensors, {work.tables, q_}, chain.flush());
+  Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
+                                    grad_z.from(tables.begin));
+  step.add = step.output;
+  step.output_rows = piece.row_of_table;
+  chain.run_apart(step, tables.size());
 }
 
 template class NeighborSum<float>;

@@ -1,18 +1,20 @@
 // What a lane holds, and how kernels are chosen by shape.
 #pragma once
 
+#include <cstring>
 #include <type_traits>
 
 #include "core/cuda/warp.cuh"
+#include "hipnn/cuda/instructions.cuh"
 #include "hipnn/cuda/layout.h"
 
 namespace halo::hipnn::gpu {
 
 using namespace halo::cuda;
 
-/// N values that move in 16-byte accesses.
+/// N values that move in accesses of up to 16 bytes.
 template <class T, int N>
-struct alignas(16) Values {
+struct alignas(sizeof(T) * N % 16 == 0 ? 16 : 8) Values {
   T value[N];
   __device__ __forceinline__ T& operator[](int k) { return value[k]; }
   __device__ __forceinline__ const T& operator[](int k) const { return value[k]; }
@@ -20,12 +22,6 @@ struct alignas(16) Values {
 
 template <class T>
 using Quad = Values<T, kQuad>;
-
-/// A *pack* is the features of one lane: as many as move in one access.
-template <class T>
-constexpr int kPack = 16 / sizeof(T);
-template <class T>
-using Pack = Values<T, kPack<T>>;
 
 template <class V, class T>
 __device__ __forceinline__ V load(const T* from) {
@@ -37,10 +33,50 @@ __device__ __forceinline__ void store(T* to, const V& values) {
   *reinterpret_cast<V*>(to) = values;
 }
 
+template <class V>
+using WordOf = std::conditional_t<alignof(V) == 16, int4, int2>;
+
+/// For data that a processor reads once. It passes L1 by, and leaves that to what is read again.
+template <class V, class T>
+__device__ __forceinline__ V load_once(const T* from) {
+  WordOf<V> words[sizeof(V) / sizeof(WordOf<V>)];
+#pragma unroll
+  for (int k = 0; k < sizeof(V) / sizeof(WordOf<V>); ++k) {
+    words[k] = __ldcg(reinterpret_cast<const WordOf<V>*>(from) + k);
+  }
+  V values;
+  memcpy(&values, words, sizeof values);
+  return values;
+}
+
+template <class V, class T>
+__device__ __forceinline__ void store_once(T* to, const V& values) {
+  WordOf<V> words[sizeof(V) / sizeof(WordOf<V>)];
+  memcpy(words, &values, sizeof values);
+#pragma unroll
+  for (int k = 0; k < sizeof(V) / sizeof(WordOf<V>); ++k) {
+    __stcg(reinterpret_cast<WordOf<V>*>(to) + k, words[k]);
+  }
+}
+
+/// Has the warp bring `count` values into L2.
+template <class T>
+__device__ __forceinline__ void prefetch_row(const T* first, int count) {
+  constexpr int kLine = 128 / sizeof(T);
+#pragma unroll 1
+  for (int k = lane_index() * kLine; k < count; k += kWarp * kLine) ptx::prefetch_to_l2(first + k);
+}
+
 template <class T, int N>
 __device__ __forceinline__ void add_scaled(Values<T, N>& sum, T factor, const Values<T, N>& term) {
 #pragma unroll
   for (int k = 0; k < N; ++k) sum[k] += factor * term[k];
+}
+
+template <class T, int N>
+__device__ __forceinline__ void multiply_by(Values<T, N>& values, const Values<T, N>& factor) {
+#pragma unroll
+  for (int k = 0; k < N; ++k) values[k] *= factor[k];
 }
 
 template <class T, int N>
@@ -51,74 +87,25 @@ __device__ __forceinline__ T inner(const Values<T, N>& a, const Values<T, N>& b)
   return sum;
 }
 
-/// Starts copying 16 bytes to shared memory, or zeros where `from` is not to be read.
-__device__ __forceinline__ void start_copy(void* to, const void* from, bool is_read) {
-  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-               "r"(is_read ? 16 : 0)
-               : "memory");
+/// Sums two values over the two lanes that differ in `bit`, with one shuffle. The lane in which the
+/// bit is clear gets the first sum, and the other the second.
+template <class T>
+__device__ __forceinline__ T fold(int bit, T first, T second) {
+  const bool is_set = (lane_index() & bit) != 0;
+  return (is_set ? second : first) + __shfl_xor_sync(kAllLanes, is_set ? first : second, bit);
 }
-
-/// Closes a group of this thread's copies, and waits for all but the last kPending groups.
-template <int kPending>
-__device__ __forceinline__ void advance_copies() {
-  asm volatile("cp.async.commit_group;\ncp.async.wait_group %0;" ::"n"(kPending) : "memory");
-}
-
-/// Waits for this thread's copies.
-__device__ __forceinline__ void finish_copies() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
-}
-
-/// An edge's features are spread over a *subwarp* of kLanes lanes, so a warp works on 32 / kLanes
-/// edges at once. Widths beyond a subwarp's go to further blocks along y.
-template <class T, int kLanes>
-struct Subwarp {
-  static constexpr int kSubwarps = kWarp / kLanes;
-  const int index = lane_index() / kLanes;
-  const int lane = lane_index() % kLanes;
-  const int feature = (static_cast<int>(blockIdx.y) * kLanes + lane) * kPack<T>;
-
-  /// Adds up what the subwarps hold for the same features.
-  __device__ __forceinline__ static void merge(Pack<T>& values) {
-#pragma unroll
-    for (int k = 0; k < kPack<T>; ++k) values[k] = lane_sum<kLanes>(values[k]);
-  }
-};
 
 template <int N>
 using Constant = std::integral_constant<int, N>;
 
-/// Calls run(lanes in a subwarp, blocks along y) with the smallest subwarp that covers `width`.
-/// Double precision has one size, which keeps the build short.
-template <class T, class Run>
-void with_subwarp(int width, Run run) {
-  const int packs = width / kPack<T>;
-  if constexpr (std::is_same_v<T, double>) {
-    run(Constant<16>{}, ceil_div(packs, 16));
-  } else if (packs <= 4) {
-    run(Constant<4>{}, 1);
-  } else if (packs <= 8) {
-    run(Constant<8>{}, 1);
-  } else if (packs <= 16) {
-    run(Constant<16>{}, 1);
-  } else {
-    run(Constant<32>{}, ceil_div(packs, 32));
-  }
-}
-
 /// Calls `run` with `value`, which lies in [kLowest, kHighest], as a constant.
+#pragma nv_exec_check_disable
 template <int kLowest, int kHighest, class Run>
-void with_constant(int value, Run run) {
+HALO_INLINE void with_constant(int value, const Run& run) {
   if constexpr (kLowest < kHighest) {
     if (value > kLowest) return with_constant<kLowest + 1, kHighest>(value, run);
   }
   run(Constant<kLowest>{});
 }
-
-struct Exponential {
-  __device__ __forceinline__ float operator()(float x) const { return __expf(x); }
-  __device__ __forceinline__ double operator()(double x) const { return exp(x); }
-};
 
 }  // namespace halo::hipnn::gpu

@@ -13,7 +13,7 @@ void clear(const MatrixView<T>& whole, std::size_t rows, cudaStream_t stream) {
 }  // namespace
 
 template <class T>
-Networks<T>::Networks(const Parameters& parameters)
+Networks<T>::Networks(const Parameters& parameters, Precision precision)
     : parameters_(parameters),
       nets_(parameters.networks.size()),
       features_(parameters, deepest_network(parameters) - 1, kQuad) {
@@ -31,7 +31,7 @@ Networks<T>::Networks(const Parameters& parameters)
   for (std::size_t n = 0; n < nets_.size(); ++n) {
     const std::vector<Block>& blocks = parameters.networks[n].blocks;
     for (int b = 0; b < static_cast<int>(blocks.size()); ++b) {
-      nets_[n].blocks.emplace_back(blocks[b], b, nets_[n].heads, nets_[n].feeds_coulomb);
+      nets_[n].blocks.emplace_back(blocks[b], b, nets_[n].heads, nets_[n].feeds_coulomb, precision);
     }
   }
 }
@@ -39,7 +39,6 @@ Networks<T>::Networks(const Parameters& parameters)
 template <class T>
 std::size_t Networks<T>::take_rows(Arena arena, const NeighborList& list) {
   list_ = list;
-  one_hot_ = arena.take<T>(list.owned, padded(static_cast<int>(parameters_.elements.size())));
   features_.take(arena, list);
   for (Net& net : nets_) {
     const int heads = padded(static_cast<int>(net.heads.size()));
@@ -50,14 +49,14 @@ std::size_t Networks<T>::take_rows(Arena arena, const NeighborList& list) {
 }
 
 template <class T>
-std::size_t Networks<T>::workspace_bytes(const Plan& plan) const {
+std::size_t Networks<T>::workspace_bytes(const Cut& cut) const {
   std::size_t bytes = 0;
-  for (const cuda::Chunk& chunk : plan.chunks) {
+  for (const Chunk& chunk : cut.chunks) {
     Arena arena;
     for (const Net& net : nets_) {
       for (const DeviceBlock<T>& block : net.blocks) {
-        if (!plan.keeps_workspaces) arena = Arena();
-        block.take_workspace(arena, chunk);
+        if (!cut.keeps_workspaces) arena = Arena();
+        block.take_workspace(arena, chunk.centres.size(), chunk.senders);
         bytes = std::max(bytes, arena.bytes());
       }
     }
@@ -69,7 +68,7 @@ template <class T>
 BlockRows<T> Networks<T>::rows_of(int network, int block) const {
   const Net& net = nets_[network];
   BlockRows<T> rows{
-      one_hot_, {}, {}, {}, net.head_terms.from(std::int64_t{block} * list_.owned), net.grad_heads};
+      {}, {}, {}, {}, net.head_terms.from(std::int64_t{block} * list_.owned), net.grad_heads};
   if (block > 0) {
     rows.input = features_.value(network, block - 1);
     rows.grad_input = features_.gradient(network, block - 1);
@@ -82,36 +81,40 @@ BlockRows<T> Networks<T>::rows_of(int network, int block) const {
 }
 
 template <class T>
-void Networks<T>::encode(const Atoms& atoms, cudaStream_t stream) const {
-  OneHotKernels<T>::encode(atoms, list_.owned, one_hot_, stream);
+void Networks<T>::begin(cudaStream_t stream) const {
   for (const Net& net : nets_) clear(net.grad_heads, list_.owned, stream);
 }
 
 template <class T>
-void Networks<T>::run(const Stage& stage, const std::vector<bool>& uses_network, const Plan& plan,
-                      ChunkEdges<T> edges, char* workspace, cudaStream_t stream) const {
-  const bool goes_forward = stage.goes_forward() || !plan.keeps_workspaces;
-  if (stage.goes_backward() && stage.block > 0) {
+void Networks<T>::run(const Stage& stage, Part part, const std::vector<bool>& uses_network,
+                      const Plan<T>& plan, const Piece<T>& whole, char* workspace,
+                      cudaStream_t stream) const {
+  if (part == Part::interior && !plan.has_parts()) return;
+  const Cut& cut = plan.chosen();
+  const bool goes_forward = stage.goes_forward() || !cut.keeps_workspaces;
+  if (stage.goes_backward() && stage.block > 0 && part != Part::interior) {
     clear(features_.gradient(0, stage.block - 1), list_.rows, stream);
   }
 
   // Networks with workspaces of their own run side by side, which fills the GPU in a small system.
-  const bool branches = plan.keeps_workspaces && nets_.size() > 1;
+  const bool branches = cut.keeps_workspaces && nets_.size() > 1;
   std::vector<const cuda::Stream*> started;
-  for (const cuda::Chunk& chunk : plan.chunks) {
-    edges.chunk = chunk;
+  for (const Chunk& chunk : cut.chunks) {
+    const Piece<T> piece = plan.piece(whole, chunk, part, stream);
     Arena arena(workspace);
     for (int n = 0; n < static_cast<int>(nets_.size()); ++n) {
       const Net& net = nets_[n];
       for (int b = 0; b < static_cast<int>(net.blocks.size()); ++b) {
-        if (!plan.keeps_workspaces) arena = Arena(workspace);
-        const auto work = net.blocks[b].take_workspace(arena, chunk);
+        const DeviceBlock<T>& block = net.blocks[b];
+        if (!cut.keeps_workspaces) arena = Arena(workspace);
+        const auto work = block.take_workspace(arena, chunk.centres.size(), chunk.senders);
         if (b != stage.block || !uses_network[n]) continue;
         if (branches) started.emplace_back(&net.stream)->follow(stream);
-        Chain<T> chain(chunk.centres, parameters_.networks[n].activation,
-                       branches ? net.stream.get() : stream);
-        if (goes_forward) net.blocks[b].forward(edges, rows_of(n, b), work, chain);
-        if (stage.goes_backward()) net.blocks[b].backward(edges, rows_of(n, b), work, chain);
+        Chain<T> chain(block.dense_kind(), piece.centres.count,
+                       piece.is_part ? piece.centres.rows : nullptr,
+                       parameters_.networks[n].activation, branches ? net.stream.get() : stream);
+        if (goes_forward) block.forward(piece, rows_of(n, b), work, chain);
+        if (stage.goes_backward()) block.backward(piece, rows_of(n, b), work, chain);
         chain.flush();
       }
     }

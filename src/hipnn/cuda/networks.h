@@ -4,35 +4,27 @@
 
 #include "core/cuda/replay.h"
 #include "hipnn/cuda/block.h"
+#include "hipnn/cuda/plan.h"
 #include "hipnn/cuda/term_kernels.h"
 
 namespace halo::hipnn::gpu {
-
-/// How the work of a step is cut to fit the memory.
-struct Plan {
-  std::vector<cuda::Chunk> chunks;
-  /// Whether each block keeps its workspace from the forward to the backward pass, which takes a
-  /// single chunk. Otherwise all share one, and a backward pass repeats its forward pass.
-  bool keeps_workspaces = true;
-};
 
 /// All networks of a model: their blocks, and the rows that last through a step. Each network
 /// differentiates its own member's energy, without the member's weight.
 template <class T>
 class Networks {
  public:
-  explicit Networks(const Parameters& parameters);
-
-  bool needs_senders() const { return deepest_network(parameters_) > 1; }
+  Networks(const Parameters& parameters, Precision precision);
 
   /// Lays out the rows that last through a step, and returns their bytes.
   std::size_t take_rows(Arena arena, const NeighborList& list);
-  std::size_t workspace_bytes(const Plan& plan) const;
+  std::size_t workspace_bytes(const Cut& cut) const;
 
-  /// Starts a step: writes the first block's one-hot input, and clears dE/dq.
-  void encode(const Atoms& atoms, cudaStream_t stream) const;
-  void run(const Stage& stage, const std::vector<bool>& uses_network, const Plan& plan,
-           ChunkEdges<T> edges, char* workspace, cudaStream_t stream) const;
+  /// Starts a step with zero for dE/dq.
+  void begin(cudaStream_t stream) const;
+  /// `whole` has what all pieces of the step share.
+  void run(const Stage& stage, Part part, const std::vector<bool>& uses_network, const Plan<T>& plan,
+           const Piece<T>& whole, char* workspace, cudaStream_t stream) const;
 
   /// It lacks the outputs of each network's last block, which only the heads read.
   const Features<T>& features() const { return features_; }
@@ -62,7 +54,6 @@ class Networks {
   std::vector<Net> nets_;
   std::vector<DeviceHead> heads_;
   Features<T> features_;
-  MatrixView<T> one_hot_;  ///< [owned][elements], for all networks
   NeighborList list_;
 };
 

@@ -1,36 +1,11 @@
 #include "hipnn/cuda/reduction.h"
 
-#include "hipnn/cuda/tensors.cuh"
+#include "hipnn/cuda/lanes.cuh"
+#include "hipnn/formulas/harmonics.h"
 #include "hipnn/formulas/invariants.h"
 
 namespace halo::hipnn::gpu {
 namespace {
-
-/// Forward, y = reduction(out) and out <- dy/d out. Backward, out <- grad_y dy/d out, which is G.
-/// A thread for each pack of each centre's features.
-template <class T, int L, bool kBackward>
-__global__ void __launch_bounds__(kBlock) apply_norms(Tensors<T> tensors, int centres) {
-  const int packs = tensors.width / kPack<T>;
-  const int centre = static_cast<int>(thread_in_grid() / packs);
-  const int feature = static_cast<int>(thread_in_grid() % packs) * kPack<T>;
-  if (centre >= centres) return;
-  LaneTensors<L, T> out;
-  if constexpr (kBackward) {
-    out.read_gradient(tensors, centre, feature);
-  } else {
-    out.read(tensors, centre, feature);
-    out.reduce(tensors, centre, feature);
-  }
-  out.write(tensors, centre, feature);
-}
-
-template <bool kBackward, class T>
-void launch_norms(const Tensors<T>& tensors, int centres, cudaStream_t stream) {
-  with_constant<1, 2>(tensors.l_max, [&](auto l) {
-    launch(apply_norms<T, decltype(l)::value, kBackward>,
-           thread_each(std::int64_t{centres} * tensors.width / kPack<T>), stream, tensors, centres);
-  });
-}
 
 /// Calls visit(row, k) for the model's k-th invariant, with `row` known at compile time.
 template <int L, class Visit>
@@ -42,144 +17,143 @@ __device__ __forceinline__ void for_each_invariant(int n_max, Visit visit) {
   }
 }
 
-/// Turns each thread's partial sums into means over the block's `features`.
-template <class T, int N>
-__device__ __forceinline__ void block_mean(T (&sum)[N], int features) {
-  __shared__ T of_warp[N][kWarpsPerBlock];
-#pragma unroll
-  for (int k = 0; k < N; ++k) {
-    const T total = lane_sum(sum[k]);
-    if (lane_index() == 0) of_warp[k][warp_in_block()] = total;
+template <class T>
+struct Job {
+  Tensors<T> tensors;
+  Invariants<T> j;
+  RowList centres;
+  int first_centre;
+};
+
+/// A warp's centre. Lanes stride over its features. The invariants cost less to compute again than
+/// to keep, so each sweep over the features starts from the tensors, which L1 holds.
+template <class T, int L>
+struct Centre {
+  using Row = T[kInvariantRows];
+
+  const Job<T>& job;
+  const int index = job.centres.rows[warp_in_grid()] - job.first_centre;
+  T* const mean = job.j.moments[index];
+  T* const inverse_deviation = mean + kInvariantRows;
+
+  __device__ __forceinline__ T& tensor(int m, int a) const {
+    return job.tensors.out[index][m * job.tensors.width + a];
   }
-  __syncthreads();
-#pragma unroll
-  for (int k = 0; k < N; ++k) {
-    sum[k] = 0;
-#pragma unroll
-    for (int warp = 0; warp < kWarpsPerBlock; ++warp) sum[k] += of_warp[k][warp];
-    sum[k] /= T(features);
+  __device__ __forceinline__ T& stored(int k, int a) const {
+    return job.j.value[index][k * job.tensors.width + a];
   }
-  __syncthreads();
-}
+
+  /// Calls visit(a, out, I) for the features below `end`.
+  template <class Visit>
+  __device__ __forceinline__ void sweep(int end, Visit visit) const {
+#pragma unroll 1
+    for (int a = lane_index(); a < end; a += kWarp) {
+      T out[components(L)];
+#pragma unroll
+      for (int m = 0; m < components(L); ++m) out[m] = tensor(m, a);
+      Row value;
+      invariants<L, T>(out, value);
+      visit(a, out, value);
+    }
+  }
+
+  /// Turns each lane's partial sums into means over the features.
+  __device__ __forceinline__ void average(Row& sum) const {
+    for_each_invariant<L>(job.j.n_max,
+                          [&](int row, int) { sum[row] = lane_sum(sum[row]) / T(job.j.features); });
+  }
+};
 
 /// The invariants I of `out`, and with a group norm J = (I - mean I) / sqrt(var I + eps), as
-/// [centres][K][F]. A thread block for each centre, whose threads stride over the features.
+/// [centres][K][F]. A warp for each centre, a lane for each feature.
 template <class T, int L>
-__global__ void __launch_bounds__(kBlock) find_invariants(Tensors<T> tensors, Invariants<T> j) {
-  const int centre = static_cast<int>(blockIdx.x);
-  const int width = tensors.width;
-  T* const stored = j.value[centre];
+__global__ void __launch_bounds__(kBlock) find_invariants(const __grid_constant__ Job<T> job) {
+  if (warp_in_grid() >= job.centres.count) return;
+  const Centre<T, L> centre{job};
+  const Invariants<T>& j = job.j;
   T mean[kInvariantRows] = {};
-  for (int a = threadIdx.x; a < width; a += kBlock) {
-    T out[components(L)];
-#pragma unroll
-    for (int m = 0; m < components(L); ++m)
-      out[m] = *LaneTensors<L, T>::place(tensors, centre, m, a);
-    T value[kInvariantRows];
-    invariants<L, T>(out, value);  // zero in the padding
-    for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      stored[k * width + a] = value[row];
-      mean[row] += value[row];
+  T scale[kInvariantRows] = {};
+  if (j.normalised) {
+    centre.sweep(j.features, [&](int, const T*, const T* value) {
+      for_each_invariant<L>(j.n_max, [&](int row, int) { mean[row] += value[row]; });
     });
-  }
-  if (!j.normalised) return;
-  block_mean(mean, j.features);
-
-  T variance[kInvariantRows] = {};
-  for (int a = threadIdx.x; a < j.features; a += kBlock) {
-    for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      const T deviation = stored[k * width + a] - mean[row];
-      variance[row] += deviation * deviation;
+    centre.average(mean);
+    centre.sweep(j.features, [&](int, const T*, const T* value) {
+      for_each_invariant<L>(j.n_max, [&](int row, int) {
+        scale[row] += (value[row] - mean[row]) * (value[row] - mean[row]);
+      });
     });
+    centre.average(scale);
   }
-  block_mean(variance, j.features);
-
-  for (int a = threadIdx.x; a < j.features; a += kBlock) {
-    T deviation[kInvariantRows];
-    for_each_invariant<L>(
-        j.n_max, [&](int row, int k) { deviation[row] = stored[k * width + a] - mean[row]; });
+  for_each_invariant<L>(j.n_max, [&](int row, int) {
+    scale[row] = j.normalised ? 1 / sqrt(scale[row] + j.eps) : 1;
+    if (lane_index() != 0) return;
+    centre.mean[row] = mean[row];
+    centre.inverse_deviation[row] = scale[row];
+  });
+  centre.sweep(job.tensors.width, [&](int a, const T*, const T* value) {
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      const T inverse_deviation = 1 / sqrt(variance[row] + j.eps);
-      stored[k * width + a] = deviation[row] * inverse_deviation;
-      if (a == 0) j.inverse_deviation[centre][k] = inverse_deviation;
+      __stcg(&centre.stored(k, a), (value[row] - mean[row]) * scale[row]);
     });
-  }
+  });
 }
 
 /// dE/dI = (dE/dJ - mean dE/dJ - J mean(J dE/dJ)) / sqrt(var I + eps), and from it dE/d out.
-/// That replaces `out`. A thread block for each centre, whose threads stride over the features.
+/// That replaces `out`. A warp for each centre, a lane for each feature.
 template <class T, int L>
 __global__ void __launch_bounds__(kBlock)
-    differentiate_invariants(Tensors<T> tensors, Invariants<T> j) {
-  const int centre = static_cast<int>(blockIdx.x);
-  const int width = tensors.width;
-  const T* const value = j.value[centre];
-  const T* const grad_value = j.grad_value[centre];
+    differentiate_invariants(const __grid_constant__ Job<T> job) {
+  if (warp_in_grid() >= job.centres.count) return;
+  const Centre<T, L> centre{job};
+  const Invariants<T>& j = job.j;
+  const auto normalised = [&](const T* value, int row) {
+    return (value[row] - centre.mean[row]) * centre.inverse_deviation[row];
+  };
   T mean[kInvariantRows] = {};
   T overlap[kInvariantRows] = {};
   if (j.normalised) {
-    for (int a = threadIdx.x; a < j.features; a += kBlock) {
+    centre.sweep(j.features, [&](int a, const T*, const T* value) {
       for_each_invariant<L>(j.n_max, [&](int row, int k) {
-        mean[row] += grad_value[k * width + a];
-        overlap[row] += grad_value[k * width + a] * value[k * width + a];
+        mean[row] += centre.stored(k, a);
+        overlap[row] += centre.stored(k, a) * normalised(value, row);
       });
-    }
-    block_mean(mean, j.features);
-    block_mean(overlap, j.features);
+    });
+    centre.average(mean);
+    centre.average(overlap);
   }
-
   // The padding's tensors are zero and stay so.
-  for (int a = threadIdx.x; a < j.features; a += kBlock) {
+  centre.sweep(j.features, [&](int a, T* out, const T* value) {
     T grad_invariant[kInvariantRows] = {};
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      grad_invariant[row] = grad_value[k * width + a];
-      if (j.normalised) {
-        grad_invariant[row] =
-            (grad_invariant[row] - mean[row] - value[k * width + a] * overlap[row]) *
-            j.inverse_deviation[centre][k];
-      }
+      grad_invariant[row] =
+          (centre.stored(k, a) - mean[row] - normalised(value, row) * overlap[row]) *
+          centre.inverse_deviation[row];
     });
-    T out[components(L)];
-#pragma unroll
-    for (int m = 0; m < components(L); ++m)
-      out[m] = *LaneTensors<L, T>::place(tensors, centre, m, a);
     invariants_gradient<L, T>(out, grad_invariant, out);
 #pragma unroll
-    for (int m = 0; m < components(L); ++m)
-      *LaneTensors<L, T>::place(tensors, centre, m, a) = out[m];
-  }
+    for (int m = 0; m < components(L); ++m) centre.tensor(m, a) = out[m];
+  });
 }
 
 }  // namespace
 
 template <class T>
-void ReductionKernels<T>::reduce_by_norms(const Tensors<T>& tensors, int centres,
-                                          cudaStream_t stream) {
-  launch_norms<false>(tensors, centres, stream);
-}
-
-template <class T>
-void ReductionKernels<T>::expand_by_norms(const Tensors<T>& tensors, int centres,
-                                          cudaStream_t stream) {
-  launch_norms<true>(tensors, centres, stream);
-}
-
-template <class T>
 void ReductionKernels<T>::reduce_to_invariants(const Tensors<T>& tensors,
-                                               const Invariants<T>& invariants, int centres,
-                                               cudaStream_t stream) {
+                                               const Invariants<T>& invariants,
+                                               const Piece<T>& piece, cudaStream_t stream) {
   with_constant<0, 3>(tensors.l_max, [&](auto l) {
-    launch(find_invariants<T, decltype(l)::value>, dim3(centres), stream, tensors, invariants);
+    launch(find_invariants<T, decltype(l)::value>, warp_each(piece.centres.count), stream,
+           Job<T>{tensors, invariants, piece.centres, piece.chunk.begin});
   });
 }
 
 template <class T>
 void ReductionKernels<T>::expand_invariants(const Tensors<T>& tensors,
-                                            const Invariants<T>& invariants, int centres,
+                                            const Invariants<T>& invariants, const Piece<T>& piece,
                                             cudaStream_t stream) {
   with_constant<0, 3>(tensors.l_max, [&](auto l) {
-    launch(differentiate_invariants<T, decltype(l)::value>, dim3(centres), stream, tensors,
-           invariants);
+    launch(differentiate_invariants<T, decltype(l)::value>, warp_each(piece.centres.count), stream,
+           Job<T>{tensors, invariants, piece.centres, piece.chunk.begin});
   });
 }
 

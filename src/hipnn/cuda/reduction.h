@@ -1,4 +1,4 @@
-// From the tensors of a chunk's centres to scalars, and back.
+// HIP-HOP-NN: from the tensors of a chunk's centres to their invariants, and back.
 #pragma once
 
 #include "hipnn/cuda/edge_kernels.h"
@@ -11,23 +11,17 @@ struct Invariants {
   int features = 0;  ///< without the padding, which the group norm must not see
   bool normalised = false;
   T eps = 0;
-  MatrixView<T> value;              ///< J: [centres][K][F]
-  MatrixView<T> grad_value;         ///< dE/dJ
-  MatrixView<T> inverse_deviation;  ///< [centres][K]: 1 / sqrt(variance + eps)
+  MatrixView<T> value;    ///< [centres][K][F]: J, and later dE/dJ
+  MatrixView<T> moments;  ///< [centres][2][kInvariantRows]: mean I, and 1 / sqrt(var I + eps)
 };
 
 template <class T>
 struct ReductionKernels {
-  /// HIP-NN-TS, for tensors that no gather has reduced already. See `Tensors`.
-  static void reduce_by_norms(const Tensors<T>& tensors, int centres, cudaStream_t stream);
-  /// Leaves dE/d out in `tensors.out`.
-  static void expand_by_norms(const Tensors<T>& tensors, int centres, cudaStream_t stream);
-
   static void reduce_to_invariants(const Tensors<T>& tensors, const Invariants<T>& invariants,
-                                   int centres, cudaStream_t stream);
+                                   const Piece<T>& piece, cudaStream_t stream);
   /// Replaces `tensors.out` by dE/d out.
   static void expand_invariants(const Tensors<T>& tensors, const Invariants<T>& invariants,
-                                int centres, cudaStream_t stream);
+                                const Piece<T>& piece, cudaStream_t stream);
 };
 
 }  // namespace halo::hipnn::gpu

@@ -15,14 +15,14 @@ template <class T, int kDepth, int kParts>
 struct Panel;
 
 /// After Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36, 475 (2022).
-/// Float32 from half precision: x = (x0 + x1 + x2) / scale, with 11 bits in each part, and
+/// Float32 from half precision: x = (x0 + x1) / scale, with 11 bits in each part, and
 /// a b = sum of ai bj over i + j < kParts. Two parts lose the last bit of one value in four, which
-/// the rounding of a long sum hides; three are exact. A row's scale is the power of two that lifts
+/// the rounding of a long sum hides; `precision fast` takes one. A row's scale is the power of two that lifts
 /// its largest value to the top of half's range, so the row may have any magnitude. A prepared row
-/// holds all first parts, then all second parts and so on, and then 1 / scale.
+/// holds all first parts, then all second parts, and then 1 / scale.
 template <int kDepth, int kParts>
 struct Panel<float, kDepth, kParts> {
-  static constexpr int kScale = kParts * kDepth / 2;
+  static constexpr int kScale = kDepth;  // a row is a float's size, as it is filled in place
   static constexpr int kStride = kScale + kQuad;
 
   /// A row's kLanes lanes call it together, each with its quad.
@@ -61,37 +61,15 @@ struct Panel<float, kDepth, kParts> {
   }
 
   /// A lane's four weights of a tile: two words for each part.
-  using Fragment = Values<float, 2 * kParts>;
-
-  /// A step's fragments, from number `first` on.
-  class Fragments {
-   public:
-    __device__ __forceinline__ Fragments(const Product<float>& step, std::int64_t first)
-        : leading_(reinterpret_cast<const Quad<float>*>(step.weights) + first),
-          third_(reinterpret_cast<const float2*>(step.third_parts) + first) {}
-
-    __device__ __forceinline__ Fragment operator[](int k) const {
-      if constexpr (kParts == 2) {
-        return leading_[k];
-      } else {
-        const Quad<float> leading = leading_[k];
-        const float2 third = third_[k];
-        return {{leading[0], leading[1], leading[2], leading[3], third.x, third.y}};
-      }
-    }
-
-   private:
-    const Quad<float>* leading_;
-    const float2* third_;
-  };
+  using Fragment = Values<unsigned, 2 * kParts>;
 
   /// 16 prepared rows.
   class Rows {
    public:
     Rows() = default;
     __device__ __forceinline__ explicit Rows(const float* rows)
-        : address_(static_cast<unsigned>(__cvta_generic_to_shared(
-              rows + lane_index() % 16 * kStride + lane_index() / 16 * kQuad))),
+        : address_(ptx::shared_address(rows + lane_index() % 16 * kStride +
+                                       lane_index() / 16 * kQuad)),
           upper_scale_(rows[lane_index() / 4 * kStride + kScale]),
           lower_scale_(rows[(lane_index() / 4 + 8) * kStride + kScale]) {}
 
@@ -103,7 +81,7 @@ struct Panel<float, kDepth, kParts> {
       uint4 a[kParts];
 #pragma unroll
       for (int i = 0; i < kParts; ++i) {
-        a[i] = load_tile(address_ + 2 * (step * kStepDepth + i * kDepth));
+        a[i] = ptx::load_tile(address_ + 2 * (step * kStepDepth + i * kDepth));
       }
       Quad<float> term[N] = {};
 #pragma unroll
@@ -112,7 +90,7 @@ struct Panel<float, kDepth, kParts> {
         for (int i = 0; i <= order; ++i) {
 #pragma unroll
           for (int n = 0; n < N; ++n) {
-            multiply_halves(term[n], a[i], b[n][2 * (order - i)], b[n][2 * (order - i) + 1]);
+            ptx::multiply_halves(term[n].value, a[i], b[n][2 * (order - i)], b[n][2 * (order - i) + 1]);
           }
         }
       }
@@ -120,38 +98,12 @@ struct Panel<float, kDepth, kParts> {
       for (int n = 0; n < N; ++n) {
 #pragma unroll
         for (int c = 0; c < kQuad; ++c) {
-          const float value = kParts == 3 ? without_bias(term[n][c]) : term[n][c];
-          sum[n][c] += value * (c < 2 ? upper_scale_ : lower_scale_);
+          sum[n][c] += term[n][c] * (c < 2 ? upper_scale_ : lower_scale_);
         }
       }
     }
 
    private:
-    /// Truncation loses half of the last bit on average. Moving odd values up gives that back.
-    __device__ __forceinline__ static float without_bias(float truncated) {
-      const unsigned bits = __float_as_uint(truncated);
-      return __uint_as_float(bits + (bits & 1));
-    }
-
-    __device__ __forceinline__ static uint4 load_tile(unsigned address) {
-      uint4 a;
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(a.x), "=r"(a.y), "=r"(a.z), "=r"(a.w)
-                   : "r"(address)
-                   : "memory");
-      return a;
-    }
-
-    /// Each word of b carries two halves.
-    __device__ __forceinline__ static void multiply_halves(Quad<float>& sum, const uint4& a,
-                                                           float b_first, float b_second) {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-          : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(__float_as_uint(b_first)),
-            "r"(__float_as_uint(b_second)));
-    }
-
     unsigned address_;
     float upper_scale_, lower_scale_;
   };
@@ -170,16 +122,6 @@ struct Panel<double, kDepth, 1> {
 
   using Fragment = Quad<double>;
 
-  class Fragments {
-   public:
-    __device__ __forceinline__ Fragments(const Product<double>& step, std::int64_t first)
-        : quads_(reinterpret_cast<const Fragment*>(step.weights) + first) {}
-    __device__ __forceinline__ Fragment operator[](int k) const { return quads_[k]; }
-
-   private:
-    const Fragment* quads_;
-  };
-
   class Rows {
    public:
     Rows() = default;
@@ -196,9 +138,7 @@ struct Panel<double, kDepth, 1> {
         for (int k = 0; k < kQuad; ++k) {
 #pragma unroll
           for (int n = 0; n < N; ++n) {
-            asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-                : "+d"(sum[n][2 * half]), "+d"(sum[n][2 * half + 1])
-                : "d"(a[k]), "d"(b[n][k]));
+            ptx::multiply_doubles(sum[n][2 * half], sum[n][2 * half + 1], a[k], b[n][k]);
           }
         }
       }

@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kBlock)
   const int i = warp_in_grid();
   if (i >= graph.list.owned || job.atoms.element(i) < 0) return;
   PairSums pairs;
-  for (int slot = graph.first_slot[i] + lane_index(); slot < graph.first_slot[i + 1];
+  for (std::int64_t slot = graph.first_slot[i] + lane_index(); slot < graph.first_slot[i + 1];
        slot += kWarp) {
     Pair pair;
     if (pair.find(graph.list, job.atoms, i, graph.listed_atom[slot], term.cutoff)) {

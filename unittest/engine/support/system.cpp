@@ -51,8 +51,9 @@ void System::add_ghosts(const Point& box, double range) {
 
 void System::assign_rows(Folding folding) {
   for (int atom = 0; atom < list_.atoms; ++atom) {
-    const bool folded = atom >= list_.owned && (folding == Folding::all ||
-                                                (folding == Folding::every_other && atom % 2 == 0));
+    const bool is_beyond_x = x_[atom][0] != x_[owner_[atom]][0];
+    const bool folded = atom >= list_.owned &&
+                        (folding == Folding::all || (folding == Folding::y_and_z && !is_beyond_x));
     row_of_atom_.push_back(folded ? owner_[atom] : static_cast<int>(atom_of_row_.size()));
     if (!folded) atom_of_row_.push_back(atom);
   }

@@ -12,8 +12,8 @@
 
 namespace halo::test {
 
-/// Which ghosts share their owner's row.
-enum class Folding : std::uint8_t { all, none, every_other };
+/// Which ghosts share their owner's row. `y_and_z` is as with ranks that divide only x.
+enum class Folding : std::uint8_t { all, none, y_and_z };
 
 struct Query {
   bool per_atom = true;

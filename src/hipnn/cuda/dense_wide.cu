@@ -1,10 +1,10 @@
-// A thread block takes a tile of rows through all steps of a chain. It has two panels in shared
+// Chains of wide layers. A thread block takes a tile of rows through all steps of a chain. It has two panels in shared
 // memory: while it multiplies one, the other receives the next part of the input, or the result,
 // which is often the next step's input. Weights come from the cache straight into registers.
-#include "hipnn/cuda/dense.h"
-
 #include <algorithm>
 
+#include "hipnn/cuda/activation.cuh"
+#include "hipnn/cuda/dense.h"
 #include "hipnn/cuda/tensor_core.cuh"
 
 namespace halo::hipnn::gpu {
@@ -12,7 +12,6 @@ namespace {
 
 /// The usual tiling, for wide layers of large systems. The others say where they differ.
 struct ManyRows {
-  static constexpr int kParts = 2;        ///< halves that a float is split into
   static constexpr int kRowTiles = 4;     ///< of 16 rows, for each warp
   static constexpr int kColumnTiles = 2;  ///< of 8 outputs, for each warp
   static constexpr int kWarpsDown = 1;
@@ -30,47 +29,24 @@ struct FewRows : ManyRows {
   static constexpr int kBlocksPerProcessor = 1;
 };
 
-/// Up to 32 outputs. Short sums would show the errors of two parts, and here a third costs little.
-struct Narrow : ManyRows {
-  static constexpr int kParts = 3;
-  static constexpr int kRowTiles = 1;
-  static constexpr int kColumnTiles = 4;
-  static constexpr int kWarpsDown = 4;
-  static constexpr int kWarpsAcross = 1;
-  static constexpr int kDepth = 64;
-  static constexpr int kAhead = 1;
-  static constexpr int kBlocksPerProcessor = 4;
-};
-
 /// Doubles are not split, and take twice the shared memory and registers.
 struct Float64 : ManyRows {
-  static constexpr int kParts = 1;
   static constexpr int kRowTiles = 2;
   static constexpr int kAhead = 1;
   static constexpr int kBlocksPerProcessor = 1;
 };
 
 /// The sizes of a thread block's tile that follow from a tiling.
-template <class T, class Tiling>
+template <class T, class Tiling, int kParts>
 struct Shape : Tiling {
-  using Input = Panel<T, Tiling::kDepth, Tiling::kParts>;
+  using Input = Panel<T, Tiling::kDepth, kParts>;
   static constexpr int kThreads = Tiling::kWarpsDown * Tiling::kWarpsAcross * kWarp;
   static constexpr int kRows = 16 * Tiling::kRowTiles * Tiling::kWarpsDown;
   static constexpr int kColumns = 8 * Tiling::kColumnTiles * Tiling::kWarpsAcross;
   static constexpr int kStride = Input::kStride;
   static constexpr int kPanel = kRows * kStride;
-  static_assert(kColumns <= Tiling::kDepth && Tiling::kColumnTiles >= 2);
+  static_assert(kColumns == kWideColumns && kColumns <= Tiling::kDepth && Tiling::kColumnTiles >= 2);
   static_assert(Tiling::kDepth % (Tiling::kAhead * kStepDepth) == 0);
-};
-
-constexpr int kStepsPerLaunch = 24;
-
-template <class T>
-struct Program {
-  int rows;
-  int count;
-  Activation activation;
-  Product<T> steps[kStepsPerLaunch];
 };
 
 template <class T, class S>
@@ -83,7 +59,7 @@ class Tile {
         rows_(min(S::kRows, rows - first_row_)) {}
 
   __device__ __forceinline__ void run(const Product<T>& step, const Activation& activation) {
-    bool has_input = step.input_is_on_chip;
+    bool has_input = step.input_source == Source::last;
     for (int column = blockIdx.y * S::kColumns; column < step.outputs;
          column += gridDim.y * S::kColumns) {
       multiply_panels(step, column, has_input);
@@ -125,8 +101,8 @@ class Tile {
       const T* from =
           row < rows ? first + std::int64_t{pick(input_rows, row)} * stride : step.input.data;
 #pragma unroll
-      for (int c = 0; c < kQuad; c += kPack<T>) {
-        start_copy(panel + row * S::kStride + column + c, from + c, row < rows);
+      for (int c = 0; c < kQuad; c += 16 / sizeof(T)) {
+        ptx::start_copy(panel + row * S::kStride + column + c, from + c, row < rows);
       }
     }
   }
@@ -135,7 +111,7 @@ class Tile {
     constexpr int kCount = S::kRows / kFetchRowStep;
     constexpr int kBatch = std::min(4, kCount);
     const int column = threadIdx.x % kQuadsInPanelRow * kQuad;
-    finish_copies();
+    ptx::finish_copies();
 #pragma unroll 1
     for (int first = 0; first < kCount; first += kBatch) {
       T* const rows =
@@ -161,8 +137,9 @@ class Tile {
     const bool has_work = first_column + warp_column < step.outputs;
     const int steps = (step.inputs + kStepDepth - 1) / kStepDepth;
     const int my_steps = has_work ? steps : 0;
-    const typename Input::Fragments weights(
-        step, std::int64_t{(first_column + warp_column) / 8} * steps * kWarp + lane_index());
+    const auto* const weights = static_cast<const typename Input::Fragment*>(step.weights) +
+                                std::int64_t{(first_column + warp_column) / 8} * steps * kWarp +
+                                lane_index();
 
     Quad<T> sum[S::kRowTiles][S::kColumnTiles] = {};
     Values<typename Input::Fragment[S::kColumnTiles], S::kAhead> ahead = {};
@@ -280,13 +257,13 @@ class Tile {
           store(step.slope[picked[k]] + column, activate_quad(activation, x[k]));
         }
       }
-      if (step.output_is_stored) {
+      if (step.is_stored) {
 #pragma unroll
         for (int k = 0; k < kBatch; ++k) {
           if (is_inside[k]) store(step.output[picked[k]] + column, x[k]);
         }
       }
-      if (step.output_stays_on_chip) {
+      if (step.feeds_next) {
 #pragma unroll
         for (int k = 0; k < kBatch; ++k) {
           Input::template prepare<kQuadsInRow>(panel_row(k), panel_column, x[k]);
@@ -295,63 +272,24 @@ class Tile {
     }
   }
 
-  /// Softplus, the usual one, is interleaved four times; the others share one copy of their code.
-  __device__ __forceinline__ static Quad<T> activate_quad(const Activation& activation,
-                                                          Quad<T>& x) {
-    const bool is_softplus = activation.kind == ActivationKind::softplus;
-    const T beta = T(activation.parameter);
-    const T threshold = T(activation.threshold);
-    Quad<T> slope;
-    const auto apply = [&](auto function) {
-#pragma unroll
-      for (int c = 0; c < kQuad; ++c) {
-        const ValueSlope<T> phi = function(x[c]);
-        x[c] = phi.value;
-        slope[c] = phi.slope;
-      }
-    };
-    if (is_softplus) {
-      apply([&](T value) { return softplus(value, beta, threshold); });
-    } else {
-      apply([&](T value) { return activate_rare(activation, value); });
-    }
-    return slope;
-  }
-
-  __device__ __noinline__ static ValueSlope<T> activate_rare(Activation activation, T x) {
-    return activate(activation, x);
-  }
-
   T* panel_;
   T* spare_;
   int first_row_;
   int rows_;
 };
 
-static_assert(sizeof(Program<double>) <= 4096, "the limit of a kernel's parameters");
-
 /// Runs the `Product`s of a chain. A thread block for each S::kRows rows; for a chain of one step,
 /// blocks along y also share out the columns.
 template <class T, class S>
 __global__ void __launch_bounds__(S::kThreads, S::kBlocksPerProcessor)
-    run_chain(const __grid_constant__ Program<T> program) {
+    run_wide_chain(const __grid_constant__ Program<T> program) {
   extern __shared__ __align__(16) char panels[];
   Tile<T, S> tile(reinterpret_cast<T*>(panels), program.rows);
   for (int k = 0; k < program.count; ++k) tile.run(program.steps[k], program.activation);
 }
 
-/// A step's result stays in shared memory if it fits one tile and the next step takes it as it is.
 template <class T, class S>
-void launch_program(Program<T> program, cudaStream_t stream) {
-  for (int k = 1; k < program.count; ++k) {
-    Product<T>& before = program.steps[k - 1];
-    Product<T>& step = program.steps[k];
-    step.input_is_on_chip = step.input.data == before.output.data &&
-                            step.inputs == before.outputs && before.outputs <= S::kColumns &&
-                            step.input_rows == before.output_rows;
-    before.output_stays_on_chip = step.input_is_on_chip;
-    before.output_is_stored = !(before.only_feeds_next && step.input_is_on_chip);
-  }
+void launch_tiling(const Program<T>& program, cudaStream_t stream) {
   // A lone step's columns are independent, so blocks can share them out.
   constexpr int kBlocksToFillGpu = 2048;
   dim3 grid(ceil_div(program.rows, S::kRows));
@@ -360,47 +298,31 @@ void launch_program(Program<T> program, cudaStream_t stream) {
                       ceil_div(kBlocksToFillGpu, grid.x));
   }
   constexpr int kBytes = 2 * S::kPanel * sizeof(T);
-  check(cudaFuncSetAttribute(run_chain<T, S>, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
+  check(cudaFuncSetAttribute(run_wide_chain<T, S>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             kBytes),
         "reserving shared memory");
-  run_chain<T, S><<<grid, S::kThreads, kBytes, stream>>>(program);
-  check_launch("launching a chain of products");
-}
-
-void launch_by_shape(const Program<double>& program, cudaStream_t stream) {
-  launch_program<double, Shape<double, Float64>>(program, stream);
-}
-
-void launch_by_shape(const Program<float>& program, cudaStream_t stream) {
-  using Large = Shape<float, ManyRows>;
-  int widest = 0;
-  for (int k = 0; k < program.count; ++k) widest = std::max(widest, program.steps[k].outputs);
-  const std::int64_t tiles = std::int64_t{ceil_div(program.rows, Large::kRows)} *
-                             (program.count == 1 ? ceil_div(widest, Large::kColumns) : 1);
-  constexpr int kEnoughTiles = 100;
-  if (widest <= Shape<float, Narrow>::kColumns) {
-    launch_program<float, Shape<float, Narrow>>(program, stream);
-  } else if (tiles < kEnoughTiles) {
-    launch_program<float, Shape<float, FewRows>>(program, stream);
-  } else {
-    launch_program<float, Large>(program, stream);
-  }
+  launch(run_wide_chain<T, S>, {grid, S::kThreads, kBytes}, stream, program);
 }
 
 }  // namespace
 
-template <class T>
-void launch_chain(std::vector<Product<T>> steps, int rows, const Activation& activation,
-                  cudaStream_t stream) {
-  if (rows == 0) return;
-  const int count = static_cast<int>(steps.size());
-  for (int first = 0; first < count; first += kStepsPerLaunch) {
-    Program<T> program{rows, std::min(kStepsPerLaunch, count - first), activation, {}};
-    std::copy_n(steps.begin() + first, program.count, program.steps);
-    launch_by_shape(program, stream);
-  }
+template <>
+void launch_wide(const DenseKind& /*kind*/, const Program<double>& program, cudaStream_t stream) {
+  launch_tiling<double, Shape<double, Float64, 1>>(program, stream);
 }
 
-template void launch_chain(std::vector<Product<float>>, int, const Activation&, cudaStream_t);
-template void launch_chain(std::vector<Product<double>>, int, const Activation&, cudaStream_t);
+template <>
+void launch_wide(const DenseKind& kind, const Program<float>& program, cudaStream_t stream) {
+  with_constant<1, 2>(kind.parts(), [&](auto parts) {
+    using Large = Shape<float, ManyRows, decltype(parts)::value>;
+    const int across = program.count == 1 ? ceil_div(program.steps[0].outputs, kWideColumns) : 1;
+    constexpr int kEnoughTiles = 100;
+    if (std::int64_t{ceil_div(program.rows, Large::kRows)} * across < kEnoughTiles) {
+      launch_tiling<float, Shape<float, FewRows, decltype(parts)::value>>(program, stream);
+    } else {
+      launch_tiling<float, Large>(program, stream);
+    }
+  });
+}
 
 }  // namespace halo::hipnn::gpu

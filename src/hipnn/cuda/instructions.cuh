@@ -1,0 +1,78 @@
+// The instructions that CUDA C++ has no word for. In a warp's matrix product, lane 4 g + t holds
+// the sums of the rows g and g + 8 for the columns 2 t and 2 t + 1, in that order. The PTX manual,
+// under "mma", has the operands' layouts.
+#pragma once
+
+#include <cuda_runtime.h>
+
+namespace halo::hipnn::gpu::ptx {
+
+/// sum[16][8] += a[16][8] b[8][8]. Like the next two, it truncates as it adds.
+__device__ __forceinline__ void multiply_tf32(float (&sum)[4], const unsigned (&a)[4],
+                                              const unsigned (&b)[2]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+/// sum[16][8] += a[16][16] b[16][8], with two values in each word.
+__device__ __forceinline__ void multiply_halves(float (&sum)[4], const uint4& a, unsigned b_first,
+                                                unsigned b_second) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_first), "r"(b_second));
+}
+
+/// The same for bfloat16.
+__device__ __forceinline__ void multiply_bfloats(float (&sum)[4], const uint4& a, unsigned b_first,
+                                                 unsigned b_second) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_first), "r"(b_second));
+}
+
+/// sum[8][8] += a[8][4] b[4][8]
+__device__ __forceinline__ void multiply_doubles(double& left, double& right, double a, double b) {
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+      : "+d"(left), "+d"(right)
+      : "d"(a), "d"(b));
+}
+
+__device__ __forceinline__ unsigned shared_address(const void* place) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(place));
+}
+
+/// Reads the operand a[16][16] of `multiply_halves`. Each lane names one run of 8 values.
+__device__ __forceinline__ uint4 load_tile(unsigned address) {
+  uint4 a;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a.x), "=r"(a.y), "=r"(a.z), "=r"(a.w)
+               : "r"(address)
+               : "memory");
+  return a;
+}
+
+/// Starts copying 16 bytes to shared memory, or zeros where `from` is not to be read.
+__device__ __forceinline__ void start_copy(void* to, const void* from, bool is_read) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(is_read ? 16 : 0)
+               : "memory");
+}
+
+/// Waits for this thread's copies.
+__device__ __forceinline__ void finish_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+__device__ __forceinline__ void prefetch_to_l1(const void* place) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(place));
+}
+
+__device__ __forceinline__ void prefetch_to_l2(const void* place) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
+}
+
+}  // namespace halo::hipnn::gpu::ptx
