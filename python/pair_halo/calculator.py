@@ -18,13 +18,11 @@ from ase.calculators.calculator import (
     all_changes,
 )
 
-from pair_halo.engine import Engine, EngineMissingError, Evaluation, find_model, unit_scales
+from pair_halo.ase_model import MEMBER_PROPERTIES, VOIGT, AseModel, member_properties
+from pair_halo.engine import Engine, Evaluation, find_model
 from pair_halo.errors import HaloError
 from pair_halo.files import sha256_of
 
-_VOIGT = [0, 1, 2, 5, 4, 3]  # from xx yy zz xy xz yz
-_MEMBER_PROPERTIES = ("member_energies", "member_forces", "energy_spread", "force_spread")
-_ASE_NAMES = {"charge": "charges"}
 _KEYWORDS = {"names", "member", "skin", *inspect.signature(Engine).parameters}
 
 
@@ -48,16 +46,6 @@ class _ModelSource:
             return elsewhere
         fate = "changed" if os.path.exists(self.path) else "gone"
         raise HaloError(f"the model file {self.path} has {fate} since the calculator opened it")
-
-
-def _scales_of(units: str) -> tuple[float, float]:
-    try:
-        return unit_scales(units)
-    except EngineMissingError:
-        raise
-    except HaloError:  # a .sw file without a UNITS tag opens in any style
-        warnings.warn(f"units {units} cannot be converted to eV and angstrom", stacklevel=4)
-        return 1, 1
 
 
 class _PairList:
@@ -123,23 +111,15 @@ class HaloCalculator(Calculator):
     def _open(self, source: _ModelSource, keywords: dict[str, Any]) -> None:
         """Changes nothing if it fails."""
         options = dict(keywords)
-        names, member, skin = (options.pop(key) for key in ("names", "member", "skin"))
-        electron_volt, angstrom = _scales_of(options.get("units") or "metal")
-        if options.get("zbl") is not None:
-            options["zbl"] = [angstrom * radius for radius in options["zbl"]]
-        engine = Engine(source.path, **options)
-        if member is not None and member not in range(engine.members):
-            raise HaloError(f"member must be from 0 to {engine.members - 1}, not {member}")
-        self._pairs = _PairList(engine, engine.cutoff / angstrom, skin)
+        skin = options.pop("skin")
+        model = AseModel(source.path, **options)
+        engine = model.engine
+        self._pairs = _PairList(engine, engine.cutoff / model.angstrom, skin)
 
-        self.engine, self._source, self._keywords = engine, source, keywords
-        self._names, self._member = names or {}, member
-        self._electron_volt, self._angstrom = electron_volt, angstrom
-        self._warning_distance = engine.shortest_trusted_distance / angstrom
+        self.model, self.engine, self._source, self._keywords = model, engine, source, keywords
         self.implemented_properties = [
             *("energy", "free_energy", "energies", "forces", "stress", "stresses"),
-            *(_ASE_NAMES.get(name, name) for name in engine.outputs),
-            *(_MEMBER_PROPERTIES if engine.members > 1 and member is None else ()),
+            *model.optional_properties,
         ]
         self.reset()
         for warning in engine.warnings:
@@ -189,60 +169,36 @@ class HaloCalculator(Calculator):
         if not has_volume and {"stress", "stresses"} & set(properties):
             raise PropertyNotImplementedError("stress needs a cell with three vectors")
         self._pairs.update(self.atoms)
-        if set(properties) & set(_MEMBER_PROPERTIES):
-            self._calculate_members()
+        if set(properties) & set(MEMBER_PROPERTIES):
+            members = [self._evaluate(index) for index in range(self.engine.members)]
+            self.results |= member_properties(members)
         if "energy" in self.results and set(properties) <= set(self.results):
             return
-        outputs = [name for name in self.engine.outputs if _ASE_NAMES.get(name, name) in properties]
+        outputs = self.model.outputs_among(properties)
         result = self._evaluate(
-            self._member, atom_virials="stresses" in properties, outputs=outputs
+            self.model.member, atom_virials="stresses" in properties, outputs=outputs
         )
         self.results |= {
             "energy": result.energy,
             "free_energy": result.energy,
             "energies": result.atom_energies,
             "forces": result.forces,
-            **{_ASE_NAMES.get(name, name): values for name, values in result.outputs.items()},
+            **result.outputs,
         }
         for name, virial in (("stress", result.virial), ("stresses", result.atom_virials)):
             if has_volume and virial is not None:
-                self.results[name] = -virial[..., _VOIGT] / self.atoms.get_volume()
+                self.results[name] = -virial[..., VOIGT] / self.atoms.get_volume()
 
     def _evaluate(self, member: int | None, **requests: Any) -> Evaluation:
         _, examples, kinds = np.unique(self.atoms.numbers, return_index=True, return_inverse=True)
         symbols = (self.atoms.symbols[int(atom)] for atom in examples)
-        indices = np.array([self.engine.element_index(self._names.get(s, s)) for s in symbols], int)
+        indices = np.array([self.model.element_index(symbol) for symbol in symbols], int)
         positions, cell = (
-            self._angstrom * x for x in (self.atoms.positions, self.atoms.cell.array)
+            self.model.angstrom * x for x in (self.atoms.positions, self.atoms.cell.array)
         )
         result = self.engine.evaluate(positions, cell, indices[kinds], member=member, **requests)
-        self._convert_to_ase_units(result)
-        if result.closest_distance < self._warning_distance:
-            warnings.warn(
-                f"two atoms are {result.closest_distance:.3g} apart, and the model is blind below "
-                f"{self._warning_distance:.3g}; consider the keyword zbl",
-                stacklevel=2,
-            )
-            self._warning_distance = 0
+        self.model.convert(result)
         return result
-
-    def _convert_to_ase_units(self, result: Evaluation) -> None:
-        result.energy /= self._electron_volt
-        result.forces *= self._angstrom / self._electron_volt
-        result.closest_distance /= self._angstrom
-        for energies in (result.atom_energies, result.virial, result.atom_virials):
-            if energies is not None:
-                energies /= self._electron_volt
-
-    def _calculate_members(self) -> None:
-        members = [self._evaluate(index) for index in range(self.engine.members)]
-        forces = np.array([member.forces for member in members])
-        self.results |= {
-            "member_energies": np.array([member.energy for member in members]),
-            "member_forces": forces,
-            "energy_spread": np.std([member.atom_energies for member in members], axis=0, ddof=1),
-            "force_spread": np.sqrt(forces.var(axis=0, ddof=1).sum(axis=1)),
-        }
 
 
 def _copy(source: _ModelSource, keywords: dict[str, Any]) -> HaloCalculator:

@@ -1,6 +1,7 @@
 """The `pair-halo` command."""
 
 import argparse
+import signal
 import sys
 import zipfile
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from pair_halo import __version__, model_file
+from pair_halo.datasets.arguments import add_compare_arguments, add_evaluate_arguments
 from pair_halo.dimers import DimerScan
 from pair_halo.engine import EngineMissingError, find_model, open_in_any_units
 from pair_halo.engine_checks import validate_with_engine
@@ -153,6 +155,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     validate = commands.add_parser("validate", help="check a model's forces")
     validate.set_defaults(run=_validate)
     validate.add_argument("model", metavar="FILE")
+    add_evaluate_arguments(commands.add_parser("evaluate", help="label a data set with a model"))
+    add_compare_arguments(commands.add_parser("compare", help="against labels or a pair style"))
     env = commands.add_parser("env", help='set up a shell for LAMMPS: eval "$(pair-halo env)"')
     env.set_defaults(run=lambda _: print(shell_commands()))
     arguments = parser.parse_args(argv)
@@ -163,4 +167,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (HaloError, OSError) as error:
         print(f"pair-halo: error: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return 0

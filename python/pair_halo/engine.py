@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from pair_halo import __version__
-from pair_halo.errors import HaloError
-from pair_halo.libraries import find_library
+from pair_halo.errors import HaloError, StructureError
+from pair_halo.libraries import POTENTIALS, find_library, listed_folders
 
 LIBRARY = "halo_capi"
 
@@ -59,6 +59,22 @@ class _Results(ctypes.Structure):
     )
 
 
+class _Batch(ctypes.Structure):
+    _fields_ = (
+        ("structures", c_int),
+        *((n, c_void_p) for n in ("first_atom", "positions", "elements", "cells", "periodic")),
+    )
+
+
+class _BatchResults(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("energies", "virials", "forces", "atom_energies")),
+        ("outputs", POINTER(c_void_p)),
+        ("closest_distance", c_double),
+        ("faulty_structure", c_int),
+    )
+
+
 @functools.cache
 def _library() -> ctypes.CDLL:
     path = find_library(LIBRARY)
@@ -78,6 +94,7 @@ def _library() -> ctypes.CDLL:
         "halo_open": (POINTER(_Options), POINTER(c_void_p), POINTER(_Info)),
         "halo_set_pairs": (c_void_p, c_int, c_longlong, c_void_p, c_void_p),
         "halo_evaluate": (c_void_p, POINTER(_Structure), c_int, POINTER(_Results)),
+        "halo_evaluate_batch": (c_void_p, POINTER(_Batch), c_int, POINTER(_BatchResults)),
     }
     for name, arguments in signatures.items():
         if not hasattr(library, name):
@@ -109,9 +126,8 @@ def _address(array: np.ndarray | None) -> int | None:
 
 def find_model(name: str | os.PathLike[str]) -> Path:
     """Looks where LAMMPS would, and then among the models that ship with this package."""
-    listed = os.environ.get("LAMMPS_POTENTIALS", "").split(os.pathsep)
-    shipped = Path(__file__).parent / "share" / "pair_halo" / "potentials"
-    paths = (Path(folder, name) for folder in ("", *listed, str(shipped)))
+    folders = ("", *listed_folders("LAMMPS_POTENTIALS"), str(POTENTIALS))
+    paths = (Path(folder, name) for folder in folders)
     # A broken link counts, so that no other model stands in for it.
     found = next((path for path in paths if os.path.lexists(path)), Path(name))
     if found != Path(name) and os.path.dirname(name):
@@ -133,6 +149,16 @@ class Evaluation:
     atom_energies: np.ndarray
     virial: np.ndarray  # xx yy zz xy xz yz
     atom_virials: np.ndarray | None
+    outputs: dict[str, np.ndarray]
+    closest_distance: float
+
+
+@dataclass
+class BatchEvaluation:
+    energy: np.ndarray  # [structures]
+    virial: np.ndarray  # [structures, 6]
+    forces: np.ndarray
+    atom_energies: np.ndarray
     outputs: dict[str, np.ndarray]
     closest_distance: float
 
@@ -208,17 +234,52 @@ class Engine:
         )
         forces, energies = np.zeros((atoms, 3)), np.zeros(atoms)
         virials = np.zeros((atoms, 6)) if atom_virials else None
-        values = {name: np.zeros((atoms, self.outputs[name])) for name in outputs}
-        targets = (c_void_p * len(self.outputs))(*(_address(values.get(n)) for n in self.outputs))
+        values, targets = self._output_arrays(atoms, outputs)
         results = _Results(_address(forces), _address(energies), _address(virials), targets)
         structure = _Structure(*(array.ctypes.data for array in inputs))
         index = -1 if member is None else member
         _check(_library().halo_evaluate(self._handle, structure, index, results))
-        columns = {name: v[:, 0] if v.shape[1] == 1 else v for name, v in values.items()}
         virial = np.array(results.virial)
         return Evaluation(
-            results.energy, forces, energies, virial, virials, columns, results.closest_distance
+            results.energy, forces, energies, virial, virials, values, results.closest_distance
         )
+
+    def evaluate_batch(
+        self,
+        first_atom: np.ndarray,
+        positions: np.ndarray,
+        elements: np.ndarray,
+        cells: np.ndarray,
+        periodic: np.ndarray,
+        member: int | None = None,
+        outputs: Collection[str] = (),
+    ) -> BatchEvaluation:
+        """The arrays are those of `HaloBatch`."""
+        count, atoms = len(first_atom) - 1, first_atom[-1]
+        inputs = (
+            np.ascontiguousarray(first_atom, np.longlong),
+            np.ascontiguousarray(positions, np.float64).reshape(atoms, 3),
+            np.ascontiguousarray(elements, np.intc).reshape(atoms),
+            np.ascontiguousarray(cells, np.float64).reshape(count, 3, 3),
+            np.ascontiguousarray(periodic, np.intc).reshape(count, 3),
+        )
+        energy, virial, forces, energies = map(np.empty, (count, (count, 6), (atoms, 3), atoms))
+        values, targets = self._output_arrays(atoms, outputs)
+        results = _BatchResults(*map(_address, (energy, virial, forces, energies)), targets)
+        batch = _Batch(count, *map(_address, inputs))
+        index = -1 if member is None else member
+        status = _library().halo_evaluate_batch(self._handle, batch, index, results)
+        if status is not None and results.faulty_structure >= 0:
+            raise StructureError(results.faulty_structure, status.decode(errors="replace"))
+        _check(status)
+        return BatchEvaluation(energy, virial, forces, energies, values, results.closest_distance)
+
+    def _output_arrays(self, atoms: int, names: Collection[str]) -> tuple[dict[str, Any], Any]:
+        """An array for each output named, and the C list of all outputs' addresses."""
+        widths = {name: self.outputs[name] for name in names}
+        values = {name: np.zeros(atoms if w == 1 else (atoms, w)) for name, w in widths.items()}
+        addresses = (_address(values.get(name)) for name in self.outputs)
+        return values, (c_void_p * len(self.outputs))(*addresses)
 
 
 def open_in_any_units(model: Path, **keywords: Any) -> Engine:

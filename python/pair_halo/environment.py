@@ -7,15 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from pair_halo.errors import HaloError
-from pair_halo.libraries import find_library
-
-PACKAGE = Path(__file__).parent
-PLUGINS = PACKAGE / "lib" / "pair_halo"
-SHARE = PACKAGE / "share" / "pair_halo"
-
-
-def _listed(variable: str) -> list[str]:
-    return [folder for folder in os.environ.get(variable, "").split(os.pathsep) if folder]
+from pair_halo.libraries import PLUGINS, POTENTIALS, SHARE, find_library, listed_folders
 
 
 def _installed_folder(distribution: str, ending: str) -> list[Path]:
@@ -43,11 +35,12 @@ def shell_commands() -> str:
     first = {
         "PATH": scripts,
         "LAMMPS_PLUGIN_PATH": [PLUGINS],
-        "LAMMPS_POTENTIALS": [SHARE / "potentials", *_installed_folder("lammps", "/Si.sw")],
+        "LAMMPS_POTENTIALS": [POTENTIALS, *_installed_folder("lammps", "/Si.sw")],
     }
     if mpi := _installed_folder("mpich", "/libmpi.so.12"):  # `import lammps` does not look for it
         first["LD_LIBRARY_PATH"] = mpi
     values = {"PAIR_HALO_SHARE": str(SHARE)}
     for variable, folders in first.items():
-        values[variable] = os.pathsep.join(dict.fromkeys([*map(str, folders), *_listed(variable)]))
+        entries = [*map(str, folders), *listed_folders(variable)]
+        values[variable] = os.pathsep.join(dict.fromkeys(entries))
     return "\n".join(f"export {name}={shlex.quote(value)}" for name, value in values.items())

@@ -37,7 +37,7 @@ def require_replaceable(path: Path) -> None:
 
 
 @contextmanager
-def _scratch_folder(parent: Path) -> Iterator[Path]:
+def scratch_folder(parent: Path) -> Iterator[Path]:
     """Python unwinds for Ctrl-C, but not for the signals of a batch system or a closed terminal."""
     folder = parent / f".halo-{os.urandom(8).hex()}"
 
@@ -65,7 +65,7 @@ def replacing(path: Path, draft_name: str = "draft") -> Iterator[Path]:
     """Yields a draft to write. If the block ends well, the draft takes the place of `path`."""
     require_replaceable(path)
     target = path.resolve()
-    with _scratch_folder(target.parent) as folder:
+    with scratch_folder(target.parent) as folder:
         draft = folder / draft_name
         yield draft
         with draft.open("rb") as stream:

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <exception>
 #include <future>
 #include <memory>
@@ -10,9 +11,12 @@
 #include <numeric>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "capi/batch/batch.h"
 #include "capi/image_list.h"
+#include "capi/refusals.h"
 #include "core/error.h"
 #include "core/gpu.h"
 #include "core/units.h"
@@ -32,13 +36,27 @@ std::unique_ptr<Model> open_model(const HaloOptions& options) {
   return load_model(options.path, load);
 }
 
-/// Whether `word` is the first choice; it must be one of the two.
-bool is_first(const char* option, std::string_view word, const char* first, const char* second) {
-  if (word != first && word != second) {
-    throw Error(std::string(option) + " must be " + first + " or " + second + ", not " +
-                std::string(word));
+template <class Value>
+using Choice = std::pair<std::string_view, Value>;
+
+constexpr std::array kPrecisions{
+    Choice<Precision>{"mixed", Precision::mixed},
+    Choice<Precision>{"double", Precision::float64},
+};
+constexpr std::array kKernels{
+    Choice<Kernels>{"fused", Kernels::fused},
+    Choice<Kernels>{"reference", Kernels::reference},
+};
+
+template <class Choices>
+auto choose(const char* option, std::string_view word, const Choices& choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (word == name) return value;
+    if (!names.empty()) names += name == choices.back().first ? " or " : ", ";
+    names += name;
   }
-  return word == first;
+  throw Error(std::string(option) + " must be " + names + ", not " + std::string(word));
 }
 
 Device choose_device(const HaloOptions& options, const ModelInfo& info, Kernels kernels) {
@@ -55,14 +73,10 @@ Device choose_device(const HaloOptions& options, const ModelInfo& info, Kernels 
 
 Settings choose_settings(const HaloOptions& options, const ModelInfo& info) {
   Settings settings;
-  if (!is_first("kernels", options.kernels, "fused", "reference")) {
-    settings.kernels = Kernels::reference;
-  }
-  settings.precision = info.default_precision;
-  if (options.precision != nullptr) {
-    const bool mixed = is_first("precision", options.precision, "mixed", "double");
-    settings.precision = mixed ? Precision::mixed : Precision::float64;
-  }
+  settings.kernels = choose("kernels", options.kernels, kKernels);
+  settings.precision = options.precision == nullptr
+                           ? info.default_precision
+                           : choose("precision", options.precision, kPrecisions);
   if (options.threads < 1) throw Error("threads must be at least 1");
   settings.threads = options.threads;
   settings.device = choose_device(options, info, settings.kernels);
@@ -115,6 +129,7 @@ struct HaloEngine {
       : model_(halo::open_model(options)),
         settings_(halo::choose_settings(options, model_->info())),
         evaluator_(model_->make_evaluator(settings_)),
+        batch_(*evaluator_, model_->info(), settings_),
         element_of_type_(model_->info().elements.size()) {
     if (settings_.device == halo::Device::cuda) {
       evaluator_ = halo::stage_through_host(std::move(evaluator_), settings_);
@@ -160,10 +175,13 @@ struct HaloEngine {
     virials_.resize(6 * atoms);
     evaluator_->set_list(list->view());
     list_ = std::move(list);
+    batch_took_list_ = false;
   }
 
   void evaluate(const HaloStructure& structure, int member, HaloResults& results) {
     if (!list_) throw halo::Error("there is no list of pairs");
+    if (batch_took_list_) evaluator_->set_list(list_->view());
+    batch_took_list_ = false;
     const halo::Atoms atoms = place(structure);
     const halo::Totals totals = run(atoms, make_request(member, results));
     const auto owned = static_cast<std::size_t>(list_->owned());
@@ -177,36 +195,25 @@ struct HaloEngine {
     results.closest_distance = totals.closest_distance;
   }
 
+  void evaluate(const HaloBatch& batch, int member, HaloBatchResults& results) {
+    batch_took_list_ = true;
+    batch_.evaluate(batch, member, results);
+  }
+
  private:
   halo::Atoms place(const HaloStructure& structure) {
-    const int types = static_cast<int>(element_of_type_.size());
+    halo::refuse_unknown_elements(model_->info(), structure.elements, list_->owned());
     list_->place(structure.positions, structure.cell, x_.data());
     for (int atom = 0; atom < list_->atoms(); ++atom) {
       types_[atom] = structure.elements[list_->owner(atom)];
-      if (types_[atom] < 0 || types_[atom] >= types) throw halo::Error("no such element");
     }
-    refuse_missing_triples();
-    return {x_.data(), types_.data(), element_of_type_.data(), types};
-  }
-
-  void refuse_missing_triples() const {
-    const halo::ModelInfo& info = model_->info();
-    if (info.missing_triples.empty()) return;
-    std::vector<bool> present(info.elements.size());
-    for (const int element : types_) present[element] = true;
-    for (const auto& [i, j, k] : info.missing_triples) {
-      if (!present[i] || !present[j] || !present[k]) continue;
-      throw halo::Error(
-          "missing entry '" + info.elements[i] + " " + info.elements[j] + " " + info.elements[k] +
-          "' in the model file; every ordered triple of the elements in use needs one");
-    }
+    return {x_.data(), types_.data(), element_of_type_.data(),
+            static_cast<int>(element_of_type_.size())};
   }
 
   halo::Request make_request(int member, const HaloResults& results) {
     const halo::ModelInfo& info = model_->info();
-    if (member < halo::Request::kMean || member >= info.members) {
-      throw halo::Error("there is no member " + std::to_string(member));
-    }
+    halo::refuse_unknown_member(info, member);
     const auto zeroed = [](std::vector<double>& values) {
       std::fill(values.begin(), values.end(), 0.0);
       return values.data();
@@ -229,15 +236,15 @@ struct HaloEngine {
       halo::NoHalo no_halo;
       return evaluator_->evaluate(atoms, no_halo, request);
     } catch (const halo::BadGeometry& bad) {
-      throw halo::Error("atoms " + std::to_string(list_->owner(bad.first)) + " and " +
-                        std::to_string(list_->owner(bad.second)) +
-                        " overlap or have a position that is not finite");
+      halo::refuse_overlap(list_->owner(bad.first), list_->owner(bad.second));
     }
   }
 
   std::unique_ptr<halo::Model> model_;
   halo::Settings settings_;
   std::unique_ptr<halo::Evaluator> evaluator_;
+  halo::batch::Batch batch_;  ///< calls the evaluator itself, past any staging through the host
+  bool batch_took_list_ = false;
   std::vector<int> element_of_type_;
   std::unique_ptr<halo::ImageList> list_;
 
@@ -289,4 +296,9 @@ const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, in
                           HaloResults* results) {
   return halo::status_of(engine->threads(),
                          [&] { engine->evaluate(*structure, member, *results); });
+}
+
+const char* halo_evaluate_batch(HaloEngine* engine, const HaloBatch* batch, int member,
+                                HaloBatchResults* results) {
+  return halo::status_of(engine->threads(), [&] { engine->evaluate(*batch, member, *results); });
 }

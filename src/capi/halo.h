@@ -16,7 +16,7 @@ typedef struct {
   const char* path;
   const char* units;     /* a LAMMPS unit style */
   const char* device;    /* auto, cpu or cuda */
-  const char* precision; /* mixed or double; NULL for the model's default */
+  const char* precision; /* as in pair_style halo; NULL for the model's default */
   const char* kernels;   /* fused or reference */
   const double* zbl;     /* R1 and R2, or NULL */
   int threads;           /* of the CPU kernels */
@@ -51,6 +51,27 @@ typedef struct {
   double virial[6];        /* xx yy zz xy xz yz; the stress is -virial / volume */
   double closest_distance; /* infinite without pairs */
 } HaloResults;
+
+/* Structures of any sizes and cells, whose atoms follow one another. */
+typedef struct {
+  int structures;
+  const long long* first_atom; /* [structures + 1], from 0 to the number of all atoms */
+  const double* positions;     /* [atoms][3] */
+  const int* elements;         /* [atoms]: indices into `HaloInfo::elements` */
+  const double* cells;         /* [structures][3][3], one vector a row */
+  const int* periodic;         /* [structures][3]: 0 if open, and that vector is then not used */
+} HaloBatch;
+
+/* All are written, not added to. */
+typedef struct {
+  double* energies;        /* [structures] */
+  double* virials;         /* [structures][6] as in `HaloResults`, or NULL */
+  double* forces;          /* [atoms][3], or NULL */
+  double* atom_energies;   /* [atoms], or NULL */
+  double* const* outputs;  /* as in `HaloResults`, or NULL for none */
+  double closest_distance; /* in any structure */
+  int faulty_structure;    /* the one that a failure's message is about, or -1 */
+} HaloBatchResults;
 /* NOLINTEND(modernize-use-using) */
 
 const char* halo_version(void);
@@ -73,6 +94,11 @@ const char* halo_set_pairs(HaloEngine* engine, int atoms, long long pairs, const
 /* `member` picks one member of an ensemble; -1 is their mean. */
 const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,
                           HaloResults* results);
+
+/* Finds the pairs itself, on the engine's device, and leaves those of `halo_set_pairs` in place.
+ * It stops at the first structure that is at fault. */
+const char* halo_evaluate_batch(HaloEngine* engine, const HaloBatch* batch, int member,
+                                HaloBatchResults* results);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,4 @@
+"""`pair-halo evaluate` and `pair-halo compare`. See docs/compare.md.
+
+Only `arguments` can be imported without the extra `[ase]`.
+"""

@@ -1,0 +1,75 @@
+"""Turns structures and the user's words into LAMMPS's input."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pair_halo.errors import HaloError
+
+_WORD = re.compile(r'''"""(.*?)"""(?!\S)|"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)''')
+_MARGIN = 2.0  # between the atoms and an open face
+
+
+def split(text: str) -> list[str]:
+    """As in a LAMMPS script, quotes keep a word together. `$` and `#` mean nothing."""
+    return ["".join(groups) for groups in _WORD.findall(text)]
+
+
+def quote(word: str) -> str:
+    if re.fullmatch(r"[\w.*/+-]+", word):
+        return word
+    if '"""' not in word and not re.search("[\r\n]", word):
+        for mark in ("'", '"', '"""'):
+            if (word + mark).find(mark) == len(word):
+                return mark + word + mark
+    raise HaloError(f"LAMMPS has no way to quote {word!r}")
+
+
+def command(words: Iterable[object]) -> str:
+    return " ".join(quote(str(word)) for word in words)
+
+
+@dataclass
+class Box:
+    """A structure as LAMMPS needs it: the cell is lower triangular, and periodic axes come first."""
+
+    cell: np.ndarray
+    positions: np.ndarray
+    periodic: int  # axes
+    rotation: np.ndarray  # a row vector in the box is the structure's own times this
+
+    @classmethod
+    def around(cls, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> "Box":
+        vectors = cell[pbc]
+        periodic = len(vectors)
+        padded = np.vstack([vectors, np.zeros((3 - periodic, 3))])
+        rotation = np.linalg.qr(padded.T)[0]
+        rotation[:, 2] *= np.sign(np.linalg.det(rotation))  # a mirror image could differ in energy
+        box = np.tril(padded @ rotation)
+        box *= np.where(np.diag(box) < 0, -1, 1)[:, None]  # the same lattice
+        for axis in range(1, periodic):  # likewise, with the least tilt
+            for other in reversed(range(axis)):
+                box[axis] -= np.round(box[axis, other] / box[other, other]) * box[other]
+        turned = positions @ rotation
+        for axis in range(periodic, 3):
+            turned[:, axis] += _MARGIN - turned[:, axis].min()
+            box[axis, axis] = turned[:, axis].max() + _MARGIN
+        turned -= np.floor(turned @ np.linalg.inv(box)) @ box
+        return cls(box, turned, periodic, rotation)
+
+    def boundary(self) -> str:
+        return " ".join("p" if axis < self.periodic else "f" for axis in range(3))
+
+    def data_file(self, types: np.ndarray, type_count: int, charges: np.ndarray | None) -> str:
+        """`types` count from 1. The atom style is `charge` if there are charges, or else `atomic`."""
+        (x, _, _), (xy, y, _), (xz, yz, z) = self.cell.tolist()
+        lines = [f"pair-halo compare\n\n{len(types)} atoms\n{type_count} atom types"]
+        lines += [f"0 {x} xlo xhi\n0 {y} ylo yhi\n0 {z} zlo zhi"]
+        lines += [f"{xy} {xz} {yz} xy xz yz"] if xy or xz or yz else []
+        lines += ["\nAtoms\n"]
+        values = self.positions if charges is None else np.column_stack([charges, self.positions])
+        for atom, (kind, row) in enumerate(zip(types.tolist(), values.tolist(), strict=True), 1):
+            lines += [" ".join(map(str, [atom, kind, *row]))]
+        return "\n".join(lines) + "\n"

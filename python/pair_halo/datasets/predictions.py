@@ -1,0 +1,55 @@
+"""What both commands do: open the model, and evaluate a file's frames chunk by chunk."""
+
+import os
+from argparse import Namespace
+from collections.abc import Collection, Generator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from pair_halo import batch
+from pair_halo.calculator import HaloCalculator
+from pair_halo.datasets.frame import Frame
+from pair_halo.datasets.reading import read_chunks, structures_of
+from pair_halo.errors import HaloError, StructureError
+from pair_halo.files import require_replaceable
+
+
+class Chunk(NamedTuple):
+    frames: list[Frame]
+    structures: batch.Structures
+    results: batch.Results
+
+
+def open_calculator(arguments: Namespace) -> HaloCalculator:
+    threads = arguments.threads
+    if threads is None:
+        threads = len(os.sched_getaffinity(0)) if arguments.kernels == "fused" else 1
+    keywords = ("device", "precision", "kernels", "zbl", "gpu", "member", "units")
+    chosen = {keyword: getattr(arguments, keyword) for keyword in keywords}
+    return HaloCalculator(arguments.model, names=dict(arguments.names), threads=threads, **chosen)
+
+
+def check_outputs(outputs: Collection[Path], inputs: Collection[Path]) -> None:
+    """Before any work is done."""
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise HaloError("two outputs have the same name")
+    for path in outputs:
+        require_replaceable(path)
+        if not path.resolve().parent.is_dir():
+            raise HaloError(f"cannot write {path}: there is no folder {path.resolve().parent}")
+        if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+            raise HaloError(f"cannot write {path}: it is an input, and is left as it is")
+
+
+def predict(
+    calculator: HaloCalculator, arguments: Namespace, properties: Collection[str] = ()
+) -> Generator[Chunk, None, None]:
+    with closing(read_chunks(arguments.frames, arguments.format)) as chunks:
+        for frames in chunks:
+            structures = structures_of(frames, calculator.engine.elements)
+            try:
+                results = batch.evaluate(calculator, structures, properties)
+            except StructureError as fault:
+                raise frames[fault.index].error(fault.cause) from None
+            yield Chunk(frames, structures, results)

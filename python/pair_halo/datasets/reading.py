@@ -1,0 +1,146 @@
+"""Reads any file that ASE reads, in chunks of frames, and shows the progress on a terminal."""
+
+import io
+import itertools
+import json
+import os
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import ase.io
+import numpy as np
+from ase import Atoms
+from ase.constraints import FixAtoms, FixCartesian
+from ase.io import formats
+from ase.stress import voigt_6_to_full_3x3_stress
+from tqdm import tqdm
+
+from pair_halo.batch import Structures
+from pair_halo.datasets import extxyz
+from pair_halo.datasets.frame import Frame, quoted
+from pair_halo.errors import HaloError
+from pair_halo.files import require_regular
+
+OWN_FIELDS = "halo_fields"  # the key that lists what pair_halo itself has written into a frame
+_CHUNK_ATOMS = 32768
+_CHUNK_FRAMES = 2048
+_PER_ATOM = ("forces", "energies", "stresses", "charges", "magmoms")
+
+
+def _set_info(frame: Frame, key: str, value: Any) -> None:
+    key = quoted(key)
+    if key in ("stress", "virial") and np.shape(value) == (6,):  # ASE reads only nine
+        value = voigt_6_to_full_3x3_stress(value)
+    if isinstance(value, str):
+        frame.info[key] = quoted(value)
+    elif isinstance(value, int | float | np.number | np.bool_) or (
+        isinstance(value, np.ndarray) and (value.ndim == 1 or key in ("stress", "virial"))
+    ):
+        frame.set_numbers(key, value)  # type: ignore[arg-type]
+    else:
+        text = json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
+        frame.info[key] = quoted(f"_JSON {text}")
+
+
+def _fill(frame: Frame, atoms: Atoms) -> Frame:
+    frame.atoms = len(atoms)
+    frame.set_column("species", np.array(atoms.get_chemical_symbols(), str))
+    frame.set_column("pos", atoms.positions)
+    free = np.ones((len(atoms), 3), bool)
+    for constraint in atoms.constraints:
+        if isinstance(constraint, FixAtoms | FixCartesian):
+            free[constraint.index] &= ~getattr(constraint, "mask", np.True_)
+    if not free.all():
+        frame.set_column("move_mask", free[:, 0] if (free == free[:, :1]).all() else free)
+    results = getattr(atoms.calc, "results", {})
+    for name, values in (atoms.arrays | {k: results[k] for k in _PER_ATOM if k in results}).items():
+        values = np.asarray(values)
+        if values.dtype.kind in "OSU":  # a column has no room for blanks
+            values = np.vectorize(lambda v: "_".join(str(v).split()) or "_", otypes=[str])(values)
+        if name not in ("numbers", "positions"):
+            frame.set_column(name, values)
+    for key, value in (atoms.info | {k: v for k, v in results.items() if k not in _PER_ATOM}).items():
+        _set_info(frame, str(key), value)
+    if getattr(atoms.calc, "name", "") == "halocalculator":
+        frame.info[OWN_FIELDS] = quoted(" ".join(results))
+    if atoms.cell.any():
+        frame.set_numbers("Lattice", atoms.cell.array)
+    frame.set_numbers("pbc", atoms.pbc)
+    return frame
+
+
+def _read_with_ase(path: Path, file_format: str) -> Iterator[Frame]:
+    name = str(path.absolute())
+    structures = ase.io.iread(name, ":", file_format, do_not_split_by_at_sign=True)
+    for index in itertools.count():
+        frame = Frame(str(path), index)
+        try:
+            atoms = next(structures, None)
+        except Exception as error:  # ASE's readers raise whatever a bad file trips over
+            cause = f"{type(error).__name__}: {error}"
+            raise frame.error(f"ASE cannot read it as {file_format} ({cause})") from error
+        if atoms is None:
+            return
+        yield _fill(frame, atoms)
+
+
+def _read_extxyz(path: Path, bar: tqdm) -> Iterator[Frame]:
+    size, index = path.stat().st_size, 0
+    with formats.open_with_compression(str(path), "rb") as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
+        try:
+            for index, frame in enumerate(extxyz.read(text, str(path)), 1):
+                if not bar.disable:  # an estimate, from the share of the file that has been read
+                    bar.total = index * size // os.lseek(stream.fileno(), 0, os.SEEK_CUR)
+                yield frame
+        except HaloError:
+            raise
+        except Exception as error:  # each kind of compression has its own
+            raise Frame(str(path), index).error(f"the file is damaged ({error})") from error
+
+
+def _format_of(path: Path, chosen: str | None) -> str:
+    if not path.is_dir():
+        require_regular(path)
+        if path.stat().st_size == 0:
+            raise HaloError(f"{path} is empty")
+    try:
+        name = chosen or formats.filetype(str(path.absolute()))
+    except Exception as error:
+        raise HaloError(f"cannot tell the format of {path} ({error}); give --format") from error
+    if name not in formats.ioformats:
+        raise HaloError(f"{path}: ASE has no format {name}; give one, such as --format extxyz")
+    return str(name)
+
+
+def read_chunks(path: Path, file_format: str | None) -> Generator[list[Frame], None, None]:
+    """Close the iterator before printing, as that removes the progress bar."""
+    name = _format_of(path, file_format)
+    with tqdm(unit=" frames", delay=1, leave=False, disable=None) as bar:
+        is_xyz = name in ("extxyz", "xyz")
+        frame, chunk, atoms = None, [], 0
+        for frame in _read_extxyz(path, bar) if is_xyz else _read_with_ase(path, name):
+            chunk.append(frame)
+            atoms += frame.atoms
+            if atoms >= _CHUNK_ATOMS or len(chunk) >= _CHUNK_FRAMES:
+                yield chunk
+                bar.update(len(chunk))
+                chunk, atoms = [], 0
+        if frame is None:
+            raise HaloError(f"{path} has no frames")
+        if chunk:
+            yield chunk
+
+
+def structures_of(frames: Sequence[Frame], elements: Sequence[str]) -> Structures:
+    symbols = [symbol for frame in frames for symbol in frame.symbols(elements)]
+    number_of = {symbol: number for number, symbol in enumerate(dict.fromkeys(symbols))}
+    return Structures(
+        [frame.atoms for frame in frames],
+        [number_of[symbol] for symbol in symbols],
+        np.concatenate([frame.vectors("pos") for frame in frames]),
+        [frame.cell() for frame in frames],
+        [frame.pbc() for frame in frames],
+        list(number_of),
+    )
