@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from ase import Atoms
 
+from pair_halo.cli import main
+
 DATA = Path(__file__).parent / "data"
 
 
@@ -16,3 +18,18 @@ def version_1():
     atoms = Atoms(record["numbers"], record["positions"], cell=record["cell"], pbc=True)
     members = {key: np.array(values) for key, values in record["members"].items()}
     return DATA / "version-1.hipnn", atoms, members
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `pair-halo` in the test's folder, and gives all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+    def run(*words, status=0):
+        found = main(list(map(str, words)))
+        printed = "".join(capsys.readouterr())
+        assert found == status, printed
+        return printed
+
+    return run

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sw_support import POTENTIALS, QUANTITIES, assert_relative, lammps_files
+from sw_support import POTENTIALS, QUANTITIES, assert_relative
+from support.lammps_source import lammps_files
 
 from support.backends import on_backends
 from support.lammps import measure

@@ -68,7 +68,7 @@ def _add_shared(parser: ArgumentParser, command: str) -> None:
     add("--kernels", default="fused", help="fused or reference")
     add("--zbl", nargs=2, type=float, metavar=("R1", "R2"), help="switch to ZBL at short range")
     add("--gpu", type=int, default=0, metavar="K", help="which GPU, from 0")
-    add("--threads", type=_count, metavar="N", help="on the CPU (default: all cores)")
+    add("--threads", type=_count, metavar="N", help="default: OMP_NUM_THREADS, or all cores")
     add("--member", type=int, metavar="K", help="one member of an ensemble, from 0")
     add("--units", default="metal", choices=_UNIT_STYLES, help="to open the model in")
     add(

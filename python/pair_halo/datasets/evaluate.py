@@ -16,7 +16,7 @@ from ase.stress import voigt_6_to_full_3x3_stress
 from pair_halo.datasets import extxyz
 from pair_halo.datasets.frame import Frame, quoted
 from pair_halo.datasets.predictions import Chunk, check_outputs, open_calculator, predict
-from pair_halo.datasets.reading import OWN_FIELDS
+from pair_halo.datasets.reading import OWN_FIELDS, XYZ_FORMATS, suffix_of
 from pair_halo.errors import HaloError
 from pair_halo.files import replacing
 
@@ -69,9 +69,9 @@ def _most_uncertain(chunks: Iterable[Chunk], count: int) -> list[tuple[Frame, di
 
 
 def _refuse_other_format(path: Path) -> None:
-    suffix = Path(formats.get_compression(path.name)[0]).suffix[1:].lower()
+    suffix = suffix_of(path)
     known = formats.extension2format.get(suffix) or formats.ioformats.get(suffix)
-    if known and known.name not in ("xyz", "extxyz"):
+    if known and known.name not in XYZ_FORMATS:
         raise HaloError(f"the output is extended XYZ, so name it .xyz or .extxyz, not .{suffix}")
 
 

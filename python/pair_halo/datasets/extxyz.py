@@ -6,6 +6,7 @@ columns to eight decimals.
 
 import itertools
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 
 from pair_halo.datasets.frame import Column, Frame, quoted, unquoted
@@ -23,6 +24,11 @@ _COLUMNS = {"species": "species", "pos": "pos", "positions": "pos"}
 _PLAIN = "species:S:1:pos:R:3"
 
 
+def _closed(word: str) -> str:
+    """In quotes if it is empty, or if ASE would read on from a stray quote or bracket in it."""
+    return word if re.fullmatch(rf"{_QUOTED}|{_BRACKETED}|[^\"'\[{{\\]+", word) else quoted(word)
+
+
 def _read_comment(frame: Frame, comment: str) -> None:
     if not re.search(r"=|\bLattice\W+\d", comment):
         frame.info |= {"comment": quoted(comment)} if comment else {}
@@ -31,7 +37,7 @@ def _read_comment(frame: Frame, comment: str) -> None:
         key = _KEYS.get(unquoted(key).lower(), key)
         if value.startswith('"') and not re.fullmatch(_QUOTED, value):
             raise frame.error(f"the value of {key} has no closing quote")
-        value = (value or '""') if equals else "T"
+        key, value = _closed(key), _closed(value) if equals else "T"
         if frame.info.setdefault(key, value) != value:
             raise frame.error(f"{key} is given twice, as {frame.info[key]} and {value}")
 
@@ -62,12 +68,15 @@ def _read_columns(frame: Frame, lines: list[str]) -> None:
         raise frame.error(f"Properties={layout} needs species and pos")
 
 
-def _is_cut_short(lines: list[str]) -> bool:
-    """Whether the file ends inside its last number, to judge by the decimals of those above it."""
-    if len(lines) < 3 or lines[-1].endswith("\n"):
-        return False
+def _check_open_end(frame: Frame, lines: list[str]) -> None:
+    """A file without a last newline may be cut inside a number. Its column's decimals can tell."""
     *above, last = (len("".join(line.split()[-1:]).partition(".")[2]) for line in lines)
-    return len(set(above)) == 1 and last < above[0]
+    if len(set(above)) == 1 and above[0] > max(last, 3):
+        raise frame.error(
+            "the file is truncated: it ends in the middle of a number (if not, add a newline)"
+        )
+    if set(above) != {last}:
+        warnings.warn(f"{frame.source} has no last newline; is its end missing?", stacklevel=1)
 
 
 def _set_vectors(frame: Frame, rows: list[list[str]]) -> None:
@@ -95,10 +104,10 @@ def read(stream: Iterable[str], source: str) -> Iterator[Frame]:
         comment, block = next(lines, ""), list(itertools.islice(lines, frame.atoms))
         if not comment or len(block) < frame.atoms:
             raise frame.error(f"the file is truncated after {len(block)} of {frame.atoms} atoms")
-        if _is_cut_short(block):
-            raise frame.error("the file is truncated: it ends in the middle of a number")
         _read_comment(frame, comment.strip())
         _read_columns(frame, block)
+        if block and not block[-1].endswith("\n"):
+            _check_open_end(frame, block)
         line, number = next(lines, ""), number + 2 + frame.atoms
         vectors = []
         while line.lstrip().startswith("VEC"):

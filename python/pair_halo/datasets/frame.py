@@ -1,7 +1,7 @@
 """One structure of a data set. Its fields stay text, so they are written as they were read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -92,10 +92,10 @@ class Frame:
             raise self.error(f"{place} has {words[k]!r}, which is not a finite number")
         return values
 
-    def symbols(self, elements: Sequence[str] = ()) -> list[str]:
-        """A name among the model's `elements` is taken as it is spelt."""
+    def symbols(self, names: Collection[str]) -> list[str]:
+        """A word among `names` is taken as it is spelt."""
         words = self.columns["species" if "species" in self.columns else "Z"].components[0]
-        symbol_of = {word: word if word in elements else _symbol(word) for word in set(words)}
+        symbol_of = {word: word if word in names else _symbol(word) for word in set(words)}
         return [symbol_of[word] for word in words]
 
     def cell(self) -> np.ndarray:

@@ -21,10 +21,13 @@ class Chunk(NamedTuple):
     results: batch.Results
 
 
+def _cores() -> int:
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(limit)) if limit.isdecimal() else len(os.sched_getaffinity(0))
+
+
 def open_calculator(arguments: Namespace) -> HaloCalculator:
-    threads = arguments.threads
-    if threads is None:
-        threads = len(os.sched_getaffinity(0)) if arguments.kernels == "fused" else 1
+    threads = arguments.threads or (_cores() if arguments.kernels == "fused" else 1)
     keywords = ("device", "precision", "kernels", "zbl", "gpu", "member", "units")
     chosen = {keyword: getattr(arguments, keyword) for keyword in keywords}
     return HaloCalculator(arguments.model, names=dict(arguments.names), threads=threads, **chosen)
@@ -45,9 +48,10 @@ def check_outputs(outputs: Collection[Path], inputs: Collection[Path]) -> None:
 def predict(
     calculator: HaloCalculator, arguments: Namespace, properties: Collection[str] = ()
 ) -> Generator[Chunk, None, None]:
+    names = {*calculator.engine.elements, *dict(arguments.names)}
     with closing(read_chunks(arguments.frames, arguments.format)) as chunks:
         for frames in chunks:
-            structures = structures_of(frames, calculator.engine.elements)
+            structures = structures_of(frames, names)
             try:
                 results = batch.evaluate(calculator, structures, properties)
             except StructureError as fault:

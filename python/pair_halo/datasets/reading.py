@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from pair_halo.errors import HaloError
 from pair_halo.files import require_regular
 
 OWN_FIELDS = "halo_fields"  # the key that lists what pair_halo itself has written into a frame
+XYZ_FORMATS = ("xyz", "extxyz")
+_BAR_DELAY = 1  # seconds
 _CHUNK_ATOMS = 32768
 _CHUNK_FRAMES = 2048
 _PER_ATOM = ("forces", "energies", "stresses", "charges", "magmoms")
@@ -100,11 +102,18 @@ def _read_extxyz(path: Path, bar: tqdm) -> Iterator[Frame]:
             raise Frame(str(path), index).error(f"the file is damaged ({error})") from error
 
 
+def suffix_of(path: Path) -> str:
+    """Without that of a compression."""
+    return Path(formats.get_compression(path.name)[0]).suffix[1:].lower()
+
+
 def _format_of(path: Path, chosen: str | None) -> str:
     if not path.is_dir():
         require_regular(path)
         if path.stat().st_size == 0:
             raise HaloError(f"{path} is empty")
+    if not chosen and suffix_of(path) in XYZ_FORMATS:
+        return "extxyz"
     try:
         name = chosen or formats.filetype(str(path.absolute()))
     except Exception as error:
@@ -117,8 +126,8 @@ def _format_of(path: Path, chosen: str | None) -> str:
 def read_chunks(path: Path, file_format: str | None) -> Generator[list[Frame], None, None]:
     """Close the iterator before printing, as that removes the progress bar."""
     name = _format_of(path, file_format)
-    with tqdm(unit=" frames", delay=1, leave=False, disable=None) as bar:
-        is_xyz = name in ("extxyz", "xyz")
+    with tqdm(unit=" frames", delay=_BAR_DELAY, leave=False, disable=None) as bar:
+        is_xyz = name in XYZ_FORMATS
         frame, chunk, atoms = None, [], 0
         for frame in _read_extxyz(path, bar) if is_xyz else _read_with_ase(path, name):
             chunk.append(frame)
@@ -133,8 +142,8 @@ def read_chunks(path: Path, file_format: str | None) -> Generator[list[Frame], N
             yield chunk
 
 
-def structures_of(frames: Sequence[Frame], elements: Sequence[str]) -> Structures:
-    symbols = [symbol for frame in frames for symbol in frame.symbols(elements)]
+def structures_of(frames: Sequence[Frame], names: Collection[str]) -> Structures:
+    symbols = [symbol for frame in frames for symbol in frame.symbols(names)]
     number_of = {symbol: number for number, symbol in enumerate(dict.fromkeys(symbols))}
     return Structures(
         [frame.atoms for frame in frames],
