@@ -5,6 +5,7 @@ atoms, from host arrays to energies and forces in host arrays, with the neighbou
 """
 
 import argparse
+import functools
 import multiprocessing
 import statistics
 import subprocess
@@ -88,8 +89,8 @@ def make_predictor(device: str) -> Any:
 
     seeded = energy_node(WORKLOAD)
     network = seeded.parents[0]
-    given = inputs.SpeciesNode(db_name="Z"), inputs.PositionsNode(db_name="R")
-    given += (inputs.CellNode(db_name="cell"),)
+    positions = inputs.PositionsNode(db_name="R")
+    given = inputs.SpeciesNode(db_name="Z"), positions, inputs.CellNode(db_name="cell")
     periodic = getattr(networks, WORKLOAD.network)(
         "network", given, periodic=True, module_kwargs=network.module_kwargs
     )
@@ -97,7 +98,7 @@ def make_predictor(device: str) -> Any:
     for node, source in ((periodic, network), (energy, seeded)):
         node.torch_module.load_state_dict(source.torch_module.state_dict())
         node.torch_module.requires_grad_(False)
-    forces = physics.GradientNode("forces", (energy.mol_energy, given[1]), -1)
+    forces = physics.GradientNode("forces", (energy.mol_energy, positions), -1)
     return Predictor(list(given), [energy.mol_energy, forces], model_device=device)
 
 
@@ -111,13 +112,9 @@ def time_predictor(structures: Structures, expected: Results, device: str, ours:
         "cell": torch.tensor(structures.cells).float(),
     }
     for size in PEER_BATCH_SIZES[device]:
-        forces = []
-
-        def predict(size: int = size, forces: list[Any] = forces) -> None:
-            forces[:] = [predictor(**arrays, batch_size=size)["forces"]]
-
+        predict = functools.partial(predictor, **arrays, batch_size=size)
         seconds = timed(predict, 3)[1]
-        error = np.abs(forces[0].numpy().reshape(-1, 3) - expected.forces).max()
+        error = np.abs(predict()["forces"].numpy().reshape(-1, 3) - expected.forces).max()
         share = error / np.abs(expected.forces).max()
         show(f"hippynn's Predictor, {size} a batch", seconds, ours, f"forces agree to {share:.0e}")
 
@@ -140,7 +137,11 @@ def main() -> None:
     print("| route | seconds | over the batch | |\n|---|---:|---:|---|")
     first, ours = timed(lambda: evaluate(calculator, structures), 9)
     show("batch function, on arrays", ours, ours, f"its first call takes {first:.3g} s")
-    show("batch function, on a list of Atoms", timed(lambda: evaluate(calculator, frames), 5)[1], ours)
+    show(
+        "batch function, on a list of Atoms",
+        timed(lambda: evaluate(calculator, frames), 5)[1],
+        ours,
+    )
     expected = evaluate(calculator, structures)
     looped = frames[: arguments.loop]
     seconds = time_loop(calculator, looped, expected) * len(frames) / len(looped)

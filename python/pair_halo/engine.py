@@ -263,10 +263,11 @@ class Engine:
             np.ascontiguousarray(cells, np.float64).reshape(count, 3, 3),
             np.ascontiguousarray(periodic, np.intc).reshape(count, 3),
         )
-        energy, virial, forces, energies = map(np.empty, (count, (count, 6), (atoms, 3), atoms))
+        shapes = (count,), (count, 6), (atoms, 3), (atoms,)
+        energy, virial, forces, energies = (np.empty(shape) for shape in shapes)
         values, targets = self._output_arrays(atoms, outputs)
         results = _BatchResults(*map(_address, (energy, virial, forces, energies)), targets)
-        batch = _Batch(count, *map(_address, inputs))
+        batch = _Batch(count, *(array.ctypes.data for array in inputs))
         index = -1 if member is None else member
         status = _library().halo_evaluate_batch(self._handle, batch, index, results)
         if status is not None and results.faulty_structure >= 0:

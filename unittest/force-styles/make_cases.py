@@ -3,8 +3,8 @@
     source build/env.sh
     PYTHONPATH=unittest:unittest/parity:$PYTHONPATH python unittest/force-styles/make_cases.py
 
-No number comes from pair_halo. Forces are hippynn's or those of LAMMPS's `sw`, and this script takes
-the tester's four steps itself. The atoms are those of LAMMPS's own in.manybody.
+No number comes from pair_halo. Forces are hippynn's or those of LAMMPS's `sw`, and this script
+takes the tester's four steps itself. The atoms are those of LAMMPS's own in.manybody.
 """
 
 import shutil

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import ase.io
 import matplotlib.image
-import numpy as np
 import pytest
 from ase.calculators.singlepoint import SinglePointCalculator
 
@@ -54,7 +53,11 @@ def test_planted_errors_are_found_and_placed(compare, monkeypatch):
     printed, figures = compare(frames, "--tolerance", 0.2, "--plot", "f.png", status=1)
 
     cells, atoms = sum(atoms.pbc.all() for atoms in frames), sum(map(len, frames))
-    planted = {"energy": (0.1, len(frames)), "forces": (0.3, 3 * atoms), "stress": (0.02, 6 * cells)}
+    planted = {
+        "energy": (0.1, len(frames)),
+        "forces": (0.3, 3 * atoms),
+        "stress": (0.02, 6 * cells),
+    }
     for quantity, (size, count) in planted.items():
         found = [figures["all"][quantity][name] for name in ("count", "mae", "rmse", "max")]
         assert found == pytest.approx([count, size / count, size / count**0.5, size], abs=1e-7)
@@ -64,7 +67,9 @@ def test_planted_errors_are_found_and_placed(compare, monkeypatch):
     largest = {name: e["forces"]["max"] for name, e in figures["by_element"].items()}
     assert largest == pytest.approx({"Mo": 0, "S": 0, frames[3].symbols[5]: 0.3}, abs=1e-6)
     by_type = figures["by_config_type"]
-    assert [by_type[t]["energy"]["max"] for t in ("bulk", "open")] == pytest.approx([0.1, 0], abs=1e-6)
+    assert [by_type[t]["energy"]["max"] for t in ("bulk", "open")] == pytest.approx(
+        [0.1, 0], abs=1e-6
+    )
     assert matplotlib.image.imread("f.png").std() > 0.05
     assert compare(frames, "--tolerance", 0.31)[1]["passed"]
 
@@ -105,9 +110,13 @@ def test_an_option_chooses_among_candidates(compare):
     assert "frame 0 (line 1): REF_energy and dft_energy could each be the energy" in printed
     compare(frames, "--energy-key", "REF_energy", "--tolerance", 1e-6)
     assert "label E is missing" in compare(frames, "--energy-key", "E", status=1)[0]
+    mistyped = "--energy-key", "E", "--skip-missing"
+    assert "no frame of in.xyz has the energy E" in compare(frames, *mistyped, status=1)[0]
 
 
-@pytest.mark.parametrize(("label", "frame"), [("energy", 0), ("forces", 2), ("stress", 1), ("stress", 5)])
+@pytest.mark.parametrize(
+    ("label", "frame"), [("energy", 0), ("forces", 2), ("stress", 1), ("stress", 5)]
+)
 def test_a_missing_label_names_its_frame(compare, label, frame):
     frames = labelled()
     del (frames[frame].arrays if label == "forces" else frames[frame].info)[label]
@@ -168,7 +177,7 @@ def test_other_units_and_types(compare, lammps):
 
 
 def test_odd_names_reach_lammps_as_text(compare, lammps, tmp_path, monkeypatch):
-    odd = tmp_path / "it's \"${HOME}\" #1 &"
+    odd = tmp_path / 'it\'s "${HOME}" #1 &'
     odd.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(odd))
     element = "$x'y"
@@ -186,7 +195,10 @@ def test_odd_names_reach_lammps_as_text(compare, lammps, tmp_path, monkeypatch):
     ("words", "cause"),
     [
         (["--pair-coeff", "* * no.sw Si"], "frame 0 (line 1): LAMMPS stopped with pair_style sw"),
-        (["--pair-coeff", "* * Si.sw Ge"], "frame 0 (line 1): pair_style sw has no atom type for Si"),
+        (
+            ["--pair-coeff", "* * Si.sw Ge"],
+            "frame 0 (line 1): pair_style sw has no atom type for Si",
+        ),
         (["--pair-coeff", "* * Si.sw Si", "--energy-key", "E"], "--energy-key is for labels"),
         (["--pair-coeff", "* * Si.sw Si", "--lmp", "no-lmp"], "there is no program no-lmp"),
         ([], "--pair-style needs --pair-coeff"),

@@ -131,6 +131,10 @@ FAULTS = {
     "energy is given twice": FRAME.replace("energy", "energy=1 energy"),
     "expected the number of atoms": "# next\n" + FRAME,
     "pbc=maybe must be like": FRAME.replace("energy", "pbc=maybe energy"),
+    "cell is not read": FRAME.replace("Lattice", "cell"),
+    "Lattice: is not read": FRAME.replace("Lattice=", "Lattice: "),
+    "periodic, and has no Lattice": FRAME.replace("Lattice", "pbc=T other"),
+    "no element H.* give --names 1=": FRAME.replace("Si", "1"),
     "needs species and pos": FRAME.replace("pos", "xyz"),
 }
 

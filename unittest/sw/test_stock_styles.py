@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sw_support import POTENTIALS, QUANTITIES, assert_relative
-from support.lammps_source import lammps_files
 
 from support.backends import on_backends
 from support.lammps import measure
+from support.lammps_source import lammps_files
 from support.requirements import skip_for_want_of
 from support.systems import System, diamond
 

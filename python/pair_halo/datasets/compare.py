@@ -54,6 +54,9 @@ class _Comparison:
         with closing(predict(self._calculator, self._arguments)) as chunks:
             for chunk in chunks:
                 self._add(chunk)
+        for quantity, key in self._labels.keys.items():
+            if not self.statistics.frames_with[quantity]:
+                raise HaloError(f"no frame of {self._arguments.frames} has the {quantity} {key}")
         if not any(self.statistics.frames_with.values()):
             raise HaloError(f"no frame of {self._arguments.frames} has a label")
         self.statistics.finish(self._arguments.remove_offsets)
@@ -82,7 +85,9 @@ class _Comparison:
             "model": str(self._calculator.model.path),
             "evaluated_by": self._ours.name if self._ours else device,
             "file": str(arguments.frames),
-            "reference": self._style.name if self._style else f"the labels of {arguments.frames}",
+            "reference": self._style.commands
+            if self._style
+            else f"the labels of {arguments.frames}",
             "labels": None if self._style else self._labels.describe(),
             "frames": statistics.frames,
             "atoms": statistics.atoms,
@@ -104,7 +109,7 @@ class _Comparison:
         yield from self._labels.notes
         for quantity, count in statistics.frames_with.items():
             if count < statistics.frames:
-                yield f"Of the {statistics.frames} frames, {count} have {quantity} to compare."
+                yield f"Frames that have {quantity} to compare: {count} of {statistics.frames}."
         if not statistics.offsets_are_unique:
             yield "The compositions do not tell the offsets apart; these are the smallest that fit."
         is_chosen = self._style or self._arguments.energy_key or self._arguments.forces_key

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pair_halo.datasets.frame import Column, Frame, quoted, unquoted
 
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'(?!\S)"""
-_BRACKETED = r"\{[^}]*\}|\[(?:[^\[\]]|\[[^\]]*\])*\]"
+_BRACKETED = r"\{[^{}]*\}|\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
 # `key= other=1` is an empty value, as ASE writes it, but `key = 1` is a pair.
 _PAIR = re.compile(
     rf"({_QUOTED}|[^\s=]+)(?:\s*(=)(?:\s+(?![^\s=\"']+=))?({_QUOTED}|{_BRACKETED}|\S*))?"
@@ -30,7 +30,7 @@ def _closed(word: str) -> str:
 
 
 def _read_comment(frame: Frame, comment: str) -> None:
-    if not re.search(r"=|\bLattice\W+\d", comment):
+    if not re.search(r"=|\bLattice\W+\d+\.?\d*\s+-?\d", comment):
         frame.info |= {"comment": quoted(comment)} if comment else {}
         return
     for key, equals, value in _PAIR.findall(comment):
@@ -97,8 +97,10 @@ def read(stream: Iterable[str], source: str) -> Iterator[Frame]:
         if not line:
             return
         frame = Frame(source, index, number)
+        if "\0" in line:
+            raise frame.error("this is not UTF-8 text")
         if not re.fullmatch(r"\s*\d{1,9}\s*", line):
-            advice = "; is the last frame's count too small?" if index else ""
+            advice = "; is the previous frame's count too small?" if index else ""
             raise frame.error(f"expected the number of atoms, not {line.strip()[:80]!r}{advice}")
         frame.atoms = int(line)
         comment, block = next(lines, ""), list(itertools.islice(lines, frame.atoms))

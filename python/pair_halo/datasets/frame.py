@@ -12,6 +12,7 @@ from pair_halo.errors import HaloError
 
 _TRUTH = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 _COLUMN_KINDS = {"f": "R", "i": "I", "u": "I", "b": "L"}
+_LIKE_A_CELL = re.compile(r"\W*(lattice|cell|box)\W*", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s,"'\[\]{}]+""")
 
 
@@ -104,11 +105,16 @@ class Frame:
         return self.numbers("Lattice", 9).reshape(3, 3)
 
     def pbc(self) -> list[bool]:
+        has_cell = "Lattice" in self.info
         if "pbc" not in self.info:
-            return ["Lattice" in self.info] * 3
+            if not has_cell and (key := next(filter(_LIKE_A_CELL.fullmatch, self.info), None)):
+                raise self.error(f'{key} is not read: write Lattice="...", or else pbc="F F F"')
+            return [has_cell] * 3
         words = _WORD.findall(self.info["pbc"].lower())
         if len(words) not in (1, 3) or not set(words) <= set(_TRUTH):
             raise self.error(f'pbc={self.info["pbc"]} must be like pbc="T T F"')
+        if not has_cell and any(_TRUTH[word] for word in words):
+            raise self.error('it is periodic, and has no Lattice="..."')
         return [_TRUTH[word] for word in words] * (3 // len(words))
 
     def set_numbers(self, key: str, values: np.ndarray | float) -> None:

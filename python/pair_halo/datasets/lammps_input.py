@@ -33,7 +33,7 @@ def command(words: Iterable[object]) -> str:
 
 @dataclass
 class Box:
-    """A structure as LAMMPS needs it: the cell is lower triangular, and periodic axes come first."""
+    """A structure as LAMMPS needs it, with a lower triangular cell and periodic axes first."""
 
     cell: np.ndarray
     positions: np.ndarray
@@ -63,7 +63,7 @@ class Box:
         return " ".join("p" if axis < self.periodic else "f" for axis in range(3))
 
     def data_file(self, types: np.ndarray, type_count: int, charges: np.ndarray | None) -> str:
-        """`types` count from 1. The atom style is `charge` if there are charges, or else `atomic`."""
+        """`types` count from 1. The atom style is `charge` with charges, or else `atomic`."""
         (x, _, _), (xy, y, _), (xz, yz, z) = self.cell.tolist()
         lines = [f"pair-halo compare\n\n{len(types)} atoms\n{type_count} atom types"]
         lines += [f"0 {x} xlo xhi\n0 {y} ylo yhi\n0 {z} zlo zhi"]

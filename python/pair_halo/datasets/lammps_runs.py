@@ -42,7 +42,8 @@ thermo_style custom step pe c_virial[1]
 thermo_modify norm no
 run 0 post no
 write_dump all custom {dump} fx fy fz modify sort id format float %.17g
-print "$(extract_setting(world_size)) $(pe:%.17g) $(vol:%.17g) {pressures}" append {totals} screen no
+print "$(extract_setting(world_size)) $(pe:%.17g) $(vol:%.17g) {pressures}" \
+append {totals} screen no
 """
 
 
@@ -129,7 +130,7 @@ class Side(ABC):
             )
         if done.returncode != 0 or len(rows) != len(frames):
             errors = re.findall(r"^ERROR.*", done.stdout, re.MULTILINE)
-            cause = errors[0] if errors else f"status {done.returncode}\n{done.stdout[-800:]}"
+            cause = errors[0] if errors else f"no results\n{done.stdout[-800:]}"
             if re.search(r"Unrecognized pair style '?halo", cause):
                 cause += '; load the plugin with `eval "$(pair-halo env)"`, or source env.sh'
             frame = frames[min(len(rows), len(frames) - 1)]
@@ -193,7 +194,9 @@ class StyleSide(Side):
     atom_style = "charge"
 
     def __init__(self, model: AseModel, arguments: Namespace) -> None:
-        super().__init__([_program(arguments.lmp or "lmp", "--lmp")], 1, arguments.pair_units or "metal")
+        super().__init__(
+            [_program(arguments.lmp or "lmp", "--lmp")], 1, arguments.pair_units or "metal"
+        )
         style, coefficients = split(arguments.pair_style), list(map(split, arguments.pair_coeff))
         elements = model.engine.elements
         self._types = arguments.types or _named_types(coefficients, elements)
@@ -206,6 +209,10 @@ class StyleSide(Side):
             *(command(split(line)) for line in arguments.command),
         ]
         self.name = f"pair_style {arguments.pair_style}"
+
+    @property
+    def commands(self) -> str:
+        return "; ".join(self._commands)
 
     def _set_up(self, frame: Frame, symbols: list[str]) -> tuple[dict[str, int], int, list[str]]:
         type_of = {}

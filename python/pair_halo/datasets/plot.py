@@ -48,7 +48,9 @@ def draw(statistics: Statistics, figures: dict[str, Any], path: Path) -> None:
     groups = groups if len(groups) <= _MOST_COLOURS else ["all"]
     figure = Figure((4 * len(figures["all"]), 7), layout="constrained")
     columns = figure.subplots(2, len(figures["all"]), squeeze=False, height_ratios=[3, 2]).T
-    for (quantity, errors), (parity, histogram) in zip(figures["all"].items(), columns, strict=True):
+    for (quantity, errors), (parity, histogram) in zip(
+        figures["all"].items(), columns, strict=True
+    ):
         sample, unit = statistics.samples[quantity], UNITS[quantity]
         _draw_column(parity, histogram, sample.rows(), groups)
         title = f"{quantity}: RMSE {errors['rmse']:.3g} {unit}"

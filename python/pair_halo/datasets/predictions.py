@@ -45,6 +45,16 @@ def check_outputs(outputs: Collection[Path], inputs: Collection[Path]) -> None:
             raise HaloError(f"cannot write {path}: it is an input, and is left as it is")
 
 
+def _explained(frame: Frame, cause: str) -> HaloError:
+    if "no element" in cause and "species" in frame.columns:
+        word = frame.columns["species"].components[0][0]
+        if word.isdecimal():
+            cause += (
+                f". If {word} is an atom type and no atomic number, give --names {word}=ELEMENT"
+            )
+    return frame.error(cause)
+
+
 def predict(
     calculator: HaloCalculator, arguments: Namespace, properties: Collection[str] = ()
 ) -> Generator[Chunk, None, None]:
@@ -55,5 +65,5 @@ def predict(
             try:
                 results = batch.evaluate(calculator, structures, properties)
             except StructureError as fault:
-                raise frames[fault.index].error(fault.cause) from None
+                raise _explained(frames[fault.index], fault.cause) from None
             yield Chunk(frames, structures, results)

@@ -13,6 +13,7 @@ import numpy as np
 from ase import Atoms
 from ase.constraints import FixAtoms, FixCartesian
 from ase.io import formats
+from ase.spacegroup import Spacegroup
 from ase.stress import voigt_6_to_full_3x3_stress
 from tqdm import tqdm
 
@@ -34,6 +35,8 @@ def _set_info(frame: Frame, key: str, value: Any) -> None:
     key = quoted(key)
     if key in ("stress", "virial") and np.shape(value) == (6,):  # ASE reads only nine
         value = voigt_6_to_full_3x3_stress(value)
+    if isinstance(value, Spacegroup):
+        value = value.symbol
     if isinstance(value, str):
         frame.info[key] = quoted(value)
     elif isinstance(value, int | float | np.number | np.bool_) or (
@@ -62,7 +65,9 @@ def _fill(frame: Frame, atoms: Atoms) -> Frame:
             values = np.vectorize(lambda v: "_".join(str(v).split()) or "_", otypes=[str])(values)
         if name not in ("numbers", "positions"):
             frame.set_column(name, values)
-    for key, value in (atoms.info | {k: v for k, v in results.items() if k not in _PER_ATOM}).items():
+    for key, value in (
+        atoms.info | {k: v for k, v in results.items() if k not in _PER_ATOM}
+    ).items():
         _set_info(frame, str(key), value)
     if getattr(atoms.calc, "name", "") == "halocalculator":
         frame.info[OWN_FIELDS] = quoted(" ".join(results))

@@ -116,7 +116,9 @@ class Statistics:
             for name, atoms in atoms_of.items():
                 self._errors["element", name]["forces"].add(errors[atoms], frame.index, atoms)
         if "stress" in reference:
-            errors = self._add("stress", frame.index, config_type, reference["stress"], model["stress"])
+            errors = self._add(
+                "stress", frame.index, config_type, reference["stress"], model["stress"]
+            )
             for name in atoms_of:
                 self._errors["element", name]["stress"].add(errors, frame.index)
 

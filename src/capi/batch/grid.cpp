@@ -10,9 +10,9 @@ namespace {
 
 using Vector = Vec3<double>;
 
-constexpr double kMostBins = 1 << 20;       // along an axis
-constexpr double kMostBinsSearched = 1e5;   // around an atom
-constexpr double kSmallestSine = 1e-10;     // of the angle between a vector and the others' plane
+constexpr double kMostBins = 1 << 20;      // along an axis
+constexpr double kMostBinsSearched = 1e5;  // around an atom
+constexpr double kSmallestSine = 1e-10;    // of the angle between a vector and the others' plane
 
 Vector cross(const Vector& a, const Vector& b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};

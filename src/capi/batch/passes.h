@@ -169,11 +169,13 @@ HALO_INLINE void for_each_neighbor(const View& view, int i, Found found) {
             shifted(shifted(shifted({0, 0, 0}, cells[0], a), cells[1], b), cells[2], c);
         for (int j = view.head[slot_of(grid, bin)] - 1; j >= 0; j = view.next[j] - 1) {
           const Vec3<double>& origin = view.positions[j];
-          const Vec3<double> x{origin.x + shift.x, origin.y + shift.y, origin.z + shift.z};
-          const Vec3<double> d{x.x - centre.x, x.y - centre.y, x.z - centre.z};
+          // In this order, j finds exactly the opposite of d, so the list is symmetric.
+          const Vec3<double> d{origin.x - centre.x + shift.x, origin.y - centre.y + shift.y,
+                               origin.z - centre.z + shift.z};
           if (!(dot(d, d) < view.cutoff * view.cutoff) || (j == i && !is_image)) continue;
           const Bin& its = view.bin_of[j];  // other bins may share the slot
           if (its[0] != bin[0] || its[1] != bin[1] || its[2] != bin[2]) continue;
+          const Vec3<double> x{origin.x + shift.x, origin.y + shift.y, origin.z + shift.z};
           if (!found(j, x, is_image)) return;
         }
       }
