@@ -85,14 +85,13 @@ template <class T>
 __global__ void __launch_bounds__(kBlock)
     tally_edges(const __grid_constant__ GraphView<T> graph, const int* first_edge,
                 const Vec3<T>* gradient, const __grid_constant__ ForceTarget target) {
-  __shared__ typename EdgeTally<T>::Shared shared[kWarpsPerBlock];
-  EdgeTally<T> tally(target, graph.list, shared[warp_in_block()]);
+  EdgeTally<T> tally(graph, target);
   const int first = warp_in_grid() * kAtomsPerWarp;
   for (int i = first; i < min(first + kAtomsPerWarp, graph.list.owned); ++i) {
     const int count = graph.edge_count[i];
     for (int batch = 0; batch < count; batch += kWarp) {
       const int k = min(batch + lane_index(), count - 1);
-      tally.add(i, tally.kCentre, batch + lane_index() < count, graph.edge[graph.first_slot[i] + k],
+      tally.add(i, End::centre, batch + lane_index() < count, graph.edge[graph.first_slot[i] + k],
                 gradient[first_edge[i] + k]);
     }
     tally.end_atom(i);
@@ -184,9 +183,11 @@ class CudaEvaluator final : public Evaluator {
   Totals tally(const Results& results, const Request& request) {
     const int owned = graph_.view().list.owned;
     const TotalsView sums = totals_.view(request);
+    const ForceTarget target{request.tallies, sums, manifest_.energy_scale / manifest_.length_scale};
     launch(tally_edges<T>, warp_each(ceil_div(owned, kAtomsPerWarp)), stream_, graph_.view(),
            first_edge_.data(), static_cast<const Vec3<T>*>(results.gradient),
-           ForceTarget{request.tallies, sums, manifest_.energy_scale / manifest_.length_scale});
+           target);
+    graph_.add_forces({0, graph_.view().list.rows}, target, stream_);
     launch(add_energies, thread_each(owned), stream_, results.energies, owned,
            manifest_.energy_scale, request.tallies.energy, sums);
     for (const OutputRequest& output : request.outputs) {

@@ -67,7 +67,7 @@ __global__ void copy_list_by_element(GraphView<T> graph, Atoms atoms) {
   }
 }
 
-/// A thread for each atom, ghosts included.
+/// Also clears the force sums. A thread for each atom, ghosts included.
 template <class T>
 __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
   const NeighborList& list = graph.list;
@@ -76,7 +76,10 @@ __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
   const double* x = atoms.x + 3L * i;
   const Site site{{x[0], x[1], x[2]}, list.row(i), atoms.element(i)};
   graph.site[i] = site;
-  if (i < list.rows) graph.element_of_row[i] = atoms.element(list.atom_in(i));
+  if (i < list.rows) {
+    graph.element_of_row[i] = atoms.element(list.atom_in(i));
+    graph.force[i] = {};
+  }
   const bool is_finite = isfinite(site.x.x) && isfinite(site.x.y) && isfinite(site.x.z);
   if (i < list.owned && site.element >= 0 && !is_finite) report_bad_pair(totals, i, i);
 }
@@ -131,6 +134,17 @@ __global__ void __launch_bounds__(kBlock)
   if (totals.sums != nullptr) report_closest(totals, sqrt(closest_squared));
 }
 
+/// A thread for each row and axis.
+template <class T>
+__global__ void add_force_sums(GraphView<T> graph, Range rows, ForceTarget target) {
+  const std::int64_t row = rows.begin + thread_in_grid() / 3;
+  const auto axis = static_cast<int>(thread_in_grid() % 3);
+  if (row >= rows.end) return;
+  const double force = target.scale * reinterpret_cast<const T*>(graph.force + row)[axis];
+  report_unless_finite(target.totals, force);
+  add_atomically(target.tallies.force + 3L * graph.list.atom_in(row) + axis, force);
+}
+
 }  // namespace
 
 template <class T>
@@ -162,6 +176,7 @@ void DeviceGraph<T>::fill_slots(cudaStream_t stream) {
   view_.element_of_row = element_of_row_.reserve(view_.list.rows);
   view_.edge_count = edge_count_.reserve(view_.rows);
   view_.edge = edge_.reserve(slots_);
+  view_.force = force_.reserve(view_.list.rows);
   zero(view_.edge_count + view_.list.owned, view_.rows - view_.list.owned, stream);
   launch(copy_list<T>, warp_each(view_.list.owned), stream, view_);
 }
@@ -179,16 +194,21 @@ void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsV
 }
 
 template <class T>
+void DeviceGraph<T>::add_forces(Range rows, const ForceTarget& target, cudaStream_t stream) const {
+  launch(add_force_sums<T>, thread_each(3L * rows.size()), stream, view_, rows, target);
+}
+
+template <class T>
 std::size_t DeviceGraph<T>::needed_bytes() const {
   return slots_ * (sizeof(int) + sizeof(Edge<T>)) +
          (slots_ - view_.first_ghost_slot) * sizeof(int) + view_.list.atoms * sizeof(Site) +
-         view_.list.rows * sizeof(std::int16_t) + view_.rows * (sizeof(int) + sizeof(std::int64_t));
+         view_.list.rows * (sizeof(std::int16_t) + sizeof(ForceSum<T>)) + view_.rows * (sizeof(int) + sizeof(std::int64_t));
 }
 
 template <class T>
 std::size_t DeviceGraph<T>::memory_bytes() const {
   return first_slot_.bytes() + listed_atom_.bytes() + listing_ghost_.bytes() + edge_count_.bytes() +
-         site_.bytes() + element_of_row_.bytes() + edge_.bytes();
+         site_.bytes() + element_of_row_.bytes() + edge_.bytes() + force_.bytes();
 }
 
 template class DeviceGraph<float>;

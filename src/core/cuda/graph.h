@@ -10,6 +10,7 @@
 #include "core/cuda/runtime.h"
 #include "core/cuda/totals.h"
 #include "core/evaluator.h"
+#include "core/parallel.h"
 
 namespace halo::cuda {
 
@@ -26,6 +27,12 @@ struct alignas(16) Site {
   int element;
 };
 
+/// Padded, so that one atomic instruction adds all three components.
+template <class T>
+struct alignas(4 * sizeof(T)) ForceSum {
+  Vec3<T> value;
+};
+
 /// Device arrays. The edges of a row are first_slot[row] ... first_slot[row] + edge_count[row] - 1.
 template <class T>
 struct GraphView {
@@ -40,6 +47,7 @@ struct GraphView {
   std::int16_t* element_of_row = nullptr;  ///< [list.rows]
   int* edge_count = nullptr;               ///< [rows]
   Edge<T>* edge = nullptr;                 ///< [slots]
+  ForceSum<T>* force = nullptr;  ///< [list.rows]: zero after `find_edges`; see edge_tally.cuh
 };
 
 template <class T>
@@ -58,6 +66,8 @@ class DeviceGraph {
 
   void find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                   cudaStream_t stream) const;
+  /// Adds the force sums of these rows to the target's forces.
+  void add_forces(Range rows, const ForceTarget& target, cudaStream_t stream) const;
 
   const GraphView<T>& view() const { return view_; }
   std::int64_t slots() const { return slots_; }
@@ -74,6 +84,7 @@ class DeviceGraph {
   DeviceBuffer<Site> site_;
   DeviceBuffer<std::int16_t> element_of_row_;
   DeviceBuffer<Edge<T>> edge_;
+  DeviceBuffer<ForceSum<T>> force_;
   DeviceBuffer<char> scan_space_;
 };
 

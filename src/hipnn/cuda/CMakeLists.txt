@@ -1,7 +1,7 @@
 add_library(halo_hipnn_cuda OBJECT
   dense_narrow.cu dense_wide.cu first_layer.cu gather.cu plan.cu reduction.cu table_sums.cu
   term_kernels.cu
-  backend.cpp block.cpp chain.cpp dense_weights.cpp interaction.cpp networks.cpp storage.cpp)
+  backend.cpp basis.cpp block.cpp chain.cpp dense_weights.cpp interaction.cpp networks.cpp storage.cpp)
 target_link_libraries(halo_hipnn_cuda PRIVATE halo_core)
 # Quotients and roots within 2 ulp, with no slow paths. Double precision is not affected.
 target_compile_options(halo_hipnn_cuda PRIVATE

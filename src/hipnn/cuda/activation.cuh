@@ -10,27 +10,29 @@ __device__ __noinline__ ValueSlope<T> activate_rare(Activation activation, T x) 
   return activate(activation, x);
 }
 
-/// Replaces x by phi(x), and returns phi'(x). Softplus, the usual one, is interleaved four times;
-/// the others share one copy of their code.
-template <class T>
-__device__ __forceinline__ Quad<T> activate_quad(const Activation& activation, Quad<T>& x) {
-  const T beta = T(activation.parameter);
-  const T threshold = T(activation.threshold);
-  Quad<T> slope;
-  const auto apply = [&](auto function) {
+/// Calls run(phi), where phi(quad) replaces x by phi(x) and returns phi'(x). Softplus, the usual
+/// one, is inlined; the others share one copy of their code.
+template <class T, class Run>
+__device__ __forceinline__ void with_activation(const Activation& activation, Run run) {
+  const auto run_on_quads = [&](auto function) {
+    run([&](Quad<T>& x) {
+      Quad<T> slope;
 #pragma unroll
-    for (int c = 0; c < kQuad; ++c) {
-      const ValueSlope<T> phi = function(x[c]);
-      x[c] = phi.value;
-      slope[c] = phi.slope;
-    }
+      for (int c = 0; c < kQuad; ++c) {
+        const ValueSlope<T> phi = function(x[c]);
+        x[c] = phi.value;
+        slope[c] = phi.slope;
+      }
+      return slope;
+    });
   };
   if (activation.kind == ActivationKind::softplus) {
-    apply([&](T value) { return softplus(value, beta, threshold); });
+    const T beta = T(activation.parameter);
+    const T threshold = T(activation.threshold);
+    run_on_quads([&](T x) { return softplus(x, beta, threshold); });
   } else {
-    apply([&](T value) { return activate_rare(activation, value); });
+    run_on_quads([&](T x) { return activate_rare(activation, x); });
   }
-  return slope;
 }
 
 }  // namespace halo::hipnn::gpu

@@ -64,7 +64,7 @@ class CudaBackend final : public Backend {
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
     Piece<T> whole;
     whole.graph = graph();
-    whole.target = {step.request.tallies, totals_.view(step.request), step.weight};
+    whole.target = target(step);
     whole.is_fast = settings_.precision == Precision::fast;
     networks_.run(stage, part, step.uses_network, storage_.plan(), whole, storage_.workspace(),
                   stream());
@@ -85,8 +85,12 @@ class CudaBackend final : public Backend {
     }
   }
 
-  /// The blocks have added their forces on the way back.
-  void add_forces(const Step& /*step*/, Part /*part*/) override {}
+  void add_forces(const Step& step, Part part) override {
+    const NeighborList& list = graph().list;
+    const Range rows{part == Part::boundary ? list.owned : 0,
+                     part == Part::interior ? list.owned : list.rows};
+    storage_.graph().add_forces(rows, target(step), stream());
+  }
 
   Totals totals(const Step& step) override { return totals_.finish(step.request, stream()); }
 
@@ -108,6 +112,10 @@ class CudaBackend final : public Backend {
     if (parameters_.elements.size() > 1) storage_.graph().sort_by_element(atoms, stream());
     storage_.plan().sort_along_curve(atoms, network_cutoff(parameters_), stream());
     if (settings_.trace != nullptr) memory_.wait();
+  }
+
+  cuda::ForceTarget target(const Step& step) const {
+    return {step.request.tallies, totals_.view(step.request), step.weight};
   }
 
   TermJob<T> job(const Step& step, const Share& share) const {

@@ -8,8 +8,10 @@
 namespace halo::hipnn::gpu {
 namespace {
 
-DenseKind dense_kind_of(const Block& block, Precision precision) {
-  int widest = std::max(block.outputs, block.interaction.self.outputs);
+/// In a narrow block, only the products that make Q and dE/dJ have more outputs than a warp holds.
+DenseKind dense_kind_of(const Block& block, bool is_first, int heads, Precision precision) {
+  const Linear& self = block.interaction.self;
+  int widest = std::max({block.outputs, self.outputs, is_first ? 0 : self.inputs, heads});
   for (const AtomLayer& layer : block.atom_layers) widest = std::max(widest, layer.base.outputs);
   const int tiles = cuda::ceil_div(widest, kStepDepth);
   const bool is_narrow = precision != Precision::float64 && tiles <= knob("K_NARROW", kMostNarrowTiles);
@@ -36,7 +38,7 @@ DeviceBlock<T>::Layer::Layer(const DenseKind& kind, const Linear& linear, const 
 template <class T>
 DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
                             bool feeds_coulomb, Precision precision)
-    : kind_(dense_kind_of(block, precision)), neighbors_(kind_, block.interaction, index == 0) {
+    : kind_(dense_kind_of(block, index == 0, static_cast<int>(heads.size()), precision)), neighbors_(kind_, block.interaction, index == 0) {
   layers_.emplace_back(kind_, block.interaction.self, block.wrapping);
   for (const AtomLayer& layer : block.atom_layers) layers_.emplace_back(kind_, layer.base, layer.wrapping);
 

@@ -9,7 +9,7 @@ namespace halo::hipnn::gpu {
 namespace {
 
 /// Both kernels can hand a result to the next step as its input. The narrow one can also keep one
-/// result for later, and add either, which is what a resnet layer needs.
+/// result for later, which is what a resnet layer needs.
 template <class T>
 void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
   const bool is_narrow = kind.narrow_tiles > 0;
@@ -17,18 +17,18 @@ void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
   int kept = -1;
   int kept_until = -1;
   for (int k = 0; k < static_cast<int>(steps.size()); ++k) {
-    const auto source_of = [&](const MatrixView<T>& operand, int width, bool may_be_on_chip) {
+    const auto source_of = [&](const MatrixView<T>& operand, int width, bool may_be_last, bool may_be_kept) {
       int from = k - 1;
       while (from >= 0 && steps[from].output.data != operand.data) --from;
       if (from < 0) return Source::memory;
       Product<T>& maker = steps[from];
-      if (may_be_on_chip && maker.outputs == width && width <= most_outputs &&
+      if (maker.outputs == width && width <= most_outputs &&
           from / kStepsPerLaunch == k / kStepsPerLaunch) {
-        if (from == k - 1) {
+        if (may_be_last && from == k - 1) {
           maker.feeds_next = true;
           return Source::last;
         }
-        if (is_narrow && (from == kept || from >= kept_until)) {
+        if (may_be_kept && (from == kept || from >= kept_until)) {
           maker.is_kept = true;
           kept = from;
           kept_until = k;
@@ -39,9 +39,9 @@ void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
       return Source::memory;
     };
     Product<T>& step = steps[k];
-    step.input_source = source_of(step.input, step.inputs, true);
-    step.add_source = source_of(step.add, step.outputs, is_narrow);
-    source_of(step.add_too, step.outputs, false);
+    step.input_source = source_of(step.input, step.inputs, true, is_narrow);
+    step.add_source = source_of(step.add, step.outputs, false, is_narrow);
+    source_of(step.add_too, step.outputs, false, false);
     step.is_stored = !step.is_scratch;
   }
 }

@@ -42,65 +42,115 @@ struct Parts {
 template <int kTiles, int kParts>
 class WarpRows {
  public:
-  __device__ __forceinline__ explicit WarpRows(int rows)
-      : first_row_(warp_in_grid() * kRows + lane_index() / 4), rows_(rows) {}
+  /// Rows beyond the last repeat it, and so store the same values again.
+  __device__ __forceinline__ explicit WarpRows(int rows) {
+#pragma unroll
+    for (int k = 0; k < 2; ++k) rows_[k] = min(warp_in_grid() * kRows + lane_index() / 4 + 8 * k, rows - 1);
+  }
 
+  /// For a step with at most kWidth outputs.
   __device__ __forceinline__ void run(const Product<float>& step, const Activation& activation) {
     const Picked to = pick(step.output_rows);
-    Parts<kParts> input[kTiles];
-    const bool is_short = step.inputs <= kWidth;
-    if (is_short) {
-      split(step.input_source == Source::last   ? last_
-            : step.input_source == Source::kept ? kept_
-                                                : read(step.input, pick(step.input_rows), 0, step.inputs),
-            input);
-    }
-    for (int column = blockIdx.y * kWidth; column < step.outputs; column += gridDim.y * kWidth) {
-      Features<kTiles> x = {};
-      Features<kTiles> factor;
-      if (step.factor.data != nullptr) factor = read(step.factor, to, column, step.outputs);
-      if (is_short) {
-        multiply(step, input, 0, column, x);
-      } else {
-        const Picked from = pick(step.input_rows);
-        Features<kTiles> ahead = read(step.input, from, 0, step.inputs);
-#pragma unroll 1
-        for (int first = 0; first < step.inputs; first += kWidth) {
-          split(ahead, input);
-          ahead = read(step.input, from, first + kWidth, step.inputs);
-          multiply(step, input, first, column, x);
-        }
+    Features<kTiles> factor;
+    if (step.factor.data != nullptr) factor = read(step.factor, to, 0, step.outputs);
+    if (step.inputs > kWidth) {
+      sum_long_input(step);
+    } else if (step.inputs > 0) {
+      if (step.input_source == Source::kept) x_ = kept_;
+      if (step.input_source == Source::memory) {
+        x_ = read(step.input, pick(step.input_rows), 0, step.inputs);
       }
-      finish(step, activation, to, column, factor, x);
-      last_ = x;
+      x_ = multiply(weights_of(step, 0), Input(x_));
+    } else {
+      x_ = {};
     }
-    if (step.is_kept) kept_ = last_;
+
+    if (step.bias != nullptr) {
+      for_all([&](Quad<float>& x, int tile, int) {
+        add_scaled(x, 1.0F, load<Quad<float>>(step.bias + feature_in(tile)));
+      });
+    }
+    if (step.add_source == Source::kept) {
+      add(kept_);
+    } else if (step.add.data != nullptr) {
+      add(read(step.add, to, 0, step.outputs));
+    }
+    if (step.add_too.data != nullptr) add(read(step.add_too, to, 0, step.outputs));
+    if (step.factor.data != nullptr) {
+      for_all([&](Quad<float>& x, int tile, int k) { multiply_by(x, factor[tile][k]); });
+    }
+    if (step.slope.data != nullptr) {
+      with_activation<float>(activation, [&](auto phi) {
+        for_all([&](Quad<float>& x, int tile, int k) { factor[tile][k] = phi(x); });
+      });
+      write(step.slope, to, 0, step.outputs, factor);
+    }
+    __syncwarp();  // lanes that repeat a row have all read it
+    if (step.is_stored) write(step.output, to, 0, step.outputs, x_);
+    if (step.is_kept) kept_ = x_;
+  }
+
+  /// For a step with more outputs, which is a bare product. Blocks along y share out the outputs.
+  __device__ __forceinline__ void spread(const Product<float>& step) {
+    const Picked to = pick(step.output_rows);
+    const int first = static_cast<int>(blockIdx.y) * kWidth;
+    const int stride = static_cast<int>(gridDim.y) * kWidth;
+    if (step.input_source == Source::kept) x_ = kept_;
+    if (step.input_source == Source::memory) {
+      x_ = read(step.input, pick(step.input_rows), 0, step.inputs);
+    }
+    const Input input(x_);
+#pragma unroll 1
+    for (int column = first; column < step.outputs; column += stride) {
+      write(step.output, to, column, step.outputs,
+            multiply(weights_of(step, column / kWidth), input));
+    }
   }
 
  private:
   static constexpr int kWidth = kTiles * kStepDepth;
-
-  /// This lane's two rows; -1 beyond the last.
   using Picked = Values<int, 2>;
 
-  __device__ __forceinline__ Picked pick(const int* rows) const {
-    Picked picked;
+  struct Input {
+    Parts<kParts> tile[kTiles];
+
+    __device__ __forceinline__ explicit Input(const Features<kTiles>& x) {
 #pragma unroll
-    for (int k = 0; k < 2; ++k) {
-      const int row = first_row_ + 8 * k;
-      picked[k] = row >= rows_ ? -1 : rows == nullptr ? row : rows[row];
+      for (int n = 0; n < kTiles; ++n) tile[n] = Parts<kParts>(x[n]);
     }
-    return picked;
+  };
+
+  __device__ __forceinline__ Picked pick(const int* rows) const {
+    return rows == nullptr ? rows_ : Picked{{rows[rows_[0]], rows[rows_[1]]}};
   }
 
-  /// Calls visit(tile, k, row, feature) for this lane's quads from `column` on that exist.
-  template <class Visit>
-  __device__ __forceinline__ static void for_each_quad(const Picked& rows, int column, int width,
-                                                       Visit visit) {
+  __device__ __forceinline__ static int feature_in(int tile) {
+    return tile * kStepDepth + lane_index() % 4 * kQuad;
+  }
+
+  template <class Change>
+  __device__ __forceinline__ void for_all(Change change) {
 #pragma unroll
-    for (int n = 0; n < 2 * kTiles; ++n) {
-      const int feature = column + n / 2 * kStepDepth + lane_index() % 4 * kQuad;
-      if (rows[n % 2] >= 0 && feature < width) visit(n / 2, n % 2, rows[n % 2], feature);
+    for (int n = 0; n < 2 * kTiles; ++n) change(x_[n / 2][n % 2], n / 2, n % 2);
+  }
+
+  __device__ __forceinline__ void add(const Features<kTiles>& term) {
+    for_all([&](Quad<float>& x, int tile, int k) { add_scaled(x, 1.0F, term[tile][k]); });
+  }
+
+  /// Calls visit(tile, k, place) for those of this lane's quads from `column` on that exist.
+  template <class Visit>
+  __device__ __forceinline__ static void for_each_quad(const MatrixView<float>& matrix,
+                                                       const Picked& rows, int column, int width,
+                                                       Visit visit) {
+    const int first = column + feature_in(0);
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      float* const place = matrix[rows[k]] + first;
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile) {
+        if (first + tile * kStepDepth < width) visit(tile, k, place + tile * kStepDepth);
+      }
     }
   }
 
@@ -108,125 +158,89 @@ class WarpRows {
                                                           const Picked& rows, int column,
                                                           int width) {
     Features<kTiles> x = {};
-    for_each_quad(rows, column, width, [&](int tile, int k, int row, int feature) {
-      x[tile][k] = load_once<Quad<float>>(matrix[row] + feature);
-    });
+    for_each_quad(matrix, rows, column, width,
+                  [&](int tile, int k, float* place) { x[tile][k] = load_once<Quad<float>>(place); });
     return x;
   }
 
   __device__ __forceinline__ static void write(const MatrixView<float>& matrix, const Picked& rows,
                                                int column, int width, const Features<kTiles>& x) {
-    for_each_quad(rows, column, width, [&](int tile, int k, int row, int feature) {
-      store_once(matrix[row] + feature, x[tile][k]);
-    });
+    for_each_quad(matrix, rows, column, width,
+                  [&](int tile, int k, float* place) { store_once(place, x[tile][k]); });
   }
 
-  __device__ __forceinline__ static void split(const Features<kTiles>& x,
-                                               Parts<kParts> (&parts)[kTiles]) {
-#pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) parts[tile] = Parts<kParts>(x[tile]);
+  /// This lane's share of one kWidth x kWidth square of the weights.
+  __device__ __forceinline__ static const uint4* weights_of(const Product<float>& step, int square) {
+    return static_cast<const uint4*>(step.weights) + square * (kTiles * kTiles * kParts * kWarp) +
+           lane_index();
+  }
+
+  __device__ __forceinline__ void sum_long_input(const Product<float>& step) {
+    const Picked from = pick(step.input_rows);
+    Features<kTiles> ahead = read(step.input, from, 0, step.inputs);
+    x_ = {};
+#pragma unroll 1
+    for (int square = 0; square * kWidth < step.inputs; ++square) {
+      const Input input(ahead);
+      ahead = read(step.input, from, (square + 1) * kWidth, step.inputs);
+      add(multiply(weights_of(step, square), input));
+    }
   }
 
   /// Tensor cores truncate as they add. The products of the leading parts have only 16 bits, so in
   /// a sum of their own they lose next to nothing; the others are too small for it to matter.
-  __device__ __forceinline__ static void multiply(const Product<float>& step,
-                                                  const Parts<kParts> (&input)[kTiles],
-                                                  int first_input, int column,
-                                                  Features<kTiles>& x) {
-    constexpr int kTileWords = kParts * kWarp;
-    const int depth = (step.inputs + kStepDepth - 1) / kStepDepth;
-    const uint4* const weights =
-        static_cast<const uint4*>(step.weights) +
-        (column / kStepDepth * depth + first_input / kStepDepth) * kTileWords + lane_index();
-    // Past the last tile of the weights, the first serves: its inputs are zero or its sums unused.
+  __device__ __forceinline__ static Features<kTiles> multiply(const uint4* weights,
+                                                              const Input& input) {
+    Quad<float> sums[2][kTiles][2] = {};
 #pragma unroll
-    for (int n = 0; n < kTiles && depth > 0; ++n) {
-      Quad<float> leading[2] = {};
-      Quad<float> rest[2] = {};
+    for (int k = 0; k < kTiles; ++k) {
 #pragma unroll
-      for (int k = 0; k < kTiles; ++k) {
-        const bool exists =
-            column + n * kStepDepth < step.outputs && first_input + k * kStepDepth < step.inputs;
-        const uint4* const tile = weights + (exists ? (n * depth + k) * kTileWords : 0);
+      for (int j = 0; j < kParts; ++j) {
+        uint4 b[kTiles];
 #pragma unroll
-        for (int j = 0; j < kParts; ++j) {
-          const uint4 b = tile[j * kWarp];
+        for (int n = 0; n < kTiles; ++n) b[n] = __ldg(weights + ((n * kTiles + k) * kParts + j) * kWarp);
 #pragma unroll
-          for (int i = 0; i + j < kParts; ++i) {
-            Quad<float>(&sum)[2] = i + j == 0 ? leading : rest;
-            ptx::multiply_bfloats(sum[0].value, input[k].part[i], b.x, b.y);
-            ptx::multiply_bfloats(sum[1].value, input[k].part[i], b.z, b.w);
+        for (int i = 0; i + j < kParts; ++i) {
+#pragma unroll
+          for (int n = 0; n < kTiles; ++n) {
+            Quad<float>(&sum)[2] = sums[i + j > 0][n];
+            ptx::multiply_bfloats(sum[0].value, input.tile[k].part[i], b[n].x, b[n].y);
+            ptx::multiply_bfloats(sum[1].value, input.tile[k].part[i], b[n].z, b[n].w);
           }
         }
       }
-      if (column + n * kStepDepth >= step.outputs) continue;
-#pragma unroll
-      for (int c = 0; c < 2 * kQuad; ++c) {
-        const int half = c % kQuad / 2;
-        const int place = c / kQuad * 2 + c % 2;
-        x[n][c / kQuad][c % kQuad] += leading[half][place] + rest[half][place];
-      }
     }
+    Features<kTiles> x;
+#pragma unroll
+    for (int c = 0; c < kTiles * 8; ++c) {
+      const int n = c / 8;
+      const int k = c / kQuad % 2;
+      const int half = c % kQuad / 2;
+      x[n][k][c % kQuad] = sums[0][n][half][2 * k + c % 2] + sums[1][n][half][2 * k + c % 2];
+    }
+    return x;
   }
 
-  __device__ __forceinline__ void finish(const Product<float>& step, const Activation& activation,
-                                         const Picked& rows, int column,
-                                         const Features<kTiles>& factor,
-                                         Features<kTiles>& x) const {
-    const auto for_all = [&](auto change) {
-#pragma unroll
-      for (int n = 0; n < 2 * kTiles; ++n) change(x[n / 2][n % 2], n / 2, n % 2);
-    };
-    const auto add = [&](const Features<kTiles>& term) {
-      for_all([&](Quad<float>& quad, int tile, int k) { add_scaled(quad, 1.0F, term[tile][k]); });
-    };
-    if (step.bias != nullptr) {
-      for_each_quad(rows, column, step.outputs, [&](int tile, int k, int, int feature) {
-        add_scaled(x[tile][k], 1.0F, load<Quad<float>>(step.bias + feature));
-      });
-    }
-    if (step.add_source == Source::last) {
-      add(last_);
-    } else if (step.add_source == Source::kept) {
-      add(kept_);
-    } else if (step.add.data != nullptr) {
-      add(read(step.add, rows, column, step.outputs));
-    }
-    if (step.add_too.data != nullptr) add(read(step.add_too, rows, column, step.outputs));
-    if (step.factor.data != nullptr) {
-      for_all([&](Quad<float>& quad, int tile, int k) { multiply_by(quad, factor[tile][k]); });
-    }
-    if (step.slope.data != nullptr) {
-      for_each_quad(rows, column, step.outputs, [&](int tile, int k, int row, int feature) {
-        store_once(step.slope[row] + feature, activate_quad(activation, x[tile][k]));
-      });
-    }
-    if (step.is_stored) write(step.output, rows, column, step.outputs, x);
-  }
-
-  int first_row_;
-  int rows_;
-  Features<kTiles> last_ = {};
+  Picked rows_;
+  Features<kTiles> x_ = {};  ///< the last result. Its padding may hold phi(0).
   Features<kTiles> kept_ = {};
 };
 
-/// Runs the `Product`s of a chain. A warp for each 16 rows; for a chain of one step, blocks along y
-/// also share out the columns.
+/// Runs the `Product`s of a chain. A warp for each 16 rows.
 template <int kTiles, int kParts>
 __global__ void __launch_bounds__(kBlock, kTiles <= 2 ? 4 : 2)
-    run_narrow_chain(const __grid_constant__ Program<float> program, int warming_blocks) {
-  if (blockIdx.x < warming_blocks && gridDim.y == 1) {
-    for (int k = 0; k < program.count; ++k) {
-      const Product<float>& step = program.steps[k];
-      const int bytes = round_up(step.inputs, kStepDepth) * round_up(step.outputs, kStepDepth) * 2 * kParts;
-      for (int at = threadIdx.x * 128; at < bytes; at += kBlock * 128) {
-        ptx::prefetch_to_l1(static_cast<const char*>(step.weights) + at);
-      }
-    }
-  }
+    run_narrow_chain(const __grid_constant__ Program<float> program) {
   if (warp_in_grid() * kRows >= program.rows) return;
   WarpRows<kTiles, kParts> rows(program.rows);
-  for (int k = 0; k < program.count; ++k) rows.run(program.steps[k], program.activation);
+#pragma unroll 1
+  for (int k = 0; k < program.count; ++k) {
+    const Product<float>& step = program.steps[k];
+    if (step.outputs > kTiles * kStepDepth) {
+      rows.spread(step);
+    } else {
+      rows.run(step, program.activation);
+    }
+  }
 }
 
 }  // namespace
@@ -239,7 +253,7 @@ void launch_narrow(const DenseKind& kind, const Program<float>& program, cudaStr
   }
   with_constant<1, kMostNarrowTiles>(kind.narrow_tiles, [&](auto tiles) {
     with_constant<2, 3>(kind.parts(), [&](auto parts) {
-      launch(run_narrow_chain<decltype(tiles)::value, decltype(parts)::value>, grid, stream, program, knob("K_WARM", 256));
+      launch(run_narrow_chain<decltype(tiles)::value, decltype(parts)::value>, grid, stream, program);
     });
   });
 }

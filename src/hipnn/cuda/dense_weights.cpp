@@ -23,11 +23,11 @@ struct Matrix {
     return output < outputs && input < inputs ? weight(output, input) : 0;
   }
 
-  /// Calls visit(first output, first input) for tiles of `rows` outputs, along the inputs first.
+  /// Calls visit(first output, first input) for tiles of this size, along the inputs first.
   template <class Visit>
-  void for_each_tile(int rows, int padding, const Visit& visit) const {
+  void for_each_tile(int rows, int depth, int padding, const Visit& visit) const {
     for (int output = 0; output < round_up(outputs, padding); output += rows) {
-      for (int input = 0; input < inputs; input += kStepDepth) visit(output, input);
+      for (int input = 0; input < inputs; input += depth) visit(output, input);
     }
   }
 };
@@ -39,17 +39,23 @@ Short part_of(double value, int part) {
   return part == 0 ? rounded : part_of<Short>(value - static_cast<float>(rounded), part - 1);
 }
 
-/// Tiles are [part][lane][half][4]. Lane 4 g + t has the inputs from 4 t on, for the outputs that
-/// leave each lane with four adjacent sums.
-std::vector<__nv_bfloat16> narrow_order(const Matrix& matrix, int parts) {
+/// Tiles are [16 outputs][16 inputs][part][lane][half][4]. Lane 4 g + t has the inputs from 4 t on,
+/// for the outputs that leave each lane with four adjacent sums.
+std::vector<__nv_bfloat16> narrow_order(const Matrix& matrix, const DenseKind& kind) {
+  const int tiles = kind.narrow_tiles;
+  const int width = tiles * kStepDepth;
   std::vector<__nv_bfloat16> stored;
-  matrix.for_each_tile(kStepDepth, kStepDepth, [&](int output, int input) {
-    for (int k = 0; k < parts * kLanes * 8; ++k) {
-      const int lane = k / 8 % kLanes;
-      const int g = lane / 4;
-      const double value =
-          matrix(output + g / 2 * 4 + k / 4 % 2 * 2 + g % 2, input + lane % 4 * 4 + k % 4);
-      stored.push_back(part_of<__nv_bfloat16>(value, k / (8 * kLanes)));
+  matrix.for_each_tile(width, width, width, [&](int first_output, int first_input) {
+    for (int tile = 0; tile < tiles * tiles; ++tile) {
+      const int output = first_output + tile / tiles * kStepDepth;
+      const int input = first_input + tile % tiles * kStepDepth;
+      for (int k = 0; k < kind.parts() * kLanes * 8; ++k) {
+        const int lane = k / 8 % kLanes;
+        const int g = lane / 4;
+        const double value =
+            matrix(output + g / 2 * 4 + k / 4 % 2 * 2 + g % 2, input + lane % 4 * 4 + k % 4);
+        stored.push_back(part_of<__nv_bfloat16>(value, k / (8 * kLanes)));
+      }
     }
   });
   return stored;
@@ -58,7 +64,7 @@ std::vector<__nv_bfloat16> narrow_order(const Matrix& matrix, int parts) {
 /// Tiles are [lane][part][4]. Lane 4 g + t has output g, and the inputs 2t, 2t + 1, 2t + 8, 2t + 9.
 std::vector<__half> wide_order(const Matrix& matrix, int parts, double unit) {
   std::vector<__half> stored;
-  matrix.for_each_tile(8, kWeightColumns, [&](int output, int input) {
+  matrix.for_each_tile(8, kStepDepth, kWeightColumns, [&](int output, int input) {
     for (int k = 0; k < kLanes * parts * 4; ++k) {
       const int lane = k / (4 * parts);
       const double value = matrix(output + lane / 4, input + lane % 4 * 2 + k % 2 + k / 2 % 2 * 8);
@@ -71,7 +77,7 @@ std::vector<__half> wide_order(const Matrix& matrix, int parts, double unit) {
 /// Tiles are [8 outputs][16 inputs].
 std::vector<double> double_order(const Matrix& matrix) {
   std::vector<double> stored;
-  matrix.for_each_tile(8, kWeightColumns, [&](int output, int input) {
+  matrix.for_each_tile(8, kStepDepth, kWeightColumns, [&](int output, int input) {
     for (int k = 0; k < 8 * kStepDepth; ++k) {
       stored.push_back(matrix(output + k / kStepDepth, input + k % kStepDepth));
     }
@@ -106,14 +112,14 @@ Weights<T>::Weights(const DenseKind& kind, int outputs, int inputs,
   if constexpr (std::is_same_v<T, double>) {
     weights_ = upload(double_order(matrix));
   } else if (kind.narrow_tiles > 0) {
-    weights_ = upload(narrow_order(matrix, kind.parts()));
+    weights_ = upload(narrow_order(matrix, kind));
   } else {
     unit_ = T(half_unit(matrix));
     weights_ = upload(wide_order(matrix, kind.parts(), unit_));
   }
   if (!bias.empty()) {
     std::vector<T> padded_bias(bias.begin(), bias.end());
-    padded_bias.resize(outputs_);
+    padded_bias.resize(round_up(outputs, std::max(1, kind.narrow_tiles) * kStepDepth));
     bias_ = cuda::DeviceBuffer<T>(padded_bias);
   }
 }

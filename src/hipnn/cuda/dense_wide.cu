@@ -251,11 +251,12 @@ class Tile {
       combine(step.factor, [](T a, T b) { return a * b; });
 
       if (step.slope.data != nullptr) {
+        with_activation<T>(activation, [&](auto phi) {
 #pragma unroll
-        for (int k = 0; k < kBatch; ++k) {
-          if (!is_inside[k]) continue;
-          store(step.slope[picked[k]] + column, activate_quad(activation, x[k]));
-        }
+          for (int k = 0; k < kBatch; ++k) {
+            if (is_inside[k]) store(step.slope[picked[k]] + column, phi(x[k]));
+          }
+        });
       }
       if (step.is_stored) {
 #pragma unroll

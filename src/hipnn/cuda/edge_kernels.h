@@ -3,8 +3,8 @@
 
 #include "core/cuda/graph.h"
 #include "core/parallel.h"
+#include "hipnn/cuda/basis.h"
 #include "hipnn/cuda/layout.h"
-#include "hipnn/parameters.h"
 
 namespace halo::hipnn::gpu {
 
@@ -28,56 +28,29 @@ struct Piece {
   Range sender_tables;     ///< ... and their tables
 };
 
-/// Sensitivities are taken in *octets*, the depth of a tensor-core product, and as many octets in a
-/// *pass* as fit in registers.
-constexpr int kOctet = 8;
-constexpr int kOctetsInPass = 3;
-
-/// A bell below this share of its height is lost in rounding, and may be left out.
-template <class T>
-constexpr T kFaintest = sizeof(T) == 4 ? 1e-8 : 1e-18;
-
-/// One layer's sensitivities.
-template <class T>
-struct Basis {
-  struct alignas(2 * sizeof(T)) Bell {
-    T peak, sharpness;
-  };
-  /// Where rho lies outside these, all of an octet's bells are below `kFaintest`.
-  struct alignas(2 * sizeof(T)) Reach {
-    T lowest, highest;
-  };
-
-  Envelope<T> envelope;
-  Radial radial;
-  int count;   ///< S
-  int octets;
-  const Bell* bell;    ///< [octets][8]; the padding is zero at every distance
-  const Reach* reach;  ///< [octets]
-
-  HALO_INLINE int passes() const { return (octets + kOctetsInPass - 1) / kOctetsInPass; }
-};
-
-/// The tensors of a chunk's centres.
+/// The tensors of a chunk's centres, and later G = dE/d out.
 template <class T>
 struct Tensors {
   int l_max = 0;
   int width = 0;
-  MatrixView<T> out;  ///< [centres][M][F]: the tensors, and later G = dE/d out
-  /// With `norm_scales` ([2][F]) the forward pass reduces the tensors at once. It leaves y in the
-  /// row m = 0, and dy/d out in the others. The backward pass finds dE/dy in place of y, so G is
-  /// that row times each other row.
+  MatrixView<T> scalars;  ///< [centres][F]: the component m = 0
+  MatrixView<T> higher;   ///< [centres], each with the other M - 1 as `layout` has them
+  Sliced layout;
+  /// With `norm_scales` ([2][F]) the forward pass reduces the tensors at once. It leaves y in
+  /// `scalars`, and dy/d out in `higher`. The backward pass finds dE/dy in place of y, so G is
+  /// `scalars`, and `scalars` times `higher`.
   const T* norm_scales = nullptr;
   T cusp_reg = 0;
 };
 
+/// An atom's *table* is its Q, dE/dQ or env, with a row for each sensitivity.
 template <class T>
 struct Tables {
   T* data;
-  TableLayout layout;
+  Sliced layout;
 };
 
-/// The first layer's V, in the order in which lanes read it: [elements][octets][F / 16][32][4].
+/// The first layer's V, as [elements][S][F] and [elements][F / 4][S][4], with S in whole octets.
 template <class T>
 struct ElementWeights {
   int elements;
@@ -85,7 +58,7 @@ struct ElementWeights {
   const T* backward;
 };
 
-/// The first layer, whose input is one-hot. Its environment never leaves the registers.
+/// The first layer, whose input is one-hot. Its environment never leaves the chip.
 template <class T>
 struct FirstLayerKernels {
   /// Writes the tensors, and the one-hot input itself as [centres][elements].
@@ -112,8 +85,6 @@ struct TableKernels {
 /// The forward sums of a later layer with l_max from 1.
 template <class T>
 struct GatherKernels {
-  /// The features of a slice of Q.
-  static int slice_for(int width);
   /// out_i[m][a] = sum over j and nu of Y_m(u_ij) s_nu(r_ij) Q_j[nu][a]
   static void gather(const Piece<T>& piece, const Basis<T>& basis, const Tables<T>& q,
                      const Tensors<T>& tensors, cudaStream_t stream);

@@ -1,22 +1,18 @@
 // The first layer's sums. Its input only says which element a neighbour is, so no features move
-// along edges. A warp takes one centre, and one element of its neighbours after another. The
-// environment of that element, env[m][nu], is one tile of a tensor-core product, and is multiplied
-// by the element's V before the next element begins. Any order of the edges gives the right sums,
-// and it is fastest when those of one element lie together.
+// along edges. A *subwarp* of kLanes lanes takes one centre, and goes through its edges in *runs*
+// that have one element. Any order of the edges gives the right sums; sorted by element, they make
+// the fewest runs.
 #include "core/cuda/edge_tally.cuh"
-#include "hipnn/cuda/octet_sums.cuh"
+#include "hipnn/cuda/geometry.cuh"
 #include "hipnn/cuda/tensors.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
 
-constexpr int kRows = components(3);  ///< of a tile: all components that any layer has
-constexpr int kGroup = 16;            ///< features that lanes take a quad at a time
-
 template <class T>
 struct Job {
   GraphView<T> graph;
-  Walk walk;
+  RowList centres;
   int first_centre;
   Basis<T> basis;
   ElementWeights<T> weights;
@@ -24,248 +20,300 @@ struct Job {
   MatrixView<T> one_hot;
   ForceTarget target;
 
-  __device__ __forceinline__ int groups() const { return (tensors.width + kGroup - 1) / kGroup; }
-
-  /// This lane's quad of `all`, for the first group of features.
-  __device__ __forceinline__ const Quad<T>* weights_of(const T* all, int element, int octet) const {
-    return reinterpret_cast<const Quad<T>*>(all) +
-           (element * basis.octets + octet) * groups() * kWarp + lane_index();
-  }
-
-  /// Calls visit(element, lanes) for each element among a batch's neighbours.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_element(const Walker<T>& walker, Visit visit) const {
-    const int mine = weights.elements == 1 ? 0 : graph.element_of_row[walker.edge.row];
-    for (unsigned rest = __ballot_sync(kAllLanes, walker.has_edge); rest != 0;) {
-      const int element = __shfl_sync(kAllLanes, mine, __ffs(rest) - 1);
-      const unsigned lanes = __ballot_sync(kAllLanes, mine == element) & rest;
-      visit(element, lanes);
-      rest &= ~lanes;
-    }
+  /// Where an element's weights start.
+  __device__ __forceinline__ int weights_of(int element) const {
+    return element * round_up(basis.count, kOctet) * tensors.width;
   }
 };
 
-/// env[m][nu] = sum over the neighbours of one element of Y_m s_nu, and out[m][a] += env V.
-/// A warp for each centre. Blocks along y take kGroups groups of features each.
-template <class P, int kGroups, class T = typename P::Real>
+/// A subwarp's place among its centre's edges. All lanes of the warp make every call.
+template <class T, int kLanes>
+class Runs {
+ public:
+  const int lane = lane_index() % kLanes;
+  int row = -1;  ///< of the centre, if the subwarp has one
+  int element = 0;
+  Edge<T> edge;
+  bool has_edge;
+
+  __device__ __forceinline__ explicit Runs(const Job<T>& job) : job_(job) {
+    const std::int64_t k = thread_in_grid() / kLanes;
+    if (k >= job.centres.count) return;
+    row = job.centres.rows[k];
+    edges_ = job.graph.edge + job.graph.first_slot[row];
+    count_ = job.graph.edge_count[row];
+  }
+
+  __device__ __forceinline__ void rewind() {
+    done_ = 0;
+    read_ahead();
+  }
+
+  /// Whether any subwarp has a run left.
+  __device__ __forceinline__ bool next_run() {
+    is_open_ = done_ < count_;
+    if (job_.weights.elements > 1) {
+      element = max(0, __shfl_sync(kAllLanes, element_ahead(), 0, kLanes));
+    }
+    return __any_sync(kAllLanes, is_open_);
+  }
+
+  /// Gives each lane an edge of the run, as long as any subwarp's run goes on.
+  __device__ __forceinline__ bool next_batch() {
+    if (!__any_sync(kAllLanes, is_open_)) return false;
+    int taken = is_open_ ? min(kLanes, count_ - done_) : 0;
+    if (job_.weights.elements > 1) {
+      const unsigned others = __ballot_sync(kAllLanes, element_ahead() != element);
+      const unsigned mine = others >> (lane_index() - lane);
+      if (mine != 0) taken = min(taken, __ffs(mine) - 1);
+    }
+    edge = ahead_;
+    has_edge = lane < taken;
+    done_ += taken;
+    is_open_ = taken == kLanes && done_ < count_;
+    read_ahead();
+    return true;
+  }
+
+ private:
+  __device__ __forceinline__ void read_ahead() {
+    ahead_ = no_edge<T>();
+    if (done_ + lane < count_) ahead_ = edges_[done_ + lane];
+  }
+  __device__ __forceinline__ int element_ahead() const {
+    return job_.graph.element_of_row[ahead_.row];
+  }
+
+  const Job<T>& job_;
+  const Edge<T>* edges_ = nullptr;
+  int count_ = 0;
+  int done_ = 0;
+  bool is_open_ = false;
+  Edge<T> ahead_;
+};
+
+/// For each run: env[m][nu] = sum over its edges of Y_m s_nu, and out[m][a] += env V[nu][a].
+/// In the first sum, eight lanes share eight edges and take a sensitivity of each octet. In the
+/// second, a lane takes a quad of features; blocks along y take 4 kLanes features each.
+template <class T, int L, int kLanes>
 __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ Job<T> job) {
-  // The spare quad of a row staggers the rows over the banks.
-  struct Shared {
-    Radius<T> radius[kWarp];
-    union {
-      Values<T, kRows + kQuad> y[kWarp];
-      Values<T, kWarp + kQuad> out[kRows];
-    };
+  constexpr int kM = components(L);
+  using Entry = Values<T, L == 0 ? 2 : padded(kM + 1)>;  // envelope times Y, and rho
+  using Row = Values<T, L == 0 ? 2 : padded(kM)>;
+  // The spare entries stagger the subwarps over the banks.
+  union Shared {
+    Entry entries[kWarp / kOctet][kOctet + 1];
+    Row env[kWarp / kLanes][kPass + 1];
   };
   __shared__ Shared all_shared[kWarpsPerBlock];
-  Shared& shared = all_shared[warp_in_block()];
-  const int lane = lane_index();
-  const int g = lane / 4;
-  const int t = lane % 4;
-  const int first_group = static_cast<int>(blockIdx.y) * kGroups;
-  const int groups = job.groups() - first_group;
-
-  for (Walker<T> walker(job.graph, job.walk); walker.next_atom();) {
-    Quad<T> out[kGroups][2] = {};
-    for (int pass = 0; pass < job.basis.passes(); ++pass) {
-      if (pass > 0) walker.rewind();
-      Quad<T> env[kOctetsInPass][1] = {};
-      unsigned filled = 0;  // the octets of env that hold anything
-      int current = 0;
-      const auto apply_weights = [&] {
-#pragma unroll
-        for (int octet = 0; octet < kOctetsInPass; ++octet) {
-          if ((filled >> octet & 1) == 0) continue;
-          const Left<P> left = as_left<P>(env[octet][0]);
-          env[octet][0] = {};
-          const Quad<T>* v =
-              job.weights_of(job.weights.forward, current, pass * kOctetsInPass + octet);
-#pragma unroll
-          for (int n = 0; n < kGroups; ++n) {
-            if (n >= groups) break;
-            const Quad<T> weight = v[(first_group + n) * kWarp];
-            P::add(out[n][0], left, as_right<P>(weight[0], weight[1]));
-            P::add(out[n][1], left, as_right<P>(weight[2], weight[3]));
-          }
-        }
-        filled = 0;
-      };
-
-      while (walker.next_batch()) {
-        const Geometry<T> edge(job.basis, walker.edge.d, walker.has_edge);
-        shared.radius[lane] = edge.radius;
-        with_constant<0, 3>(job.tensors.l_max, [&](auto l) {
-          Values<T, padded(components(l))> y{};
-          harmonics<l, T>(edge.u, y.value);
-          store(shared.y[lane].value, y);
-        });
-        __syncwarp();
-        job.for_each_element(walker, [&](int element, unsigned lanes) {
-          if (element != current) apply_weights();
-          current = element;
-#pragma unroll 1
-          for (int first = 0; first < kWarp && lanes >> first != 0; first += kOctet) {
-            const unsigned these = lanes & 0xffU << first;
-            const OctetSums<P, 1> sums(job.basis, pass, edge.octets_of(these >> lane & 1));
-            if (sums.octets == 0) continue;
-            filled |= sums.octets;
-            const int k = first + 2 * t;
-            Radius<T> even = shared.radius[k];
-            Radius<T> odd = shared.radius[k + 1];
-            if ((these >> k & 1) == 0) even.envelope = 0;
-            if ((these >> k & 2) == 0) odd.envelope = 0;
-            // Rows beyond M hold anything, and reach only the same rows of out.
-            sums.collect({{{shared.y[k][g], shared.y[k + 1][g], shared.y[k][g + 8],
-                            shared.y[k + 1][g + 8]}}},
-                         even, odd, env);
-          }
-        });
-        __syncwarp();
-      }
-      apply_weights();
-    }
-
-    // The reduction needs all components of a feature in one lane.
-    const int centre = walker.row - job.first_centre;
-#pragma unroll
-    for (int pair = 0; pair < kGroups; pair += 2) {
-      if (pair >= groups) break;
-#pragma unroll
-      for (int n = 0; n < 2; ++n) {
-        const auto& [left, right] = out[pair + n];
-        store(&shared.out[g][n * kGroup + 4 * t], Quad<T>{{left[0], left[1], right[0], right[1]}});
-        store(&shared.out[g + 8][n * kGroup + 4 * t],
-              Quad<T>{{left[2], left[3], right[2], right[3]}});
-      }
-      __syncwarp();
-      with_constant<0, 3>(job.tensors.l_max, [&](auto l) {
-        T mine[components(l)];
-#pragma unroll
-        for (int m = 0; m < components(l); ++m) mine[m] = shared.out[m][lane];
-        write_tensors<l>(job.tensors, centre, (first_group + pair) * kGroup + lane, mine);
-      });
-      __syncwarp();
-    }
-    if (blockIdx.y != 0) continue;
-    for (int element = lane; element < job.one_hot.stride; element += kWarp) {
-      job.one_hot[centre][element] = element == job.graph.element_of_row[walker.row] ? 1 : 0;
-    }
-  }
-}
-
-/// dE/d env[m][nu] = sum over a of G[m][a] V[nu][a], for one element and pass.
-template <class P, class T>
-__device__ __forceinline__ void differentiate_weights(const Job<T>& job, int centre, int element,
-                                                      int pass,
-                                                      Left<P> (&grad_env)[kOctetsInPass][1]) {
+  auto& entries = all_shared[warp_in_block()].entries[lane_index() / kOctet];
+  auto& shared_env = all_shared[warp_in_block()].env[lane_index() / kLanes];
   const Tensors<T>& tensors = job.tensors;
-  const int g = lane_index() / 4;
-  const int rows = components(tensors.l_max);
-  const int octets = job.basis.octets - pass * kOctetsInPass;
-  const Quad<T>* const v = job.weights_of(job.weights.backward, element, pass * kOctetsInPass);
-  Quad<T> sum[kOctetsInPass] = {};
-#pragma unroll 2
-  for (int n = 0; n < job.groups(); ++n) {
-    const int feature = n * kGroup + lane_index() % 4 * kQuad;
-    const auto read = [&](int m) {
-      const bool exists = m < rows && feature < tensors.width;
-      return exists ? load<Quad<T>>(tensors.out[centre] + m * tensors.width + feature) : Quad<T>{};
-    };
-    Quad<T> upper = read(g);
-    Quad<T> lower = read(g + 8);
-    if (tensors.norm_scales != nullptr) {
-      const Quad<T> grad_y = read(0);
-      if (g > 0) multiply_by(upper, grad_y);
-      multiply_by(lower, grad_y);
-    }
-    const Left<P> first = as_left<P>({{upper[0], upper[1], lower[0], lower[1]}});
-    const Left<P> second = as_left<P>({{upper[2], upper[3], lower[2], lower[3]}});
+  Runs<T, kLanes> runs(job);
+  const int feature = (static_cast<int>(blockIdx.y) * kLanes + runs.lane) * kQuad;
+  const bool has_features = feature < tensors.width;
+
+  Quad<T> out[kM] = {};
+#pragma unroll 1
+  for (int first_nu = 0; first_nu < job.basis.count; first_nu += kPass) {
+    Bell<T> bells[kOctetsInPass];
 #pragma unroll
-    for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if (octet >= octets) break;
-      const Quad<T> weight = v[(octet * job.groups() + n) * kWarp];
-      P::add(sum[octet], first, as_right<P>(weight[0], weight[1]));
-      P::add(sum[octet], second, as_right<P>(weight[2], weight[3]));
+    for (int n = 0; n < kOctetsInPass; ++n) {
+      bells[n] = job.basis.bell[first_nu + n * kOctet + lane_index() % kOctet];
+    }
+    for (runs.rewind(); runs.next_run();) {
+      T env[kOctetsInPass][kM] = {};
+      int used = 0;  // sensitivities of the pass
+      while (runs.next_batch()) {
+        const Geometry<T> edge(job.basis, runs.edge.d, runs.has_edge);
+        Entry mine{};
+        harmonics<L, T>(edge.u, mine.value);
+#pragma unroll
+        for (int m = 0; m < kM; ++m) mine[m] *= edge.radius.envelope;
+        mine[kM] = edge.radius.rho;
+        entries[lane_index() % kOctet] = mine;
+        const int needed = __reduce_max_sync(kAllLanes, edge.end) - first_nu;
+        used = max(used, needed);
+        __syncwarp();
+        with_constant<1, kOctetsInPass>((needed + kOctet - 1) / kOctet, [&](auto octets) {
+#pragma unroll(L == 0 ? 8 : 2)
+          for (int k = 0; k < kOctet; ++k) {
+            const Entry entry = entries[k];
+#pragma unroll
+            for (int n = 0; n < octets; ++n) {
+              const T bell = BellValue<T>(bells[n], entry[kM]).value;
+#pragma unroll
+              for (int m = 0; m < kM; ++m) env[n][m] += bell * entry[m];
+            }
+          }
+        });
+        __syncwarp();
+      }
+
+#pragma unroll
+      for (int n = 0; n < kOctetsInPass; ++n) {
+        if (n * kOctet >= used) break;
+        Row row{};
+#pragma unroll
+        for (int m = 0; m < kM; ++m) row[m] = lane_sum<kOctet, kLanes>(env[n][m]);
+        if (runs.lane < kOctet) shared_env[n * kOctet + runs.lane] = row;
+      }
+      __syncwarp();
+      const T* v = job.weights.forward + job.weights_of(runs.element) + first_nu * tensors.width +
+                   (has_features ? feature : 0);
+#pragma unroll 2
+      for (int nu = 0; nu < min(used, kPass); ++nu, v += tensors.width) {
+        const Row row = shared_env[nu];
+        const auto weight = load<Quad<T>>(v);
+#pragma unroll
+        for (int m = 0; m < kM; ++m) add_scaled(out[m], row[m], weight);
+      }
+      __syncwarp();
+    }
+  }
+
+  if (runs.row < 0) return;
+  const int centre = runs.row - job.first_centre;
+  for (int k = runs.lane; k < job.one_hot.stride && blockIdx.y == 0; k += kLanes) {
+    job.one_hot[centre][k] = k == job.graph.element_of_row[runs.row] ? 1 : 0;
+  }
+  if (!has_features) return;
+#pragma unroll
+  for (int c = 0; c < kQuad; ++c) {
+    T one[kM];
+#pragma unroll
+    for (int m = 0; m < kM; ++m) one[m] = out[m][c];
+    apply_norms<L>(tensors, feature + c, one);
+#pragma unroll
+    for (int m = 0; m < kM; ++m) out[m][c] = one[m];
+  }
+  store(tensors.scalars[centre] + feature, out[0]);
+  T* const higher = tensors.higher[centre] + tensors.layout.place(0, feature);
+#pragma unroll
+  for (int m = 1; m < kM; ++m) store(higher + (m - 1) * tensors.layout.slice, out[m]);
+}
+
+/// dE/d env[m][nu] = sum over a of G[m][a] V[nu][a], for the octets from `first_nu` on. A lane
+/// takes a sensitivity of each octet, and each eight lanes take their share of the features.
+template <int L, int kLanes, int kOctets, class T>
+__device__ __forceinline__ void differentiate_weights(const Job<T>& job, int centre, int element,
+                                                      int first_nu, T (*grad_env)[kPass]) {
+  constexpr int kM = components(L);
+  const Tensors<T>& tensors = job.tensors;
+  const int lane = lane_index() % kLanes;
+  const int count = round_up(job.basis.count, kOctet);
+  const int slice = tensors.layout.slice;
+  const T* const v =
+      job.weights.backward + job.weights_of(element) + (first_nu + lane % kOctet) * kQuad;
+  T sum[kOctets][kM] = {};
+#pragma unroll 1
+  for (int a = lane / kOctet * kQuad; a < tensors.width; a += kLanes / kOctet * kQuad) {
+    Quad<T> g[kM];
+    g[0] = load<Quad<T>>(tensors.scalars[centre] + a);
+    const T* const higher = tensors.higher[centre] + (a & -slice) * (kM - 1) + (a & (slice - 1));
+#pragma unroll
+    for (int m = 1; m < kM; ++m) g[m] = load<Quad<T>>(higher + (m - 1) * slice);
+#pragma unroll
+    for (int n = 0; n < kOctets; ++n) {
+      auto weight = load<Quad<T>>(v + a * count + n * kOctet * kQuad);
+#pragma unroll
+      for (int m = 0; m < kM; ++m) {
+        if (m == 1 && L < 3 && tensors.norm_scales != nullptr) multiply_by(weight, g[0]);
+#pragma unroll
+        for (int c = 0; c < kQuad; ++c) sum[n][m] += g[m][c] * weight[c];
+      }
     }
   }
 #pragma unroll
-  for (int octet = 0; octet < kOctetsInPass; ++octet) grad_env[octet][0] = as_left<P>(sum[octet]);
+  for (int k = 0; k < kOctets * kM; ++k) {
+    const T total = lane_sum<kOctet, kLanes>(sum[k / kM][k % kM]);
+    if (lane < kOctet) grad_env[k % kM][k / kM * kOctet + lane] = total;
+  }
 }
 
-/// dE/dY_m = sum over nu of s_nu dE/d env[m][nu], and dE/dr likewise with Y_m s'_nu; then forces.
-/// A warp for each centre. Blocks along y take a pass each.
-template <class P, class T = typename P::Real>
+/// For each run, dE/d env; then, with a lane for each edge, dE/dY_m = sum over nu of s_nu dE/d env,
+/// dE/dr likewise with Y_m s'_nu, and the forces. Blocks along y take a pass each.
+template <class T, int L, int kLanes>
 __global__ void __launch_bounds__(kBlock) first_backward(const __grid_constant__ Job<T> job) {
-  struct Shared {
-    Radius<T> radius[kWarp];
-    Values<Values<T, 2>, kRows + 2> grad_y[kWarp];  ///< with s_nu, and with s'_nu
-    typename EdgeTally<T>::Shared tally;
+  constexpr int kM = components(L);
+  struct alignas(16) Table {
+    T grad_env[kM][kPass];
+    T spare[kQuad];  // staggers the subwarps over the banks
   };
-  __shared__ Shared all_shared[kWarpsPerBlock];
-  Shared& shared = all_shared[warp_in_block()];
-  EdgeTally<T> tally(job.target, job.graph.list, shared.tally);
-  const int lane = lane_index();
-  const int g = lane / 4;
-  const auto pass = static_cast<int>(blockIdx.y);
+  __shared__ Table tables[kBlock / kLanes];
+  __shared__ Values<Bell<T>, kQuad> bells[kPass / kQuad];
+  const int first_nu = static_cast<int>(blockIdx.y) * kPass;
+  const int count = min(kPass, job.basis.count - first_nu);
+  Runs<T, kLanes> runs(job);
+  runs.rewind();
+  share_bells(job.basis, first_nu, kPass, bells[0].value);
+  auto& grad_env = tables[threadIdx.x / kLanes].grad_env;
+  EdgeTally<T, kLanes> tally(job.graph, job.target);
 
-  for (Walker<T> walker(job.graph, job.walk); walker.next_atom();) {
-    if (const int next = walker.row_after(1); next >= 0) {
-      prefetch_row(job.tensors.out[next - job.first_centre], job.tensors.out.stride);
-    }
-    Left<P> grad_env[kOctetsInPass][1];
-    int current = -1;
-    while (walker.next_batch()) {
-      const Geometry<T> edge(job.basis, walker.edge.d, walker.has_edge);
-      shared.radius[lane] = edge.radius;
-      __syncwarp();
-      job.for_each_element(walker, [&](int element, unsigned lanes) {
-        if (element != current) {
-          differentiate_weights<P>(job, walker.row - job.first_centre, element, pass, grad_env);
-        }
-        current = element;
+  while (runs.next_run()) {
+    with_constant<1, kOctetsInPass>((count + kOctet - 1) / kOctet, [&](auto octets) {
+      differentiate_weights<L, kLanes, octets>(job, max(runs.row - job.first_centre, 0),
+                                               runs.element, first_nu, grad_env);
+    });
+    __syncwarp();
+    while (runs.next_batch()) {
+      const Geometry<T> edge(job.basis, runs.edge.d, runs.has_edge);
+      const int first = __reduce_min_sync(kAllLanes, edge.end > 0 ? edge.first : job.basis.count);
+      const int end = min(count, __reduce_max_sync(kAllLanes, edge.end) - first_nu);
+      // The sums of dE/d env with the bells' values, and with those times their leans.
+      T by_value[kM] = {};
+      T by_lean[kM] = {};
 #pragma unroll 1
-        for (int first = 0; first < kWarp && lanes >> first != 0; first += kOctet) {
-          const unsigned these = lanes & 0xffU << first;
-          if (these == 0) continue;
-          const OctetSums<P, 1> sums(job.basis, pass, edge.octets_of(these >> lane & 1));
-          Quad<T> value[1] = {};
-          Quad<T> slope[1] = {};
-          sums.expand(grad_env, shared.radius[first + g], value, slope);
+      for (int quad = max(0, first - first_nu) / kQuad; quad * kQuad < end; ++quad) {
+        const Values<Bell<T>, kQuad> these = bells[quad];
+        Quad<T> value;
+        Quad<T> lean;
+#pragma unroll
+        for (int c = 0; c < kQuad; ++c) {
+          const BellValue<T> at(these[c], edge.radius.rho);
+          value[c] = at.value;
+          lean[c] = at.value * at.lean;
+        }
+#pragma unroll
+        for (int m = 0; m < kM; ++m) {
+          const auto weight = load<Quad<T>>(grad_env[m] + quad * kQuad);
 #pragma unroll
           for (int c = 0; c < kQuad; ++c) {
-            const int k = first + lane % 4 * 2 + c % 2;
-            if (these >> k & 1) shared.grad_y[k][g + c / 2 * 8] = {{value[0][c], slope[0][c]}};
+            by_value[m] += value[c] * weight[c];
+            by_lean[m] += lean[c] * weight[c];
           }
         }
-      });
-      __syncwarp();
-
-      Vec3<T> gradient;
-      with_constant<0, 3>(job.tensors.l_max, [&](auto l) {
-        T y[components(l)];
-        T grad_y[components(l)];
-        T grad_r = 0;
-        harmonics<l, T>(edge.u, y);
+      }
+      T y[kM];
+      T grad_y[kM];
+      T grad_r = 0;
+      harmonics<L, T>(edge.u, y);
 #pragma unroll
-        for (int m = 0; m < components(l); ++m) {
-          grad_y[m] = shared.grad_y[lane][m][0];
-          grad_r += y[m] * shared.grad_y[lane][m][1];
-        }
-        gradient = edge_gradient(edge.u, edge.inverse_r, grad_r,
-                                 harmonics_gradient<l, T>(edge.u, grad_y));
-      });
-      tally.add(walker.row, tally.kCentre, walker.has_edge, walker.edge, gradient);
+      for (int m = 0; m < kM; ++m) {
+        grad_y[m] = edge.radius.envelope * by_value[m];
+        grad_r += y[m] * (edge.radius.envelope_slope * by_value[m] + edge.radius.tilt * by_lean[m]);
+      }
+      tally.add(runs.row, End::centre, runs.has_edge, runs.edge,
+                edge_gradient(edge.u, edge.inverse_r, grad_r,
+                              harmonics_gradient<L, T>(edge.u, grad_y)));
     }
-    tally.end_atom(walker.row);
+    __syncwarp();
   }
+  tally.end_atom(runs.row);
   tally.end_warp();
 }
 
-template <class T>
-Job<T> make_job(const Piece<T>& piece, const Basis<T>& basis, const ElementWeights<T>& weights,
-                const Tensors<T>& tensors, int across) {
-  const Walk walk(piece.centres, kWarpsPerBlock, knob("K_FIRST_BLOCKS", 5), knob("K_FIRST_ATOMS", 4), across);
-  return {piece.graph, walk, piece.chunk.begin, basis, weights, tensors, {}, piece.target};
+/// Calls run(l_max, lanes, blocks). A wide layer has a warp for each centre, so that its lanes hold
+/// all features; so has a small system, to fill the GPU.
+template <class T, class Run>
+void with_shape(const Job<T>& job, const Run& run) {
+  const bool is_narrow = job.tensors.width <= knob("K_FIRST_WIDTH", 48) && job.centres.count >= knob("K_FIRST_FEW", 4096);
+  with_constant<0, 3>(job.tensors.l_max, [&](auto l) {
+    with_constant<sizeof(T) == 8 ? 1 : 0, 1>(is_narrow ? 0 : 1, [&](auto is_whole) {
+      constexpr int kLanes = decltype(is_whole)::value == 1 ? kWarp : kOctet;
+      run(l, Constant<kLanes>{}, thread_each(std::int64_t{job.centres.count} * kLanes));
+    });
+  });
 }
 
 }  // namespace
@@ -274,29 +322,21 @@ template <class T>
 void FirstLayerKernels<T>::forward(const Piece<T>& piece, const Basis<T>& basis,
                                    const ElementWeights<T>& weights, const Tensors<T>& tensors,
                                    const MatrixView<T>& one_hot, cudaStream_t stream) {
-  const auto run = [&](auto groups) {
-    const int across = ceil_div(tensors.width, groups * kGroup);
-    Job<T> job = make_job(piece, basis, weights, tensors, across);
-    job.one_hot = one_hot;
-    with_product<T>(piece.is_fast, [&](auto product) {
-      launch(first_forward<decltype(product), decltype(groups)::value>,
-             dim3(job.walk.blocks(), across), stream, job);
-    });
-  };
-  // More features to a warp repeat the edges less often, and take more registers.
-  if (sizeof(T) == 8 || (tensors.width > 2 * kGroup && tensors.width <= knob("K_FIRST_4", 64))) return run(Constant<4>{});
-  if constexpr (sizeof(T) == 4) {
-    tensors.width <= 2 * kGroup ? run(Constant<2>{}) : run(Constant<8>{});
-  }
+  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors, one_hot, {}};
+  with_shape(job, [&](auto l, auto lanes, dim3 grid) {
+    grid.y = ceil_div(tensors.width, lanes * kQuad);
+    launch(first_forward<T, decltype(l)::value, decltype(lanes)::value>, grid, stream, job);
+  });
 }
 
 template <class T>
 void FirstLayerKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
                                     const ElementWeights<T>& weights, const Tensors<T>& tensors,
                                     cudaStream_t stream) {
-  const Job<T> job = make_job(piece, basis, weights, tensors, basis.passes());
-  with_product<T>(piece.is_fast, [&](auto product) {
-    launch(first_backward<decltype(product)>, dim3(job.walk.blocks(), basis.passes()), stream, job);
+  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors, {}, piece.target};
+  with_shape(job, [&](auto l, auto lanes, dim3 grid) {
+    grid.y = basis.passes();
+    launch(first_backward<T, decltype(l)::value, decltype(lanes)::value>, grid, stream, job);
   });
 }
 

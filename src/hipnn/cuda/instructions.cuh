@@ -67,10 +67,6 @@ __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-__device__ __forceinline__ void prefetch_to_l1(const void* place) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(place));
-}
-
 __device__ __forceinline__ void prefetch_to_l2(const void* place) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
 }

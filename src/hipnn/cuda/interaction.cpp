@@ -1,9 +1,7 @@
 #include "hipnn/cuda/interaction.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "hipnn/file/limits.h"
 #include "hipnn/formulas/harmonics.h"
 #include "hipnn/formulas/invariants.h"
 
@@ -11,11 +9,14 @@ namespace halo::hipnn::gpu {
 
 template <class T>
 NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, bool is_first)
-    : is_first_(is_first), inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)) {
+    : is_first_(is_first), inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)), sensitivities_(layer) {
   const int features = layer.self.outputs;
   const int width = padded(features);
-  tensors_ = {layer.l_max, width, {}, nullptr, T(layer.cusp_reg)};
-  store_sensitivities(layer);
+  const int slice = slice_for<T>(width);
+  tensors_.l_max = layer.l_max;
+  tensors_.width = width;
+  tensors_.layout = {components(layer.l_max) - 1, cuda::ceil_div(width, slice), slice};
+  tensors_.cusp_reg = T(layer.cusp_reg);
   if (is_first) {
     store_element_weights(layer);
   } else {
@@ -39,43 +40,16 @@ NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, boo
 }
 
 template <class T>
-void NeighborSum<T>::store_sensitivities(const Interaction& layer) {
-  static_assert(limits::kSensitivities <= 32 * kOctet, "the kernels have a bit for each octet");
-  const int count = layer.sensitivities();
-  const int octets = cuda::ceil_div(count, kOctet);
-  // rho is positive, so the padding's bells lie 10,000 widths away.
-  std::vector<typename Basis<T>::Bell> bells(round_up(count, kOctet), {-1e4, 1});
-  std::vector<typename Basis<T>::Reach> reaches(octets, {INFINITY, -INFINITY});
-  for (int nu = 0; nu < count; ++nu) {
-    bells[nu] = {T(layer.peak[nu]), T(layer.sharpness[nu])};
-    const T reach = std::sqrt(-2 * std::log(kFaintest<T>)) / std::abs(bells[nu].sharpness);
-    auto& [lowest, highest] = reaches[nu / kOctet];
-    lowest = std::min(lowest, bells[nu].peak - reach);
-    highest = std::max(highest, bells[nu].peak + reach);
-  }
-  bells_ = cuda::DeviceBuffer(bells);
-  reaches_ = cuda::DeviceBuffer(reaches);
-  basis_ = {layer.envelope.as<T>(), layer.radial, count, octets, bells_.data(), reaches_.data()};
-}
-
-/// Each quad is two right operands of octet_product.cuh. Going forward the depth is nu, and a lane
-/// ends with four adjacent features; going backward the depth is those four features.
-template <class T>
 void NeighborSum<T>::store_element_weights(const Interaction& layer) {
+  const int count = round_up(layer.sensitivities(), kOctet);
+  const int width = tensors_.width;
   std::vector<T> forward;
   std::vector<T> backward;
   for (int element = 0; element < inputs_; ++element) {
-    for (int nu = 0; nu < basis_.count; nu += kOctet) {
-      for (int a = 0; a < tensors_.width; a += 16) {
-        for (int k = 0; k < kOctet * 16; ++k) {
-          const int g = k / 16;
-          const int t = k / kQuad % 4;
-          const int c = k % kQuad;
-          forward.push_back(
-              T(layer.weight(nu + 2 * t + c % 2, a + g / 2 * 4 + c / 2 * 2 + g % 2, element)));
-          backward.push_back(T(layer.weight(nu + g, a + 4 * t + c, element)));
-        }
-      }
+    for (int k = 0; k < count * width; ++k) {
+      forward.push_back(T(layer.weight(k / width, k % width, element)));
+      const int quad = k / (kQuad * count);
+      backward.push_back(T(layer.weight(k / kQuad % count, kQuad * quad + k % kQuad, element)));
     }
   }
   element_forward_ = cuda::DeviceBuffer<T>(forward);
@@ -85,15 +59,17 @@ void NeighborSum<T>::store_element_weights(const Interaction& layer) {
 template <class T>
 void NeighborSum<T>::store_table_weights(const DenseKind& kind, const Interaction& layer) {
   const int width = tensors_.width;
-  const int slice = layer.l_max == 0 ? width : GatherKernels<T>::slice_for(width);
-  q_ = {basis_.count, cuda::ceil_div(width, slice), slice};
-  const auto on_z = [&](int k, int b) { return layer.weight(q_.nu_at(k), q_.feature_at(k), b); };
+  const int count = layer.sensitivities();
+  // The gather reads rows in pairs. A scalar layer's tables are read once, and need no slices.
+  q_ = layer.l_max == 0 ? Sliced{count, 1, width}
+                        : Sliced{round_up(count, 2), tensors_.layout.slices, tensors_.layout.slice};
+  const auto on_z = [&](int k, int b) { return layer.weight(q_.row_at(k), q_.feature_at(k), b); };
   z_to_q_ = Weights<T>(kind, q_.size(), inputs_, on_z);
   q_to_z_ = Weights<T>(kind, inputs_, q_.size(), transposed(on_z));
   if (layer.l_max > 0) return;
-  env_ = {basis_.count, 1, inputs_};
+  env_ = {count, 1, inputs_};
   env_to_out_ = Weights<T>(kind, width, env_.size(), [&](int a, int k) {
-    return layer.weight(env_.nu_at(k), a, env_.feature_at(k));
+    return layer.weight(env_.row_at(k), a, env_.feature_at(k));
   });
 }
 
@@ -101,8 +77,9 @@ template <class T>
 auto NeighborSum<T>::take_workspace(Arena& arena, int centres, int tables) const -> Workspace {
   Workspace work;
   work.tensors = tensors_;
-  work.tensors.out = arena.take<T>(centres, components(tensors_.l_max) * tensors_.width);
-  work.y = mixing_ ? arena.take<T>(centres, tensors_.width) : work.tensors.out;
+  work.tensors.scalars = arena.take<T>(centres, tensors_.width);
+  work.tensors.higher = arena.take<T>(centres, tensors_.layout.size());
+  work.y = mixing_ ? arena.take<T>(centres, tensors_.width) : work.tensors.scalars;
   if (is_first_) work.one_hot = arena.take<T>(centres, padded(inputs_));
   work.tables = arena.take<T>(std::max(static_cast<std::size_t>(centres) * env_.size(),
                                        static_cast<std::size_t>(tables) * q_.size()), 1).data;
@@ -127,15 +104,15 @@ template <class T>
 void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
                              Chain<T>& chain) const {
   if (is_first_) {
-    FirstLayerKernels<T>::forward(piece, basis_,
+    FirstLayerKernels<T>::forward(piece, sensitivities_.basis(),
                                   {inputs_, element_forward_.data(), element_backward_.data()},
                                   work.tensors, work.one_hot, chain.flush());
   } else if (env_to_out_) {
-    TableKernels<T>::sum_environment(piece, basis_, z, inputs_, {work.tables, env_}, chain.flush());
-    chain.then(env_to_out_.product({work.tables, env_.size()}, work.tensors.out));
+    TableKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_, {work.tables, env_}, chain.flush());
+    chain.then(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
   } else {
     find_q(piece, {0, piece.tables_to_make}, z, work, chain);
-    GatherKernels<T>::gather(piece, basis_, {work.tables, q_}, work.tensors, chain.flush());
+    GatherKernels<T>::gather(piece, sensitivities_.basis(), {work.tables, q_}, work.tensors, chain.flush());
   }
   if (mixing_) {
     ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, piece, chain.flush());
@@ -152,7 +129,7 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
     ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, piece, chain.flush());
   }
   if (is_first_) {
-    FirstLayerKernels<T>::backward(piece, basis_,
+    FirstLayerKernels<T>::backward(piece, sensitivities_.basis(),
                                    {inputs_, element_forward_.data(), element_backward_.data()},
                                    work.tensors, chain.flush());
     return;
@@ -160,7 +137,7 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
 
   const Range tables = piece.sender_tables;
   if (env_to_out_) find_q(piece, tables, z, work, chain);
-  TableKernels<T>::send_backward(piece, basis_, work.tensors, {work.tables, q_}, chain.flush());
+  TableKernels<T>::send_backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_}, chain.flush());
   Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
                                     grad_z.from(tables.begin));
   step.add = step.output;

@@ -35,7 +35,6 @@ class NeighborSum {
                 const Workspace& work, Chain<T>& chain) const;
 
  private:
-  void store_sensitivities(const Interaction& layer);
   void store_element_weights(const Interaction& layer);
   void store_table_weights(const DenseKind& kind, const Interaction& layer);
   void find_q(const Piece<T>& piece, Range tables, const MatrixView<T>& z, const Workspace& work,
@@ -43,11 +42,9 @@ class NeighborSum {
 
   bool is_first_;
   int inputs_;  ///< elements for the first layer; else padded
-  Basis<T> basis_;
-  cuda::DeviceBuffer<typename Basis<T>::Bell> bells_;
-  cuda::DeviceBuffer<typename Basis<T>::Reach> reaches_;
+  Sensitivities<T> sensitivities_;
   cuda::DeviceBuffer<T> element_forward_, element_backward_, norm_scales_;
-  TableLayout env_, q_;
+  Sliced env_, q_;
   Weights<T> env_to_out_, z_to_q_, q_to_z_, mixing_, unmixing_;
   Tensors<T> tensors_;
   Invariants<T> invariants_;

@@ -36,17 +36,28 @@ __device__ __forceinline__ void store(T* to, const V& values) {
 template <class V>
 using WordOf = std::conditional_t<alignof(V) == 16, int4, int2>;
 
-/// For data that a processor reads once. It passes L1 by, and leaves that to what is read again.
-template <class V, class T>
-__device__ __forceinline__ V load_once(const T* from) {
+template <class V, class Read>
+__device__ __forceinline__ V load_words(const void* from, Read read) {
   WordOf<V> words[sizeof(V) / sizeof(WordOf<V>)];
 #pragma unroll
   for (int k = 0; k < sizeof(V) / sizeof(WordOf<V>); ++k) {
-    words[k] = __ldcg(reinterpret_cast<const WordOf<V>*>(from) + k);
+    words[k] = read(static_cast<const WordOf<V>*>(from) + k);
   }
   V values;
   memcpy(&values, words, sizeof values);
   return values;
+}
+
+/// For global data that the kernel does not change.
+template <class V>
+__device__ __forceinline__ V load_constant(const void* from) {
+  return load_words<V>(from, [](const WordOf<V>* word) { return __ldg(word); });
+}
+
+/// For data that a processor reads once. It passes L1 by, and leaves that to what is read again.
+template <class V>
+__device__ __forceinline__ V load_once(const void* from) {
+  return load_words<V>(from, [](const WordOf<V>* word) { return __ldcg(word); });
 }
 
 template <class V, class T>
@@ -59,12 +70,10 @@ __device__ __forceinline__ void store_once(T* to, const V& values) {
   }
 }
 
-/// Has the warp bring `count` values into L2.
-template <class T>
-__device__ __forceinline__ void prefetch_row(const T* first, int count) {
-  constexpr int kLine = 128 / sizeof(T);
-#pragma unroll 1
-  for (int k = lane_index() * kLine; k < count; k += kWarp * kLine) ptx::prefetch_to_l2(first + k);
+template <class T, int N>
+__device__ __forceinline__ void fill(Values<T, N>& values, T value) {
+#pragma unroll
+  for (int k = 0; k < N; ++k) values[k] = value;
 }
 
 template <class T, int N>

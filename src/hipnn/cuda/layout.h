@@ -23,19 +23,25 @@ struct RowList {
   RowList part(int first, int end) const { return {rows + first, end - first}; }
 };
 
-/// An atom's *table* is its Q, dE/dQ or env: S rows of features. It is cut into slices of features,
-/// [slices][S][slice], so that the part which one warp reads is contiguous.
-struct TableLayout {
-  int sensitivities = 0;
+/// An atom's rows of features, such as the S rows of its Q. They are cut into *slices* of features,
+/// [slices][rows][slice], so that the part which one warp reads is contiguous.
+struct Sliced {
+  int rows = 0;
   int slices = 0;
   int slice = 0;
 
-  HALO_INLINE int size() const { return slices * sensitivities * slice; }
-  HALO_INLINE int place(int nu, int feature) const {
-    return (feature / slice * sensitivities + nu) * slice + feature % slice;
+  HALO_INLINE int size() const { return slices * rows * slice; }
+  HALO_INLINE int place(int row, int feature) const {
+    return (feature / slice * rows + row) * slice + feature % slice;
   }
-  int nu_at(int place) const { return place / slice % sensitivities; }
-  int feature_at(int place) const { return place / (slice * sensitivities) * slice + place % slice; }
+  int row_at(int place) const { return place / slice % rows; }
+  int feature_at(int place) const { return place / (slice * rows) * slice + place % slice; }
 };
+
+/// The features of a slice, for a layer of this width.
+template <class T>
+HALO_INLINE constexpr int slice_for(int width) {
+  return sizeof(T) == 8 || width <= 16 ? 16 : 32;
+}
 
 }  // namespace halo::hipnn::gpu

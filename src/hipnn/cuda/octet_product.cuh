@@ -3,6 +3,9 @@
 //   of right:         [2t][g], [2t + 1][g]
 // The instructions want other depth indices in a lane, but a sum does not depend on their order as
 // long as both operands agree. With this order, one product's sum is the next one's left operand.
+//
+// A product is kTerms instructions, each of which waits for the one before. Callers therefore
+// interleave the terms of several products.
 #pragma once
 
 #include "hipnn/cuda/lanes.cuh"
@@ -14,6 +17,7 @@ namespace halo::hipnn::gpu {
 template <int kParts>
 struct Tf32Product {
   using Real = float;
+  static constexpr int kTerms = 2 * kParts - 1;
 
   template <int N>
   struct Operand {
@@ -31,24 +35,17 @@ struct Tf32Product {
     }
   };
 
-  /// Tensor cores truncate as they add. So each product starts from zero, small terms first, and
-  /// joins the running sum through an ordinary, rounded addition.
-  __device__ __forceinline__ static void add(Quad<float>& sum, const Operand<4>& left,
-                                             const Operand<2>& right) {
-    if constexpr (kParts == 1) {
-      ptx::multiply_tf32(sum.value, left.part[0], right.part[0]);
-    } else {
-      Quad<float> term{};
-      ptx::multiply_tf32(term.value, left.part[1], right.part[0]);
-      ptx::multiply_tf32(term.value, left.part[0], right.part[1]);
-      ptx::multiply_tf32(term.value, left.part[0], right.part[0]);
-      add_scaled(sum, 1.0F, term);
-    }
+  /// Tensor cores truncate as they add, so the small terms come first.
+  __device__ __forceinline__ static void add_term(int term, Quad<float>& sum,
+                                                  const Operand<4>& left, const Operand<2>& right) {
+    const int order = kTerms - 1 - term;
+    ptx::multiply_tf32(sum.value, left.part[order / 2], right.part[order % 2]);
   }
 };
 
 struct Float64Product {
   using Real = double;
+  static constexpr int kTerms = 4;
 
   template <int N>
   struct Operand {
@@ -56,12 +53,9 @@ struct Float64Product {
     __device__ __forceinline__ void set(int k, double x) { value[k] = x; }
   };
 
-  __device__ __forceinline__ static void add(Quad<double>& sum, const Operand<4>& left,
-                                             const Operand<2>& right) {
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      ptx::multiply_doubles(sum[k % 2 * 2], sum[k % 2 * 2 + 1], left.value[k], right.value[k / 2]);
-    }
+  __device__ __forceinline__ static void add_term(int k, Quad<double>& sum, const Operand<4>& left,
+                                                  const Operand<2>& right) {
+    ptx::multiply_doubles(sum[k % 2 * 2], sum[k % 2 * 2 + 1], left.value[k], right.value[k / 2]);
   }
 };
 

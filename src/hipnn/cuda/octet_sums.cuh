@@ -1,64 +1,94 @@
-// The two sums with sensitivities, for 8 edges and one pass, as products on tensor cores. x is any
-// quantity of an edge and `table` one of an atom. Both have kTiles tiles of 16 rows, such as
-// features; the columns are edges for x, and sensitivities for the table.
+// The two sums with sensitivities, for 8 edges and one pass, as products on tensor cores. x is a
+// quantity of an edge and `table` one of an atom. Both have kTiles tiles of 16 features as their
+// rows; the columns are edges for x, and sensitivities for the table.
 #pragma once
 
+#include "hipnn/cuda/geometry.cuh"
 #include "hipnn/cuda/octet_product.cuh"
-#include "hipnn/cuda/walk.cuh"
 
 namespace halo::hipnn::gpu {
 
 template <class P, int kTiles>
-struct OctetSums {
+class OctetSums {
+ public:
   using T = typename P::Real;
-  using Bell = typename Basis<T>::Bell;
 
-  const Bell* bell;  ///< the pass's first
-  unsigned octets;   ///< of the pass, which matter to these edges
+  /// For the batch whose lanes have these edges, and the pass that `bells` has.
+  __device__ __forceinline__ OctetSums(const Bell<T>* bells, int first_nu, const Geometry<T>& edge)
+      : bells_(bells) {
+#pragma unroll
+    for (int octet = 0; octet < kOctetsInPass; ++octet) {
+      edges_of_[octet] = __ballot_sync(kAllLanes, edge.needs(first_nu + octet * kOctet, kOctet));
+    }
+  }
 
-  __device__ __forceinline__ OctetSums(const Basis<T>& basis, int pass, unsigned all_octets)
-      : bell(basis.bell + pass * kOctetsInPass * kOctet),
-        octets(all_octets >> pass * kOctetsInPass & ((1U << kOctetsInPass) - 1)) {}
+  /// Whether the 8 edges from `first` on, or any later ones, add anything.
+  __device__ __forceinline__ bool has_work(int first) const { return (all() >> first & 0xff) != 0; }
+  __device__ __forceinline__ bool has_work_from(int first) const {
+    return first < kWarp && all() >> first != 0;
+  }
 
-  /// table[.][nu] += sum over edges of x[.][edge] s_nu. Lane 4 g + t gives the radii of the edges
-  /// 2 t and 2 t + 1.
-  __device__ __forceinline__ void collect(const Quad<T> (&x)[kTiles], const Radius<T>& even,
-                                          const Radius<T>& odd,
+  /// table[.][nu] += sum over edges of x[.][edge] s_nu. Tensor cores truncate as they add. That
+  /// would show in the energy, so with `kRounds` their sums join the table by a rounded addition.
+  template <bool kRounds>
+  __device__ __forceinline__ void collect(int first, const Radius<T>* radii,
+                                          const Quad<T> (&x)[kTiles],
                                           Quad<T> (&table)[kOctetsInPass][kTiles]) const {
+    const Radius<T> even = radii[first + lane_index() % 4 * 2];
+    const Radius<T> odd = radii[first + lane_index() % 4 * 2 + 1];
     Left<P> left[kTiles];
 #pragma unroll
     for (int n = 0; n < kTiles; ++n) left[n] = as_left<P>(x[n]);
 #pragma unroll
     for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if ((octets >> octet & 1) == 0) continue;
-      const Bell mine = bell[octet * kOctet + lane_index() / 4];
-      const Right<P> s = as_right<P>(even.sensitivity(mine).value, odd.sensitivity(mine).value);
+      if (!matters(octet, first)) continue;
+      const Bell<T> bell = bells_[octet * kOctet + lane_index() / 4];
+      const Right<P> s = as_right<P>(even.sensitivity(bell).value, odd.sensitivity(bell).value);
+      Quad<T> part[kTiles] = {};
 #pragma unroll
-      for (int n = 0; n < kTiles; ++n) P::add(table[octet][n], left[n], s);
+      for (int k = 0; k < P::kTerms * kTiles; ++k) {
+        const int n = k % kTiles;
+        P::add_term(k / kTiles, kRounds ? part[n] : table[octet][n], left[n], s);
+      }
+#pragma unroll
+      for (int n = 0; n < kTiles && kRounds; ++n) add_scaled(table[octet][n], T(1), part[n]);
     }
   }
 
-  /// x[.][edge] += sum over nu of table[.][nu] s_nu, and the same with s'_nu for `x_slope`. Lane
-  /// 4 g + t gives the radius of edge g.
-  template <bool kWantsValue = true>
-  __device__ __forceinline__ void expand(const Left<P> (&table)[kOctetsInPass][kTiles],
-                                         const Radius<T>& radius, Quad<T> (&x)[kTiles],
-                                         Quad<T> (&x_slope)[kTiles]) const {
+  /// x[.][edge] += sum over nu of table[.][nu] s_nu, and the same with s'_nu for `x_slope`.
+  template <bool kWantsValue>
+  __device__ __forceinline__ void expand(int first, const Radius<T>* radii,
+                                         const Left<P> (&table)[kOctetsInPass][kTiles],
+                                         Quad<T> (&x)[kTiles], Quad<T> (&x_slope)[kTiles]) const {
+    const Radius<T> radius = radii[first + lane_index() / 4];
 #pragma unroll
     for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if ((octets >> octet & 1) == 0) continue;
-      const auto mine = load<Values<Bell, 2>>(bell + octet * kOctet + lane_index() % 4 * 2);
-      const ValueSlope<T> even = radius.sensitivity(mine[0]);
-      const ValueSlope<T> odd = radius.sensitivity(mine[1]);
+      if (!matters(octet, first)) continue;
+      const auto bells = load<Values<Bell<T>, 2>>(bells_ + octet * kOctet + lane_index() % 4 * 2);
+      const ValueSlope<T> even = radius.sensitivity(bells[0]);
+      const ValueSlope<T> odd = radius.sensitivity(bells[1]);
       const Right<P> value = as_right<P>(even.value, odd.value);
       const Right<P> slope = as_right<P>(even.slope, odd.slope);
 #pragma unroll
-      for (int n = 0; n < kTiles; ++n) {
-        if constexpr (kWantsValue) P::add(x[n], table[octet][n], value);
-        P::add(x_slope[n], table[octet][n], slope);
+      for (int k = 0; k < P::kTerms * kTiles; ++k) {
+        const int n = k % kTiles;
+        if constexpr (kWantsValue) P::add_term(k / kTiles, x[n], table[octet][n], value);
+        P::add_term(k / kTiles, x_slope[n], table[octet][n], slope);
       }
     }
   }
+
+ private:
+  __device__ __forceinline__ bool matters(int octet, int first) const {
+    return (edges_of_[octet] & 0xffU << first) != 0;
+  }
+  __device__ __forceinline__ unsigned all() const {
+    static_assert(kOctetsInPass == 3);
+    return edges_of_[0] | edges_of_[1] | edges_of_[2];
+  }
+
+  const Bell<T>* bells_;
+  unsigned edges_of_[kOctetsInPass];  ///< the lanes whose edges an octet of sensitivities reaches
 };
 
 }  // namespace halo::hipnn::gpu

@@ -37,7 +37,9 @@ struct Centre {
   T* const inverse_deviation = mean + kInvariantRows;
 
   __device__ __forceinline__ T& tensor(int m, int a) const {
-    return job.tensors.out[index][m * job.tensors.width + a];
+    const Tensors<T>& all = job.tensors;
+    if (m == 0) return all.scalars[index][a];
+    return all.higher[index][all.layout.place(0, a) + (m - 1) * all.layout.slice];
   }
   __device__ __forceinline__ T& stored(int k, int a) const {
     return job.j.value[index][k * job.tensors.width + a];

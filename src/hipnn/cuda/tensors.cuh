@@ -8,22 +8,16 @@
 
 namespace halo::hipnn::gpu {
 
-/// Stores one feature of a centre's tensors, reduced by norms if they are to be; see `Tensors`.
+/// Reduces one feature of a centre's tensors by norms, if they are to be; see `Tensors`.
 template <int L, class T>
-__device__ __forceinline__ void write_tensors(const Tensors<T>& tensors, int centre, int feature,
-                                              T (&out)[components(L)]) {
-  if (feature >= tensors.width) return;
+__device__ __forceinline__ void apply_norms(const Tensors<T>& tensors, int feature,
+                                            T (&out)[components(L)]) {
   if constexpr (L == 1 || L == 2) {
-    if (tensors.norm_scales != nullptr) {
-      const T scale[2] = {tensors.norm_scales[feature],
-                          tensors.norm_scales[tensors.width + feature]};
-      const T y = reduce_by_norms<L>(out, scale, tensors.cusp_reg, out, [](T x) { return rsqrt(x); });
-      out[0] = y;
-    }
+    if (tensors.norm_scales == nullptr) return;
+    const T scale[2] = {tensors.norm_scales[feature], tensors.norm_scales[tensors.width + feature]};
+    const T y = reduce_by_norms<L>(out, scale, tensors.cusp_reg, out, [](T x) { return rsqrt(x); });
+    out[0] = y;
   }
-  T* const first = tensors.out[centre] + feature;
-#pragma unroll
-  for (int m = 0; m < components(L); ++m) __stcg(first + m * tensors.width, out[m]);
 }
 
 }  // namespace halo::hipnn::gpu

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <initializer_list>
 
 #include "core/portable.h"
 #include "hipnn/formulas/sensitivity.h"
@@ -31,13 +32,37 @@ struct Activation {
   double threshold = 20;
 };
 
+/// e^-x and log(1 + e^-x), for x from 0 up.
+template <class T>
+struct Decay {
+  T value, logarithm;
+
+  HALO_INLINE explicit Decay(T x) {
+#ifdef __CUDA_ARCH__
+    // The library's two functions cost three times as much. The polynomial is within 4e-8.
+    if constexpr (sizeof(T) == 4) {
+      value = __expf(-x);
+      T sum = 0.00536481058F;
+      for (const T term : {-0.0300657395F, 0.079204455F, -0.137537956F, 0.191536516F, -0.248571634F,
+                           0.33321324F, -0.499996483F, 1.0F}) {
+        sum = sum * value + term;
+      }
+      logarithm = sum * value;
+      return;
+    }
+#endif
+    value = std::exp(-x);
+    logarithm = std::log1p(value);
+  }
+};
+
 template <class T>
 HALO_INLINE ValueSlope<T> softplus(T x, T beta, T threshold) {
   const T scaled = beta * x;
-  if (scaled > threshold) return {x, 1};
-  const T decay = std::exp(-std::abs(scaled));
-  return {((scaled > 0 ? scaled : 0) + std::log1p(decay)) / beta,
-          (scaled > 0 ? 1 : decay) / (1 + decay)};
+  const Decay<T> decay(std::abs(scaled));
+  const T value = ((scaled > 0 ? scaled : 0) + decay.logarithm) / beta;
+  const T slope = (scaled > 0 ? 1 : decay.value) / (1 + decay.value);
+  return {scaled > threshold ? x : value, scaled > threshold ? 1 : slope};
 }
 
 /// phi(x) and its derivative, as torch.nn defines them. T is float or double. Both must be finite
