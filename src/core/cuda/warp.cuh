@@ -13,11 +13,17 @@ constexpr int kWarpsPerBlock = 4;
 constexpr int kBlock = kWarpsPerBlock * kWarp;
 
 __device__ __forceinline__ int lane_index() {
-  return static_cast<int>(threadIdx.x) % kWarp;
+  return static_cast<int>(threadIdx.x % kWarp);
 }
 
 __device__ __forceinline__ int warp_in_block() {
-  return static_cast<int>(threadIdx.x) / kWarp;
+  return static_cast<int>(threadIdx.x / kWarp);
+}
+
+/// The same, for all lanes together. The compiler then knows that they agree, and so do the
+/// addresses and branches that follow from it.
+__device__ __forceinline__ int uniform_warp_in_block() {
+  return __shfl_sync(kAllLanes, warp_in_block(), 0);
 }
 
 __device__ __forceinline__ int warp_in_grid() {

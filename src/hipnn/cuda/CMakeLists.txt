@@ -1,6 +1,6 @@
 add_library(halo_hipnn_cuda OBJECT
-  dense_narrow.cu dense_wide.cu first_layer.cu gather.cu plan.cu reduction.cu table_sums.cu
-  term_kernels.cu
+  dense_narrow.cu dense_wide.cu envsum.cu first_layer.cu gather.cu plan.cu reduction.cu
+  senders.cu term_kernels.cu
   backend.cpp basis.cpp block.cpp chain.cpp dense_weights.cpp interaction.cpp networks.cpp storage.cpp)
 target_link_libraries(halo_hipnn_cuda PRIVATE halo_core)
 # Quotients and roots within 2 ulp, with no slow paths. Double precision is not affected.

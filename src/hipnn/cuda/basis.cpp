@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "hipnn/extent.h"
@@ -9,14 +10,31 @@
 namespace halo::hipnn::gpu {
 namespace {
 
+/// The shift is large beside t, so its rounding would move the bell by more than any other error.
+/// Of the scales next to the true one, this takes that whose shift rounds best.
+template <class T>
+Bell<T> make_bell(double peak, double sharpness) {
+  const double exact = sharpness / std::sqrt(2 * std::log(2));
+  Bell<T> best{};
+  double least = INFINITY;
+  for (int step = -4; step <= 4; ++step) {
+    const T scale = T(exact * (1 + step * std::numeric_limits<T>::epsilon() / 2.0));
+    const T shift = T(-peak * scale);
+    const double error = std::abs(std::fma(peak, scale, shift)) + std::abs(scale / exact - 1);
+    if (step == -4 || error < least) {
+      best = {scale, shift};
+      least = error;
+    }
+  }
+  return best;
+}
+
 template <class T>
 std::vector<Bell<T>> make_bells(const Interaction& layer) {
   constexpr T kFarAway = 1e4;
   std::vector<Bell<T>> bells(round_up(layer.sensitivities(), kPass), {0, kFarAway});
   for (int nu = 0; nu < layer.sensitivities(); ++nu) {
-    // The shift is made from the rounded scale, so that the peak stays where it is.
-    const T scale = T(layer.sharpness[nu] / std::sqrt(2 * std::log(2)));
-    bells[nu] = {scale, T(-layer.peak[nu] * scale)};
+    bells[nu] = make_bell<T>(layer.peak[nu], layer.sharpness[nu]);
   }
   return bells;
 }

@@ -57,23 +57,23 @@ Product<T>& Chain<T>::then(const Product<T>& step) {
 
 template <class T>
 cudaStream_t Chain<T>::flush() {
-  launch(std::exchange(steps_, {}), count_);
+  launch(std::exchange(steps_, {}), count_, false);
   return stream_;
 }
 
 template <class T>
 void Chain<T>::run_apart(const Product<T>& step, int count) {
   flush();
-  launch({step}, count);
+  launch({step}, count, true);
 }
 
 template <class T>
-void Chain<T>::launch(std::vector<Product<T>> steps, int rows) const {
+void Chain<T>::launch(std::vector<Product<T>> steps, int rows, bool is_apart) const {
   if (rows == 0) return;
   plan_sources(steps, kind_);
   const int count = static_cast<int>(steps.size());
   for (int first = 0; first < count; first += kStepsPerLaunch) {
-    Program<T> program{rows, std::min(kStepsPerLaunch, count - first), activation_, {}};
+    Program<T> program{rows, std::min(kStepsPerLaunch, count - first), is_apart, activation_, {}};
     std::copy_n(steps.begin() + first, program.count, program.steps);
     if constexpr (std::is_same_v<T, float>) {
       if (kind_.narrow_tiles > 0) {

@@ -95,6 +95,7 @@ template <class T>
 struct Program {
   int rows;
   int count;
+  bool is_apart;  ///< one step, as `Chain::run_apart` takes it
   Activation activation;
   Product<T> steps[kStepsPerLaunch];
 };
@@ -123,11 +124,12 @@ class Chain {
   /// Launches the steps so far, and returns the stream for what comes after them.
   cudaStream_t flush();
 
-  /// Launches the steps so far, and then one step on `count` rows of its own.
+  /// Launches the steps so far, and then one step on `count` rows of its own. That step is a bare
+  /// product, or has its own output as `add`.
   void run_apart(const Product<T>& step, int count);
 
  private:
-  void launch(std::vector<Product<T>> steps, int rows) const;
+  void launch(std::vector<Product<T>> steps, int rows, bool is_apart) const;
 
   DenseKind kind_;
   int count_;

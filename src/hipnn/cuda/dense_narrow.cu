@@ -39,6 +39,15 @@ struct Parts {
   }
 };
 
+__device__ __forceinline__ void add_atomically(float* to, const Quad<float>& x) {
+  __builtin_assume(__isGlobal(to));
+#if __CUDA_ARCH__ >= 900
+  atomicAdd(reinterpret_cast<float4*>(to), float4{x[0], x[1], x[2], x[3]});
+#else
+  for (int c = 0; c < kQuad; ++c) atomicAdd(to + c, x[c]);
+#endif
+}
+
 template <int kTiles, int kParts>
 class WarpRows {
  public:
@@ -54,7 +63,7 @@ class WarpRows {
     Features<kTiles> factor;
     if (step.factor.data != nullptr) factor = read(step.factor, to, 0, step.outputs);
     if (step.inputs > kWidth) {
-      sum_long_input(step);
+      sum_long_input(step, 0, 1);
     } else if (step.inputs > 0) {
       if (step.input_source == Source::kept) x_ = kept_;
       if (step.input_source == Source::memory) {
@@ -105,6 +114,16 @@ class WarpRows {
       write(step.output, to, column, step.outputs,
             multiply(weights_of(step, column / kWidth), input));
     }
+  }
+
+  /// For a step that only adds a product to its output. Blocks along y share out the inputs.
+  __device__ __forceinline__ void add_share(const Product<float>& step) {
+    sum_long_input(step, blockIdx.y, gridDim.y);
+    const Picked to = pick(step.output_rows);
+    for_each_quad(step.output, to, 0, step.outputs, [&](int tile, int k, float* place) {
+      if (warp_in_grid() * kRows + lane_index() / 4 + 8 * k != rows_[k]) return;
+      add_atomically(place, x_[tile][k]);
+    });
   }
 
  private:
@@ -159,14 +178,14 @@ class WarpRows {
                                                           int width) {
     Features<kTiles> x = {};
     for_each_quad(matrix, rows, column, width,
-                  [&](int tile, int k, float* place) { x[tile][k] = load_once<Quad<float>>(place); });
+                  [&](int tile, int k, float* place) { x[tile][k] = load<Quad<float>>(place); });
     return x;
   }
 
   __device__ __forceinline__ static void write(const MatrixView<float>& matrix, const Picked& rows,
                                                int column, int width, const Features<kTiles>& x) {
     for_each_quad(matrix, rows, column, width,
-                  [&](int tile, int k, float* place) { store_once(place, x[tile][k]); });
+                  [&](int tile, int k, float* place) { store(place, x[tile][k]); });
   }
 
   /// This lane's share of one kWidth x kWidth square of the weights.
@@ -175,14 +194,22 @@ class WarpRows {
            lane_index();
   }
 
-  __device__ __forceinline__ void sum_long_input(const Product<float>& step) {
+  /// Takes every `stride`-th square of the weights from `first` on.
+  __device__ __forceinline__ void sum_long_input(const Product<float>& step, int first, int stride) {
     const Picked from = pick(step.input_rows);
-    Features<kTiles> ahead = read(step.input, from, 0, step.inputs);
+    const auto read_square = [&](int square) {
+      Features<kTiles> x = {};
+      for_each_quad(step.input, from, square * kWidth, step.inputs, [&](int tile, int k, float* place) {
+        x[tile][k] = load_once<Quad<float>>(place);
+      });
+      return x;
+    };
+    Features<kTiles> ahead = read_square(first);
     x_ = {};
 #pragma unroll 1
-    for (int square = 0; square * kWidth < step.inputs; ++square) {
+    for (int square = first; square * kWidth < step.inputs; square += stride) {
       const Input input(ahead);
-      ahead = read(step.input, from, (square + 1) * kWidth, step.inputs);
+      ahead = read_square(square + stride);
       add(multiply(weights_of(step, square), input));
     }
   }
@@ -243,17 +270,32 @@ __global__ void __launch_bounds__(kBlock, kTiles <= 2 ? 4 : 2)
   }
 }
 
+/// The products that make Q and that take dE/dQ back, each a chain of its own. They wait on memory,
+/// and by themselves they need fewer registers, so more warps fit. A warp for each 16 rows.
+template <int kTiles, int kParts, bool kSpreads>
+__global__ void __launch_bounds__(kBlock, kTiles == 1 ? 8 : kTiles == 2 ? 5 : 2)
+    run_narrow_product(int count, const __grid_constant__ Product<float> step) {
+  if (warp_in_grid() * kRows >= count) return;
+  WarpRows<kTiles, kParts> rows(count);
+  kSpreads ? rows.spread(step) : rows.add_share(step);
+}
+
 }  // namespace
 
 void launch_narrow(const DenseKind& kind, const Program<float>& program, cudaStream_t stream) {
   dim3 grid = warp_each(ceil_div(program.rows, kRows));
-  if (program.count == 1) {
-    grid.y = std::min(ceil_div(program.steps[0].outputs, kind.narrow_tiles * kStepDepth),
-                      std::max(1, knob("K_NARROW_FILL", 4) * processor_count() / static_cast<int>(grid.x)));
-  }
+  const int width = kind.narrow_tiles * kStepDepth;
+  const Product<float>& first = program.steps[0];
   with_constant<1, kMostNarrowTiles>(kind.narrow_tiles, [&](auto tiles) {
     with_constant<2, 3>(kind.parts(), [&](auto parts) {
-      launch(run_narrow_chain<decltype(tiles)::value, decltype(parts)::value>, grid, stream, program);
+      constexpr int kTiles = decltype(tiles)::value;
+      constexpr int kParts = decltype(parts)::value;
+      if (!program.is_apart) return launch(run_narrow_chain<kTiles, kParts>, grid, stream, program);
+      const bool spreads = first.add.data == nullptr;
+      const int squares = ceil_div(spreads ? first.outputs : first.inputs, width);
+      grid.y = std::min(squares, ceil_div(knob(spreads ? "K_SPREAD" : "K_SHARE", 16) * processor_count(), grid.x));
+      launch(spreads ? run_narrow_product<kTiles, kParts, true> : run_narrow_product<kTiles, kParts, false>,
+             grid, stream, program.rows, first);
     });
   });
 }

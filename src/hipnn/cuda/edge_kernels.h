@@ -71,15 +71,20 @@ struct FirstLayerKernels {
                        cudaStream_t stream);
 };
 
-/// The sums into tables, on tensor cores.
+/// The forward sums of a later scalar layer.
 template <class T>
-struct TableKernels {
+struct EnvsumKernels {
   /// env_i[nu][b] = sum over j of s_nu(r_ij) z_j[b], for the piece's centres; z is by row.
   static void sum_environment(const Piece<T>& piece, const Basis<T>& basis, const MatrixView<T>& z,
                               int width, const Tables<T>& env, cudaStream_t stream);
+};
+
+/// The backward sums of a later layer.
+template <class T>
+struct SenderKernels {
   /// For the piece's senders, replaces Q by dE/dQ and adds the forces that follow from G.
-  static void send_backward(const Piece<T>& piece, const Basis<T>& basis, const Tensors<T>& tensors,
-                            const Tables<T>& q, cudaStream_t stream);
+  static void backward(const Piece<T>& piece, const Basis<T>& basis, const Tensors<T>& tensors,
+                       const Tables<T>& q, cudaStream_t stream);
 };
 
 /// The forward sums of a later layer with l_max from 1.

@@ -18,47 +18,66 @@ struct Job {
   Tables<T> q;
   const int* table_of_row;
   Tensors<T> tensors;
+  bool prefetches;
 };
 
-// As many as the registers allow.
-template <class T, int L>
-constexpr int kWarps = sizeof(T) == 8 ? 8 : L == 3 ? 12 : 16;
-template <class T>
-constexpr int kMostRows = sizeof(T) == 8 ? 8 : 14;
+/// Calls run(constant), for a value from 1 to kHighest, after few comparisons.
+template <int kLowest, int kHighest, class Run>
+__device__ __forceinline__ void bisect(int value, const Run& run) {
+  constexpr int kMiddle = (kLowest + kHighest) / 2;
+  if constexpr (kLowest == kHighest) {
+    run(Constant<kLowest>{});
+  } else if (value <= kMiddle) {
+    bisect<kLowest, kMiddle>(value, run);
+  } else {
+    bisect<kMiddle + 1, kHighest>(value, run);
+  }
+}
+
+/// A warp takes kSlices slices of kSlice features. The other numbers follow from the registers.
+template <class T, int L, int kWidth, int kCount>
+struct Shape {
+  static constexpr int kSlice = kWidth;
+  static constexpr int kSlices = kCount;
+  static constexpr int kRows = sizeof(T) == 8 || kSlices > 1 ? 8 : 14;  ///< of Q, read at once
+  static constexpr int kWarps = (sizeof(T) == 8 || kSlices > 1 ? 12 : 16) - (L == 3 || sizeof(T) == 8 ? 4 : 0);
+};
 
 /// w[a] = sum over nu of s_nu Q_j[nu][a], and out[m][a] += Y_m w[a].
 /// A warp for each centre, a *subwarp* for each edge of a *round*, and a lane for each quad of a
-/// slice. Blocks along y take a slice each. Each edge reads the rows of its own window, widened to
-/// the longest of its round.
-template <class T, int L, int kSlice>
-__global__ void __launch_bounds__(kWarps<T, L>* kWarp, 1)
+/// slice. Blocks along y share out the slices. Each edge reads the rows of its own window, widened
+/// to the longest of its round.
+template <class T, int L, class S>
+__global__ void __launch_bounds__(S::kWarps* kWarp, 1)
     gather_tables(const __grid_constant__ Job<T> job) {
   constexpr int kM = components(L);
-  constexpr int kLanes = kSlice / kQuad;
+  constexpr int kLanes = S::kSlice / kQuad;
   constexpr int kRound = kWarp / kLanes;
-  constexpr int kRows = kMostRows<T>;
   struct alignas(16) Entry {
-    T s[kRows];
+    T s[14];
     const T* rows;  ///< of Q
     Quad<T> u;
   };
-  __shared__ Entry all_entries[kWarps<T, L>][kWarp];
-  __shared__ Bell<T> bells[round_up(limits::kSensitivities, kPass)];
+  __shared__ Entry all_entries[S::kWarps][kWarp];
+  __shared__ Bell<T> bells[round_up(limits::kSensitivities, kPass) + 2 * kPass];
   Walker<T> walker(job.graph, job.walk);
   share_bells(job.basis, 0, job.basis.passes() * kPass, bells);
-  Entry* const entries = all_entries[warp_in_block()];
+  Entry* const entries = all_entries[uniform_warp_in_block()];
   const int lane = lane_index();
   const Sliced& layout = job.q.layout;
-  const MatrixView<T> tables{job.q.data + blockIdx.y * layout.rows * kSlice, layout.size()};
+  const int first_slice = static_cast<int>(blockIdx.y) * S::kSlices;
+  const int slice_size = layout.rows * S::kSlice;
+  const MatrixView<T> tables{job.q.data + first_slice * slice_size, layout.size()};
 
   while (walker.next_atom()) {
-    Quad<T> out[kM] = {};
+    const int far_row = job.prefetches ? walker.far_row() : -1;
+    Quad<T> out[S::kSlices][kM] = {};
     while (walker.next_batch()) {
       const Geometry<T> edge(job.basis, walker.edge.d, walker.has_edge());
       // A lane without an edge reads the table of one that has, so that 0 Q is 0.
       int table = __shfl_sync(kAllLanes, walker.edge.row, min(lane, walker.count - 1));
       if (job.table_of_row != nullptr) table = job.table_of_row[table];
-      int length = round_up(edge.end - edge.first, 2);
+      int length = (edge.end - edge.first + 1) & ~1;
 #pragma unroll
       for (int bit = 1; bit < kRound; bit *= 2) {
         length = max(length, __shfl_xor_sync(kAllLanes, length, bit));
@@ -69,55 +88,71 @@ __global__ void __launch_bounds__(kWarps<T, L>* kWarp, 1)
       walker.look_ahead();
 
 #pragma unroll 1
-      for (int done = 0; done < longest; done += kRows) {
-        entries[lane].rows = tables[table] + (first_nu + done) * kSlice;
+      for (int done = 0; done < longest; done += S::kRows) {
+        entries[lane].rows = tables[table] + (first_nu + done) * S::kSlice;
+        const Bell<T>* const mine = bells + min(first_nu + done, layout.rows);
 #pragma unroll
-        for (int k = 0; k < kRows; k += 2) {
-          if (done + k >= longest) break;
-          const int nu = min(first_nu + done + k, layout.rows - 2);
-          store(entries[lane].s + k, Values<T, 2>{{edge.radius.sensitivity(bells[nu]).value,
-                                                   edge.radius.sensitivity(bells[nu + 1]).value}});
+        for (int k = 0; k < S::kRows; k += 2) {
+          if (k % 8 == 0 && done + k >= longest) break;
+          store(entries[lane].s + k, Values<T, 2>{{edge.radius.sensitivity(mine[k]).value,
+                                                   edge.radius.sensitivity(mine[k + 1]).value}});
         }
         __syncwarp();
+        const Entry* entry = entries + lane / kLanes;
 #pragma unroll 1
-        for (int first = 0; first < walker.count; first += kRound) {
-          const int pairs = (__shfl_sync(kAllLanes, length, first) - done) / 2;
-          if (pairs <= 0) continue;
-          const Entry& entry = entries[first + lane / kLanes];
-          const T* const rows = entry.rows + lane % kLanes * kQuad;
-          Quad<T> w{};
-          with_constant<1, kRows / 2>(pairs, [&](auto count) {
-            Quad<T> q[2 * count];
+        for (int first = 0; first < walker.count; first += kRound, entry += kRound) {
+          const int left = __shfl_sync(kAllLanes, length, first) - done;
+          const T* const rows = entry->rows + lane % kLanes * kQuad;
+          if (left <= 0) continue;
+          Quad<T> w[S::kSlices] = {};
+          bisect<1, S::kRows / 2>(left >> 1, [&](auto pairs) {
+            Quad<T> q[S::kSlices][2 * pairs];
 #pragma unroll
-            for (int k = 0; k < 2 * count; ++k) q[k] = load_constant<Quad<T>>(rows + k * kSlice);
+            for (int n = 0; n < S::kSlices; ++n) {
 #pragma unroll
-            for (int k = 0; k < 2 * count; ++k) add_scaled(w, entry.s[k], q[k]);
+              for (int k = 0; k < 2 * pairs; ++k) {
+                q[n][k] = load_constant<Quad<T>>(rows + n * slice_size + k * S::kSlice);
+              }
+            }
+#pragma unroll
+            for (int n = 0; n < S::kSlices; ++n) {
+#pragma unroll
+              for (int k = 0; k < 2 * pairs; ++k) add_scaled(w[n], entry->s[k], q[n][k]);
+            }
           });
+          const Quad<T> u = entry->u;
           T y[kM];
-          harmonics<L, T>(Vec3<T>{entry.u[0], entry.u[1], entry.u[2]}, y);
+          harmonics<L, T>(Vec3<T>{u[0], u[1], u[2]}, y);
 #pragma unroll
-          for (int m = 0; m < kM; ++m) add_scaled(out[m], y[m], w);
+          for (int k = 0; k < S::kSlices * kM; ++k) add_scaled(out[k / kM][k % kM], y[k % kM], w[k / kM]);
         }
         __syncwarp();
       }
     }
+    if (far_row >= 0) {
+      prefetch(tables[job.table_of_row == nullptr ? far_row : max(0, job.table_of_row[far_row])], S::kSlices * slice_size);
+    }
 
     // The sum over the subwarps leaves each lane with one feature.
-    T total[kM];
-#pragma unroll
-    for (int m = 0; m < kM; ++m) {
-      total[m] = lane_sum<kLanes, 8>(
-          fold(16, fold(8, out[m][0], out[m][1]), fold(8, out[m][2], out[m][3])));
-    }
-    const int in_slice = lane % 8 * kQuad + lane / 8;
-    const int feature = static_cast<int>(blockIdx.y) * kSlice + in_slice;
-    if (in_slice >= kSlice || feature >= job.tensors.width) continue;
-    apply_norms<L>(job.tensors, feature, total);
     const int centre = walker.row - job.first_centre;
-    __stcg(job.tensors.scalars[centre] + feature, total[0]);
-    T* const higher = job.tensors.higher[centre] + blockIdx.y * (kM - 1) * kSlice + in_slice;
+    const int in_slice = lane % 8 * kQuad + lane / 8;
 #pragma unroll
-    for (int m = 1; m < kM; ++m) __stcg(higher + (m - 1) * kSlice, total[m]);
+    for (int n = 0; n < S::kSlices; ++n) {
+      T total[kM];
+#pragma unroll
+      for (int m = 0; m < kM; ++m) {
+        const Quad<T>& x = out[n][m];
+        total[m] = lane_sum<kLanes, 8>(fold(16, fold(8, x[0], x[1]), fold(8, x[2], x[3])));
+      }
+      const int feature = (first_slice + n) * S::kSlice + in_slice;
+      if (in_slice >= S::kSlice || feature >= job.tensors.width) continue;
+      apply_norms<L>(job.tensors, feature, total);
+      job.tensors.scalars[centre][feature] = total[0];
+      T* const higher =
+          job.tensors.higher[centre] + (first_slice + n) * (kM - 1) * S::kSlice + in_slice;
+#pragma unroll
+      for (int m = 1; m < kM; ++m) higher[(m - 1) * S::kSlice] = total[m];
+    }
   }
 }
 
@@ -127,14 +162,18 @@ template <class T>
 void GatherKernels<T>::gather(const Piece<T>& piece, const Basis<T>& basis, const Tables<T>& q,
                               const Tensors<T>& tensors, cudaStream_t stream) {
   with_constant<1, 3>(tensors.l_max, [&](auto l) {
-    with_constant<1, slice_for<T>(32) / 16>(q.layout.slice / 16, [&](auto sixteens) {
-      constexpr int kL = decltype(l)::value;
-      const int warps = std::min(kWarps<T, kL>, knob("K_GATHER_WARPS", 32));
-      const Walk walk(piece.centres, warps, 1, knob("K_GATHER_ATOMS", 8), q.layout.slices);
-      launch(gather_tables<T, kL, 16 * decltype(sixteens)::value>,
-             {dim3(walk.blocks(), q.layout.slices), warps * kWarp}, stream,
-             Job<T>{piece.graph, walk, piece.chunk.begin, basis, q, piece.table_of_row, tensors});
-    });
+    constexpr int kL = decltype(l)::value;
+    const auto run = [&](auto shape) {
+      using S = decltype(shape);
+      const int across = q.layout.slices / S::kSlices;
+      const Walk walk(piece.centres, S::kWarps, 1, knob("K_GATHER_TILE", 64), across);
+      launch(gather_tables<T, kL, S>, {dim3(walk.blocks, across), S::kWarps * kWarp}, stream,
+             Job<T>{piece.graph, walk, piece.chunk.begin, basis, q, piece.table_of_row, tensors, knob("K_PREFETCH", 0) != 0});
+    };
+    if (q.layout.slice == 16) return run(Shape<T, kL, 16, 1>{});
+    if constexpr (sizeof(T) == 4) {
+      q.layout.slices % 2 == 0 && knob("K_GATHER_TWO", 1) ? run(Shape<T, kL, 32, 2>{}) : run(Shape<T, kL, 32, 1>{});
+    }
   });
 }
 

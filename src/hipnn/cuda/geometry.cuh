@@ -56,11 +56,6 @@ struct Geometry {
     constexpr T kTwoLn2 = 1.3862943611198906;
     radius = {rho.value, envelope.value, envelope.slope, -kTwoLn2 * envelope.value * rho.slope};
   }
-
-  /// Whether any of `count` sensitivities from `nu` on is in the window.
-  __device__ __forceinline__ bool needs(int nu, int count) const {
-    return first < nu + count && end > nu;
-  }
 };
 
 /// What a lane without an edge works on.

@@ -67,6 +67,28 @@ __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
+/// x as the tensor cores take it. Being volatile, it stays inside its loop, where it is cheaper to
+/// repeat than to keep in a register.
+__device__ __forceinline__ float cut_to_tf32(float x) {
+  asm volatile("and.b32 %0, %0, 0xffffe000;" : "+f"(x));
+  return x;
+}
+
+/// Reads global memory without taking room in L1.
+__device__ __forceinline__ int4 load_past_l1(const int4* from) {
+  int4 x;
+  asm volatile("ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+               : "l"(from));
+  return x;
+}
+
+__device__ __forceinline__ int2 load_past_l1(const int2* from) {
+  int2 x;
+  asm volatile("ld.global.L1::no_allocate.v2.b32 {%0, %1}, [%2];" : "=r"(x.x), "=r"(x.y) : "l"(from));
+  return x;
+}
+
 __device__ __forceinline__ void prefetch_to_l2(const void* place) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
 }

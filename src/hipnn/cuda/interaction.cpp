@@ -59,15 +59,18 @@ void NeighborSum<T>::store_element_weights(const Interaction& layer) {
 template <class T>
 void NeighborSum<T>::store_table_weights(const DenseKind& kind, const Interaction& layer) {
   const int width = tensors_.width;
-  const int count = layer.sensitivities();
-  // The gather reads rows in pairs. A scalar layer's tables are read once, and need no slices.
-  q_ = layer.l_max == 0 ? Sliced{count, 1, width}
-                        : Sliced{round_up(count, 2), tensors_.layout.slices, tensors_.layout.slice};
+  const auto table_for = [&](int features) {
+    // The kernels take rows in pairs. Only the gather needs a whole slice in a narrow layer.
+    const bool is_cut_short = sizeof(T) == 4 && layer.l_max == 0 && features < 16;
+    const int slice = is_cut_short ? features : slice_for<T>(features);
+    return Sliced{round_up(layer.sensitivities(), 2), cuda::ceil_div(features, slice), slice};
+  };
+  q_ = table_for(width);
   const auto on_z = [&](int k, int b) { return layer.weight(q_.row_at(k), q_.feature_at(k), b); };
   z_to_q_ = Weights<T>(kind, q_.size(), inputs_, on_z);
   q_to_z_ = Weights<T>(kind, inputs_, q_.size(), transposed(on_z));
   if (layer.l_max > 0) return;
-  env_ = {count, 1, inputs_};
+  env_ = table_for(inputs_);
   env_to_out_ = Weights<T>(kind, width, env_.size(), [&](int a, int k) {
     return layer.weight(env_.row_at(k), a, env_.feature_at(k));
   });
@@ -108,7 +111,7 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
                                   {inputs_, element_forward_.data(), element_backward_.data()},
                                   work.tensors, work.one_hot, chain.flush());
   } else if (env_to_out_) {
-    TableKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_, {work.tables, env_}, chain.flush());
+    EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_, {work.tables, env_}, chain.flush());
     chain.then(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
   } else {
     find_q(piece, {0, piece.tables_to_make}, z, work, chain);
@@ -137,7 +140,7 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
 
   const Range tables = piece.sender_tables;
   if (env_to_out_) find_q(piece, tables, z, work, chain);
-  TableKernels<T>::send_backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_}, chain.flush());
+  SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_}, chain.flush());
   Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
                                     grad_z.from(tables.begin));
   step.add = step.output;

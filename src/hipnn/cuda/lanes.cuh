@@ -54,26 +54,10 @@ __device__ __forceinline__ V load_constant(const void* from) {
   return load_words<V>(from, [](const WordOf<V>* word) { return __ldg(word); });
 }
 
-/// For data that a processor reads once. It passes L1 by, and leaves that to what is read again.
+/// For data that a processor reads once, and has not written. It passes L1 by, and leaves that to what is read again.
 template <class V>
 __device__ __forceinline__ V load_once(const void* from) {
-  return load_words<V>(from, [](const WordOf<V>* word) { return __ldcg(word); });
-}
-
-template <class V, class T>
-__device__ __forceinline__ void store_once(T* to, const V& values) {
-  WordOf<V> words[sizeof(V) / sizeof(WordOf<V>)];
-  memcpy(words, &values, sizeof values);
-#pragma unroll
-  for (int k = 0; k < sizeof(V) / sizeof(WordOf<V>); ++k) {
-    __stcg(reinterpret_cast<WordOf<V>*>(to) + k, words[k]);
-  }
-}
-
-template <class T, int N>
-__device__ __forceinline__ void fill(Values<T, N>& values, T value) {
-#pragma unroll
-  for (int k = 0; k < N; ++k) values[k] = value;
+  return load_words<V>(from, [](const WordOf<V>* word) { return ptx::load_past_l1(word); });
 }
 
 template <class T, int N>
@@ -94,6 +78,14 @@ __device__ __forceinline__ T inner(const Values<T, N>& a, const Values<T, N>& b)
 #pragma unroll
   for (int k = 1; k < N; ++k) sum += a[k] * b[k];
   return sum;
+}
+
+/// Has the warp bring `count` values into L2.
+template <class T>
+__device__ __forceinline__ void prefetch(const T* first, int count) {
+  constexpr int kLine = 128 / sizeof(T);
+#pragma unroll 1
+  for (int k = lane_index() * kLine; k < count; k += kWarp * kLine) ptx::prefetch_to_l2(first + k);
 }
 
 /// Sums two values over the two lanes that differ in `bit`, with one shuffle. The lane in which the

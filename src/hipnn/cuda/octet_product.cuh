@@ -12,6 +12,9 @@
 
 namespace halo::hipnn::gpu {
 
+/// How the high part of an operand is found. Cutting is cheaper, and loses 7e-8 on average.
+enum class Split : bool { rounded, cut };
+
 /// Float32 from TF32, which has 11 bits and float32's range: x = high + low, and three products.
 /// `precision fast` keeps only the high parts.
 template <int kParts>
@@ -23,14 +26,17 @@ struct Tf32Product {
   struct Operand {
     unsigned part[kParts][N];
 
+    /// The tensor cores cut off an operand's further bits. If both operands' high parts were cut,
+    /// the product of their low parts, which is left out, would always have the same sign.
+    template <Split kSplit>
     __device__ __forceinline__ void set(int k, float x) {
       if constexpr (kParts == 1) {
-        // The tensor cores cut off the further bits. This gives back what that takes on average.
-        part[0][k] = __float_as_uint(x * (1 + 0.72F / (1 << 11)));
+        part[0][k] = __float_as_uint(x * (1 + 0.72F / (1 << 11)));  // what the cut takes on average
       } else {
-        constexpr unsigned kLastBit = 1U << 13;
-        part[0][k] = (__float_as_uint(x) + kLastBit / 2) & ~(kLastBit - 1);
-        part[1][k] = __float_as_uint(x - __uint_as_float(part[0][k]));
+        // Veltkamp's split rounds.
+        const float high = kSplit == Split::cut ? ptx::cut_to_tf32(x) : fmaf(x, -8192, __fmul_rn(x, 8193));
+        part[0][k] = __float_as_uint(high);
+        part[1][k] = __float_as_uint(x - high);
       }
     }
   };
@@ -50,6 +56,7 @@ struct Float64Product {
   template <int N>
   struct Operand {
     double value[N];
+    template <Split>
     __device__ __forceinline__ void set(int k, double x) { value[k] = x; }
   };
 
@@ -64,19 +71,19 @@ using Left = typename P::template Operand<4>;
 template <class P>
 using Right = typename P::template Operand<2>;
 
-template <class P>
+template <class P, Split kSplit>
 __device__ __forceinline__ Left<P> as_left(const Quad<typename P::Real>& x) {
   Left<P> left;
 #pragma unroll
-  for (int k = 0; k < 4; ++k) left.set(k, x[k % 2 * 2 + k / 2]);
+  for (int k = 0; k < 4; ++k) left.template set<kSplit>(k, x[k % 2 * 2 + k / 2]);
   return left;
 }
 
 template <class P>
 __device__ __forceinline__ Right<P> as_right(typename P::Real first, typename P::Real second) {
   Right<P> right;
-  right.set(0, first);
-  right.set(1, second);
+  right.template set<Split::rounded>(0, first);
+  right.template set<Split::rounded>(1, second);
   return right;
 }
 

@@ -1,6 +1,6 @@
-// The two sums with sensitivities, for 8 edges and one pass, as products on tensor cores. x is a
-// quantity of an edge and `table` one of an atom. Both have kTiles tiles of 16 features as their
-// rows; the columns are edges for x, and sensitivities for the table.
+// The two sums with sensitivities, for a *run* of kOctets times 8 edges and one pass, as products
+// on tensor cores. x is a quantity of an edge, and `table` one of an atom. Both come as kTiles tiles
+// whose rows are 16 features. The columns are 8 edges for x, and 8 sensitivities for the table.
 #pragma once
 
 #include "hipnn/cuda/geometry.cuh"
@@ -8,87 +8,141 @@
 
 namespace halo::hipnn::gpu {
 
-template <class P, int kTiles>
-class OctetSums {
+/// Which octets of a pass's sensitivities reach the edges of a batch.
+class Reach {
  public:
-  using T = typename P::Real;
-
-  /// For the batch whose lanes have these edges, and the pass that `bells` has.
-  __device__ __forceinline__ OctetSums(const Bell<T>* bells, int first_nu, const Geometry<T>& edge)
-      : bells_(bells) {
+  /// All lanes call it, each with its edge.
+  template <class T>
+  __device__ __forceinline__ Reach(const Geometry<T>& edge, int first_nu) {
+    const bool is_in_pass = edge.first < first_nu + kPass;
 #pragma unroll
     for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      edges_of_[octet] = __ballot_sync(kAllLanes, edge.needs(first_nu + octet * kOctet, kOctet));
+      edges_[octet] = __ballot_sync(kAllLanes, is_in_pass && edge.end > first_nu + octet * kOctet);
     }
   }
 
-  /// Whether the 8 edges from `first` on, or any later ones, add anything.
-  __device__ __forceinline__ bool has_work(int first) const { return (all() >> first & 0xff) != 0; }
-  __device__ __forceinline__ bool has_work_from(int first) const {
-    return first < kWarp && all() >> first != 0;
+  __device__ __forceinline__ bool has_any_from(int first) const {
+    return first < kWarp && edges_[0] >> first != 0;
   }
 
-  /// table[.][nu] += sum over edges of x[.][edge] s_nu. Tensor cores truncate as they add. That
-  /// would show in the energy, so with `kRounds` their sums join the table by a rounded addition.
-  template <bool kRounds>
-  __device__ __forceinline__ void collect(int first, const Radius<T>* radii,
-                                          const Quad<T> (&x)[kTiles],
-                                          Quad<T> (&table)[kOctetsInPass][kTiles]) const {
-    const Radius<T> even = radii[first + lane_index() % 4 * 2];
-    const Radius<T> odd = radii[first + lane_index() % 4 * 2 + 1];
-    Left<P> left[kTiles];
+  /// Counts up to the last octet that matters to `count` edges from `first` on. The earlier octets
+  /// are nearly always needed too: with rho = 1/r they belong to the many distant neighbours.
+  __device__ __forceinline__ int octets(int first, int count) const {
+    const unsigned these = ((1U << count) - 1) << first;
+    int octets = 0;
 #pragma unroll
-    for (int n = 0; n < kTiles; ++n) left[n] = as_left<P>(x[n]);
+    for (int octet = 0; octet < kOctetsInPass; ++octet) octets += (edges_[octet] & these) != 0;
+    return octets;
+  }
+
+ private:
+  unsigned edges_[kOctetsInPass];
+};
+
+/// table[.][nu] += sum over edges of x[.][edge] s_nu
+template <class P, int kOctets>
+class Collector {
+ public:
+  using T = typename P::Real;
+
+  __device__ __forceinline__ Collector(const Bell<T>* bells, const Radius<T>* radii, int octets)
+      : octets_(octets) {
+    Radius<T> mine[kOctets][2];
+#pragma unroll
+    for (int k = 0; k < 2 * kOctets; ++k) {
+      mine[k / 2][k % 2] = radii[k / 2 * kOctet + lane_index() % 4 * 2 + k % 2];
+    }
 #pragma unroll
     for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if (!matters(octet, first)) continue;
-      const Bell<T> bell = bells_[octet * kOctet + lane_index() / 4];
-      const Right<P> s = as_right<P>(even.sensitivity(bell).value, odd.sensitivity(bell).value);
+      if (octet > 0 && octet >= octets) break;
+      const Bell<T> bell = bells[octet * kOctet + lane_index() / 4];
+#pragma unroll
+      for (int k = 0; k < kOctets; ++k) {
+        s_[octet][k] =
+            as_right<P>(mine[k][0].sensitivity(bell).value, mine[k][1].sensitivity(bell).value);
+      }
+    }
+  }
+
+  /// Tensor cores truncate as they add. That would show in the energy, so with `Split::rounded`
+  /// their sums also join the table by a rounded addition.
+  template <Split kSplit, int kTiles>
+  __device__ __forceinline__ void add(const Quad<T> (&x)[kOctets][kTiles],
+                                      Quad<T> (&table)[kOctetsInPass][kTiles]) const {
+    constexpr bool kRounds = kSplit == Split::rounded && P::kTerms == 3;
+    constexpr int kCount = kOctets * kTiles;
+    Left<P> left[kCount];
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) left[k] = as_left<P, kSplit>(x[k / kTiles][k % kTiles]);
+#pragma unroll
+    for (int octet = 0; octet < kOctetsInPass; ++octet) {
+      if (octet > 0 && octet >= octets_) break;
       Quad<T> part[kTiles] = {};
 #pragma unroll
-      for (int k = 0; k < P::kTerms * kTiles; ++k) {
-        const int n = k % kTiles;
-        P::add_term(k / kTiles, kRounds ? part[n] : table[octet][n], left[n], s);
+      for (int k = 0; k < P::kTerms * kCount; ++k) {
+        P::add_term(k / kCount, kRounds ? part[k % kTiles] : table[octet][k % kTiles],
+                    left[k % kCount], s_[octet][k % kCount / kTiles]);
       }
 #pragma unroll
       for (int n = 0; n < kTiles && kRounds; ++n) add_scaled(table[octet][n], T(1), part[n]);
     }
   }
 
-  /// x[.][edge] += sum over nu of table[.][nu] s_nu, and the same with s'_nu for `x_slope`.
-  template <bool kWantsValue>
-  __device__ __forceinline__ void expand(int first, const Radius<T>* radii,
-                                         const Left<P> (&table)[kOctetsInPass][kTiles],
-                                         Quad<T> (&x)[kTiles], Quad<T> (&x_slope)[kTiles]) const {
-    const Radius<T> radius = radii[first + lane_index() / 4];
+ private:
+  int octets_;
+  Right<P> s_[kOctetsInPass][kOctets];
+};
+
+/// x[.][edge] += sum over nu of table[.][nu] s_nu, and the same with s'_nu for its slope.
+template <class P, int kOctets, bool kWantsValue>
+class Expander {
+ public:
+  using T = typename P::Real;
+
+  __device__ __forceinline__ Expander(const Bell<T>* bells, const Radius<T>* radii, int octets)
+      : octets_(octets) {
+    Radius<T> mine[kOctets];
+#pragma unroll
+    for (int k = 0; k < kOctets; ++k) mine[k] = radii[k * kOctet + lane_index() / 4];
 #pragma unroll
     for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if (!matters(octet, first)) continue;
-      const auto bells = load<Values<Bell<T>, 2>>(bells_ + octet * kOctet + lane_index() % 4 * 2);
-      const ValueSlope<T> even = radius.sensitivity(bells[0]);
-      const ValueSlope<T> odd = radius.sensitivity(bells[1]);
-      const Right<P> value = as_right<P>(even.value, odd.value);
-      const Right<P> slope = as_right<P>(even.slope, odd.slope);
+      if (octet > 0 && octet >= octets) break;
+      const auto two = load<Values<Bell<T>, 2>>(bells + octet * kOctet + lane_index() % 4 * 2);
 #pragma unroll
-      for (int k = 0; k < P::kTerms * kTiles; ++k) {
+      for (int k = 0; k < kOctets; ++k) {
+        const ValueSlope<T> even = mine[k].sensitivity(two[0]);
+        const ValueSlope<T> odd = mine[k].sensitivity(two[1]);
+        value_[octet][k] = as_right<P>(even.value, odd.value);
+        slope_[octet][k] = as_right<P>(even.slope, odd.slope);
+      }
+    }
+  }
+
+  template <int kTiles>
+  __device__ __forceinline__ void add(const Quad<T> (&table)[kOctetsInPass][kTiles],
+                                      Quad<T> (&x)[kOctets][kTiles],
+                                      Quad<T> (&x_slope)[kOctets][kTiles]) const {
+    constexpr int kCount = kOctets * kTiles;
+#pragma unroll
+    for (int octet = 0; octet < kOctetsInPass; ++octet) {
+      if (octet > 0 && octet >= octets_) break;
+      Left<P> left[kTiles];
+#pragma unroll
+      for (int n = 0; n < kTiles; ++n) left[n] = as_left<P, Split::cut>(table[octet][n]);
+#pragma unroll
+      for (int k = 0; k < P::kTerms * kCount; ++k) {
         const int n = k % kTiles;
-        if constexpr (kWantsValue) P::add_term(k / kTiles, x[n], table[octet][n], value);
-        P::add_term(k / kTiles, x_slope[n], table[octet][n], slope);
+        const int edges = k % kCount / kTiles;
+        if constexpr (kWantsValue) P::add_term(k / kCount, x[edges][n], left[n], value_[octet][edges]);
+        P::add_term(k / kCount, x_slope[edges][n], left[n], slope_[octet][edges]);
       }
     }
   }
 
  private:
-  __device__ __forceinline__ bool matters(int octet, int first) const {
-    return (edges_of_[octet] & 0xffU << first) != 0;
-  }
-  __device__ __forceinline__ unsigned all() const {
-    static_assert(kOctetsInPass == 3);
-    return edges_of_[0] | edges_of_[1] | edges_of_[2];
-  }
-
-  const Bell<T>* bells_;
-  unsigned edges_of_[kOctetsInPass];  ///< the lanes whose edges an octet of sensitivities reaches
+  int octets_;
+  Right<P> value_[kOctetsInPass][kOctets];
+  Right<P> slope_[kOctetsInPass][kOctets];
 };
 
 }  // namespace halo::hipnn::gpu

@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kBlock) find_invariants(const __grid_constant_
   });
   centre.sweep(job.tensors.width, [&](int a, const T*, const T* value) {
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      __stcg(&centre.stored(k, a), (value[row] - mean[row]) * scale[row]);
+      centre.stored(k, a) = (value[row] - mean[row]) * scale[row];
     });
   });
 }

@@ -1,6 +1,8 @@
-// How the kernels of the later layers go through atoms and edges. A thread block takes a run of a `RowList`, whose
-// atoms lie close together, and its warps take those atoms in turn. A warp takes an atom's edges in
-// *batches* of 32. It first works out their geometry with a lane for each edge.
+// How the kernels of the later layers go through atoms and edges. The atoms of a `RowList` are cut
+// into *tiles*. The thread blocks take tiles in turn, and a block's warps take a tile's atoms in
+// turn. So each processor works on one small region, and the whole GPU on one larger region, which
+// suits L1 and L2. A warp takes an atom's edges in *batches* of 32, and first works out their
+// geometry with a lane for each edge.
 #pragma once
 
 #include <algorithm>
@@ -12,19 +14,19 @@ namespace halo::hipnn::gpu {
 
 struct Walk {
   RowList list;
-  int per_block = 0;
+  int tile;
+  int blocks;
 
-  /// Gives each warp up to about `most_per_warp` atoms, in blocks that fill the GPU a whole number
-  /// of times. `across` counts the blocks along y and z, which take the same atoms.
-  Walk(const RowList& rows, int warps, int blocks_per_processor, int most_per_warp, int across)
+  /// Takes tiles of about `usual` atoms, such that all blocks have equally many. `across` counts
+  /// the blocks along y and z, which take the same atoms.
+  Walk(const RowList& rows, int warps, int blocks_per_processor, int usual, int across)
       : list(rows) {
     const int resident = processor_count() * blocks_per_processor;
-    const int waves = ceil_div(std::int64_t{rows.count} * across, resident * warps * most_per_warp);
-    const auto blocks = static_cast<int>(std::int64_t{waves} * resident / across);
-    per_block = std::max(1, ceil_div(rows.count, std::max(1, blocks)));
+    const bool is_small = rows.count < resident * warps;
+    blocks = std::min(rows.count, is_small ? std::max(1, resident / across) : resident);
+    const int turns = ceil_div(rows.count, std::max(1, blocks * usual));
+    tile = std::max(1, ceil_div(rows.count, std::max(1, blocks * turns)));
   }
-
-  int blocks() const { return ceil_div(list.count, per_block); }
 };
 
 /// A warp's place in a `Walk`. It reads each batch while the one before is worked on.
@@ -32,26 +34,22 @@ template <class T>
 class Walker {
  public:
   __device__ __forceinline__ Walker(const GraphView<T>& graph, const Walk& walk)
-      : graph_(graph),
-        rows_(walk.list.rows + static_cast<int>(blockIdx.x) * walk.per_block),
-        end_(min(walk.per_block, walk.list.count - static_cast<int>(blockIdx.x) * walk.per_block)),
-        place_(warp_in_block()) {
-    next_row = row_at(place_);
-    later_row_ = row_at(place_ + warps());
+      : graph_(graph), walk_(walk), tile_start_(static_cast<int>(blockIdx.x) * walk.tile) {
+    next_row = step(uniform_warp_in_block());
+    later_row_ = step(warps());
     start_next();
-    read_ahead(next_edges_, next_count_);
+    read_ahead(next_slot_, next_count_);
   }
 
   __device__ __forceinline__ bool next_atom() {
     if (next_row < 0) return false;
     row = next_row;
-    edges_ = next_edges_;
+    slot_ = next_slot_;
     left_ = next_count_;
     next_row = later_row_;
-    place_ += warps();
-    later_row_ = row_at(place_ + warps());
+    later_row_ = step(warps());
     start_next();
-    if (left_ == 0) read_ahead(next_edges_, next_count_);
+    if (left_ == 0) read_ahead(next_slot_, next_count_);
     return true;
   }
 
@@ -61,12 +59,18 @@ class Walker {
     edge = ahead_;
     count = min(left_, kWarp);
     left_ -= kWarp;
-    edges_ += kWarp;
+    slot_ += kWarp;
     return true;
   }
 
   __device__ __forceinline__ void look_ahead() {
-    read_ahead(left_ > 0 ? edges_ : next_edges_, left_ > 0 ? left_ : next_count_);
+    read_ahead(left_ > 0 ? slot_ : next_slot_, left_ > 0 ? left_ : next_count_);
+  }
+
+  /// An atom that the GPU comes to about a turn from now, or -1.
+  __device__ __forceinline__ int far_row() const {
+    const int place = tile_start_ + in_tile_ + walk_.blocks * walk_.tile;
+    return place < walk_.list.count ? __ldg(walk_.list.rows + place) : -1;
   }
 
   __device__ __forceinline__ bool has_edge() const { return lane_index() < count; }
@@ -77,26 +81,34 @@ class Walker {
   Edge<T> edge;
 
  private:
-  __device__ __forceinline__ static int warps() { return static_cast<int>(blockDim.x) / kWarp; }
-  __device__ __forceinline__ int row_at(int place) const { return place < end_ ? rows_[place] : -1; }
+  __device__ __forceinline__ static int warps() { return static_cast<int>(blockDim.x / kWarp); }
 
-  __device__ __forceinline__ void start_next() {
-    next_edges_ = graph_.edge + graph_.first_slot[max(next_row, 0)];
-    next_count_ = next_row < 0 ? 0 : graph_.edge_count[next_row];
+  /// Goes on through this block's tiles, and returns the row there.
+  __device__ __forceinline__ int step(int atoms) {
+    for (in_tile_ += atoms; in_tile_ >= walk_.tile; in_tile_ -= walk_.tile) {
+      tile_start_ += walk_.blocks * walk_.tile;
+    }
+    const int place = tile_start_ + in_tile_;
+    return place < walk_.list.count ? __ldg(walk_.list.rows + place) : -1;
   }
 
-  __device__ __forceinline__ void read_ahead(const Edge<T>* edges, int left) {
+  __device__ __forceinline__ void start_next() {
+    next_slot_ = __ldg(graph_.first_slot + max(next_row, 0));
+    next_count_ = next_row < 0 ? 0 : __ldg(graph_.edge_count + next_row);
+  }
+
+  __device__ __forceinline__ void read_ahead(std::int64_t slot, int left) {
     ahead_ = no_edge<T>();
-    if (lane_index() < left) ahead_ = load_once<Edge<T>>(edges + lane_index());
+    if (lane_index() < left) ahead_ = load_once<Edge<T>>(graph_.edge + slot + lane_index());
   }
 
   const GraphView<T>& graph_;
-  const int* rows_;
-  int end_;
-  int place_;
+  const Walk& walk_;
+  int tile_start_;
+  int in_tile_ = 0;
   int later_row_;
-  const Edge<T>* edges_;
-  const Edge<T>* next_edges_;
+  std::int64_t slot_;
+  std::int64_t next_slot_;
   int left_;
   int next_count_;
   Edge<T> ahead_;

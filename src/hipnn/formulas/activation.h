@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <initializer_list>
 
 #include "core/portable.h"
 #include "hipnn/formulas/sensitivity.h"
@@ -42,12 +41,9 @@ struct Decay {
     // The library's two functions cost three times as much. The polynomial is within 4e-8.
     if constexpr (sizeof(T) == 4) {
       value = __expf(-x);
-      T sum = 0.00536481058F;
-      for (const T term : {-0.0300657395F, 0.079204455F, -0.137537956F, 0.191536516F, -0.248571634F,
-                           0.33321324F, -0.499996483F, 1.0F}) {
-        sum = sum * value + term;
-      }
-      logarithm = sum * value;
+      logarithm = value * polynomial(value, {0.00536481058F, -0.0300657395F, 0.079204455F,
+                                             -0.137537956F, 0.191536516F, -0.248571634F,
+                                             0.33321324F, -0.499996483F, 1.0F});
       return;
     }
 #endif

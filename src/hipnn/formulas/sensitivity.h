@@ -16,6 +16,17 @@ struct ValueSlope {
   T value, slope;
 };
 
+constexpr double kHalfPi = 1.5707963267948966;
+
+/// The highest power's coefficient comes first.
+template <class T, int N>
+HALO_INLINE T polynomial(T x, const T (&coefficients)[N]) {
+  T sum = coefficients[0];
+  HALO_UNROLL
+  for (int k = 1; k < N; ++k) sum = sum * x + coefficients[k];
+  return sum;
+}
+
 /// Rises from 0 at `inner` to 1 at `outer`, with two continuous derivatives.
 template <class T>
 HALO_INLINE ValueSlope<T> fade(T r, T inner, T outer) {
@@ -23,6 +34,26 @@ HALO_INLINE ValueSlope<T> fade(T r, T inner, T outer) {
   if (r <= inner) return {0, 0};
   const T x = (r - inner) / (outer - inner);
   return {x * x * x * (10 + x * (6 * x - 15)), 30 * x * x * (1 - x) * (1 - x) / (outer - inner)};
+}
+
+/// cos(pi x / 2) and sin(pi x / 2), for x from 0 to 1.
+template <class T>
+HALO_INLINE void quarter_turn(T x, T& cosine, T& sine) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == 4) {
+    // The library's function costs three times as much. Both polynomials are within 5e-8.
+    const T square = x * x;
+    cosine = (1 - x * x) * polynomial(square, {2.35868192e-5F, -8.93507851e-4F, 0.0199685898F,
+                                               -0.233700499F, 1.0F});
+    sine = x * polynomial(square, {1.51485583e-4F, -4.67376783e-3F, 0.0796896815F, -0.645963728F,
+                                   1.57079637F});
+  } else {
+    sincospi(x / 2, &sine, &cosine);  // no range reduction, so no slow path and no local memory
+  }
+#else
+  sine = std::sin(T(kHalfPi) * x);
+  cosine = std::cos(T(kHalfPi) * x);
+#endif
 }
 
 /// f(r) = cos^2(pi r / 2 cutoff) fade(r). Without `zbl` the fade radii are 0.
@@ -34,21 +65,10 @@ struct Envelope {
 
   HALO_INLINE ValueSlope<T> operator()(T r) const {
     if (r >= cutoff) return {0, 0};
-    const T half_pi = T(1.5707963267948966);
     T sine, cosine;
-#ifdef __CUDA_ARCH__
-    // No range reduction, so no slow path and no local memory.
-    if constexpr (sizeof(T) == 4) {
-      sincospif(r / (2 * cutoff), &sine, &cosine);
-    } else {
-      sincospi(r / (2 * cutoff), &sine, &cosine);
-    }
-#else
-    sine = std::sin(half_pi * r / cutoff);
-    cosine = std::cos(half_pi * r / cutoff);
-#endif
+    quarter_turn(r / cutoff, cosine, sine);
     const T value = cosine * cosine;
-    const T slope = -2 * half_pi / cutoff * sine * cosine;
+    const T slope = -2 * T(kHalfPi) / cutoff * sine * cosine;
     const ValueSlope<T> faded = fade(r, fade_inner, fade_outer);
     return {value * faded.value, slope * faded.value + value * faded.slope};
   }
