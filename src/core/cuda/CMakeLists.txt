@@ -1,3 +1,3 @@
-target_sources(halo_core PRIVATE curve.cu device_scope.cpp graph.cu host_staging.cpp replay.cpp
+target_sources(halo_core PRIVATE device_scope.cpp graph.cu host_staging.cpp replay.cpp
                                  runtime.cpp totals.cpp)
 target_link_libraries(halo_core PUBLIC CUDA::cudart_static)

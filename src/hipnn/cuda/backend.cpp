@@ -40,7 +40,10 @@ class CudaBackend final : public Backend {
 
   void submit(const Step& step, Range stages, const std::function<void()>& work) override {
     if (stages.begin == 0) totals_.throw_if_faulty();
-    if (!std::exchange(is_sorted_, true)) sort_for_speed(step.atoms);
+    // A list comes without types, so its first step sorts it.
+    if (!std::exchange(is_sorted_, true) && parameters_.elements.size() > 1) {
+      storage_.graph().sort_by_element(step.atoms, stream());
+    }
     // Only the requests of plain MD come often enough to be worth recording.
     const Request& request = step.request;
     const bool is_routine = request.member == Request::kMean && request.outputs.empty() &&
@@ -105,14 +108,6 @@ class CudaBackend final : public Backend {
  private:
   cudaStream_t stream() const { return memory_.stream; }
   const cuda::GraphView<T>& graph() const { return storage_.graph().view(); }
-
-  /// A list comes without positions and types, so this waits for its first step.
-  void sort_for_speed(const Atoms& atoms) const {
-    const TraceScope scope(settings_.trace, "list");
-    if (parameters_.elements.size() > 1) storage_.graph().sort_by_element(atoms, stream());
-    storage_.plan().sort_along_curve(atoms, network_cutoff(parameters_), stream());
-    if (settings_.trace != nullptr) memory_.wait();
-  }
 
   cuda::ForceTarget target(const Step& step) const {
     return {step.request.tallies, totals_.view(step.request), step.weight};

@@ -39,10 +39,10 @@ std::vector<Bell<T>> make_bells(const Interaction& layer) {
   return bells;
 }
 
-/// A bell is left out where it is below 1e-8 (float) or 1e-18 (double) of its height.
+/// A bell is left out where it is below `faintest` of its height.
 template <class T>
-std::vector<Window> make_windows(const Interaction& layer) {
-  const double reach = std::sqrt(-2 * std::log(sizeof(T) == 4 ? 1e-8 : 1e-18));
+std::vector<Window> make_windows(const Interaction& layer, double faintest) {
+  const double reach = std::sqrt(-2 * std::log(faintest));
   const auto rho_at = [&](int bin) {
     return radial_coordinate(layer.radial, layer.envelope.cutoff * bin / Basis<T>::kBins).value;
   };
@@ -64,9 +64,9 @@ std::vector<Window> make_windows(const Interaction& layer) {
 }  // namespace
 
 template <class T>
-Sensitivities<T>::Sensitivities(const Interaction& layer)
+Sensitivities<T>::Sensitivities(const Interaction& layer, bool is_fast)
     : bells_(make_bells<T>(layer)),
-      windows_(make_windows<T>(layer)),
+      windows_(make_windows<T>(layer, is_fast ? 3e-5 : sizeof(T) == 4 ? 1e-8 : 1e-18)),
       basis_{layer.envelope.as<T>(), layer.radial, layer.sensitivities(),
              T(Basis<T>::kBins / layer.envelope.cutoff), bells_.data(), windows_.data()} {}
 

@@ -43,7 +43,7 @@ struct Basis {
 template <class T>
 class Sensitivities {
  public:
-  explicit Sensitivities(const Interaction& layer);
+  Sensitivities(const Interaction& layer, bool is_fast);
   const Basis<T>& basis() const { return basis_; }
 
  private:

@@ -56,6 +56,18 @@ Product<T>& Chain<T>::then(const Product<T>& step) {
 }
 
 template <class T>
+void Chain<T>::then_large(const Product<T>& step) {
+  constexpr int kRowsToFillGpu = 8192;
+  if (kind_.narrow_tiles > 0 || count_ < kRowsToFillGpu) {
+    then(step);
+    return;
+  }
+  flush();
+  then(step);
+  launch(std::exchange(steps_, {}), count_, true);
+}
+
+template <class T>
 cudaStream_t Chain<T>::flush() {
   launch(std::exchange(steps_, {}), count_, false);
   return stream_;
@@ -80,6 +92,7 @@ void Chain<T>::launch(std::vector<Product<T>> steps, int rows, bool is_apart) co
         launch_narrow(kind_, program, stream_);
         continue;
       }
+      if (is_apart && knob("K_LARGE", 8) > 0) return launch_large(kind_, steps[0], rows, stream_);
     }
     launch_wide(kind_, program, stream_);
   }

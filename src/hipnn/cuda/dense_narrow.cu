@@ -39,15 +39,6 @@ struct Parts {
   }
 };
 
-__device__ __forceinline__ void add_atomically(float* to, const Quad<float>& x) {
-  __builtin_assume(__isGlobal(to));
-#if __CUDA_ARCH__ >= 900
-  atomicAdd(reinterpret_cast<float4*>(to), float4{x[0], x[1], x[2], x[3]});
-#else
-  for (int c = 0; c < kQuad; ++c) atomicAdd(to + c, x[c]);
-#endif
-}
-
 template <int kTiles, int kParts>
 class WarpRows {
  public:

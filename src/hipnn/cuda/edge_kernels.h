@@ -17,11 +17,9 @@ struct Piece {
 
   Range chunk;           ///< rows. Arrays by centre start at its first.
   RowList centres;       ///< of the chunk
-  bool is_part = false;  ///< `centres` is not the whole chunk
 
-  /// The chunk has a Q for each row that it lists. Both are null where each row has the table of
-  /// its own number.
-  const int* row_of_table = nullptr;
+  /// The chunk has a Q for each row that it lists. Where there are several chunks, `senders` names
+  /// those rows, and this gives their places. Otherwise each row has the table of its own number.
   const int* table_of_row = nullptr;
   int tables_to_make = 0;  ///< before going forward; 0 if the boundary has made them
   RowList senders;         ///< rows whose centres will all have gone backward by the end ...

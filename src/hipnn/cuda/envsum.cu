@@ -20,7 +20,7 @@ struct Job {
 /// env[nu][b] = sum over j of s_nu z_j[b]. A warp for each centre, which takes 16 edges at a time.
 template <class P, class Table, int kWarps, class T = typename P::Real>
 __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant__ Job<T> job) {
-  constexpr int kOctets = 2;
+  constexpr int kRun = 2 * kOctet;
   struct Shared {
     Radius<T> radius[kWarp];
     const T* z[kWarp];
@@ -31,42 +31,27 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant
   share_bells(job.basis, Table::first_nu(), kPass, bells);
   Shared& shared = all_shared[uniform_warp_in_block()];
   const int lane = lane_index();
-  // Lanes beyond the width read any features, whose sums meet zero weights.
-  int features[Table::kSlices];
-#pragma unroll
-  for (int n = 0; n < Table::kSlices; ++n) {
-    features[n] = min(Table::feature_of(n, lane / 4), job.width - 2 * Table::kTiles);
-  }
 
   while (walker.next_atom()) {
     Table env;
     while (walker.next_batch()) {
       // A lane without an edge reads the row of one that has, so that 0 z is 0.
       shared.z[lane] = job.z[__shfl_sync(kAllLanes, walker.edge.row, min(lane, walker.count - 1))];
+      __syncwarp();
+      typename Table::Tiles z[2];
+      read_rows<Table>(shared.z, job.width, z);
       const Geometry<T> edge(job.basis, walker.edge.d, walker.has_edge());
       shared.radius[lane] = edge.radius;
       const Reach reach(edge, Table::first_nu());
       walker.look_ahead();
       __syncwarp();
-#pragma unroll 1
-      for (int first = 0; reach.has_any_from(first); first += kOctets * kOctet) {
-        Quad<T> z[Table::kSlices][kOctets][Table::kTiles];
 #pragma unroll
-        for (int k = 0; k < kOctets; ++k) {
-          const auto rows = load<Values<const T*, 2>>(shared.z + first + k * kOctet + lane % 4 * 2);
-#pragma unroll
-          for (int n = 0; n < Table::kSlices; ++n) {
-            Table::join({load_constant<typename Table::Pack>(rows[0] + features[n]),
-                         load_constant<typename Table::Pack>(rows[1] + features[n])},
-                        z[n][k]);
-          }
-        }
-        const Collector<P, kOctets> collector(bells, shared.radius + first,
-                                              reach.octets(first, kOctets * kOctet));
-#pragma unroll
-        for (int n = 0; n < Table::kSlices; ++n) {
-          collector.template add<Split::rounded>(z[n], env.slice[n]);
-        }
+      for (int first = 0; first < kWarp; first += kRun) {
+        if (!reach.has_any_from(first)) break;
+        Left<P> left[2][Table::kTiles];
+        split<P, Split::rounded>(z, left);
+        if (reach.has_any_from(first + kRun)) read_rows<Table>(shared.z + first + kRun, job.width, z);
+        Run<P, 2>{bells, shared.radius, reach, first}.template collect<P::kTerms == 3>(left, env.octet);
       }
       __syncwarp();
     }
@@ -81,19 +66,19 @@ void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& ba
                                        const MatrixView<T>& z, int width, const Tables<T>& env,
                                        cudaStream_t stream) {
   with_product<T>(piece.is_fast, [&](auto product) {
-    const auto run = [&](auto tiles, auto slices, auto warps) {
-      using Table = TableTiles<T, decltype(tiles)::value, decltype(slices)::value>;
+    const auto run = [&](auto slice, auto slices, auto warps) {
+      using Table = TableTiles<T, decltype(slice)::value, decltype(slices)::value>;
       dim3 grid = Table::grid(width, basis);
       const Walk walk(piece.centres, warps, 1, knob("K_ENV_TILE", 64), grid.y * grid.z);
       grid.x = walk.blocks;
       launch(envsum<decltype(product), Table, decltype(warps)::value>, {grid, warps * kWarp}, stream,
              Job<T>{piece.graph, walk, piece.chunk.begin, basis, z, width, env});
     };
-    if (env.layout.slice <= 16) return run(Constant<1>{}, Constant<1>{}, Constant<sizeof(T) == 8 ? 12 : 28>{});
+    if (env.layout.slice <= 16) return run(Constant<16>{}, Constant<1>{}, Constant<sizeof(T) == 8 ? 12 : 24>{});
     if constexpr (sizeof(T) == 4) {
-      if (env.layout.slices == 1) return run(Constant<2>{}, Constant<1>{}, Constant<20>{});
-      if (env.layout.slices % 4 == 0 && knob("K_ENV_FOUR", 1)) return run(Constant<2>{}, Constant<4>{}, Constant<8>{});
-      run(Constant<2>{}, Constant<2>{}, Constant<12>{});
+      if (env.layout.slices == 1 || knob("K_ENV_TWO", 1) == 0) return run(Constant<32>{}, Constant<1>{}, Constant<16>{});
+      if (knob("K_ENV_TWO", 1) == 2) return run(Constant<32>{}, Constant<2>{}, Constant<12>{});
+      run(Constant<32>{}, Constant<2>{}, Constant<8>{});
     }
   });
 }

@@ -39,7 +39,7 @@ class Runs {
   __device__ __forceinline__ explicit Runs(const Job<T>& job) : job_(job) {
     const std::int64_t k = thread_in_grid() / kLanes;
     if (k >= job.centres.count) return;
-    row = job.centres.rows[k];
+    row = job.centres[static_cast<int>(k)];
     edges_ = job.graph.edge + job.graph.first_slot[row];
     count_ = job.graph.edge_count[row];
   }
@@ -101,11 +101,11 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
   using Entry = Values<T, L == 0 ? 2 : padded(kM + 1)>;  // envelope times Y, and rho
   using Row = Values<T, L == 0 ? 2 : padded(kM)>;
   // The spare entries stagger the subwarps over the banks.
-  union Shared {
+  union Sums {
     Entry entries[kWarp / kOctet][kOctet + 1];
     Row env[kWarp / kLanes][kPass + 1];
   };
-  __shared__ Shared all_shared[kWarpsPerBlock];
+  __shared__ Sums all_shared[kWarpsPerBlock];
   auto& entries = all_shared[warp_in_block()].entries[lane_index() / kOctet];
   auto& shared_env = all_shared[warp_in_block()].env[lane_index() / kLanes];
   const Tensors<T>& tensors = job.tensors;
@@ -161,7 +161,7 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
       __syncwarp();
       const T* v = job.weights.forward + job.weights_of(runs.element) + first_nu * tensors.width +
                    (has_features ? feature : 0);
-#pragma unroll 2
+#pragma unroll 4
       for (int nu = 0; nu < min(used, kPass); ++nu, v += tensors.width) {
         const Row row = shared_env[nu];
         const auto weight = load<Quad<T>>(v);
@@ -193,12 +193,22 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
   for (int m = 1; m < kM; ++m) store(higher + (m - 1) * tensors.layout.slice, out[m]);
 }
 
-/// dE/d env[m][nu] = sum over a of G[m][a] V[nu][a], for the octets from `first_nu` on. A lane
-/// takes a sensitivity of each octet, and each eight lanes take their share of the features.
-template <int L, int kLanes, int kOctets, class T>
+/// A subwarp's shared memory going backward. The spare quads stagger the subwarps over the banks.
+template <class T, int L, int kLanes>
+union Shared {
+  static constexpr int kFeatures = std::min<int>(kLanes * kQuad, 512 / sizeof(T));
+  Quad<T> g[components(L) * kFeatures / kQuad + 1];  ///< [M][kFeatures]
+  Values<T, kPass> grad_env[components(L)];
+};
+
+/// dE/d env[m][nu] = sum over a of G[m][a] V[nu][a], for the octets from `first_nu` on. G comes
+/// through shared memory with a lane for each quad of features. In the sum, a lane takes a
+/// sensitivity of each octet, and each eight lanes take their share of the features.
+template <int kOctets, class T, int L, int kLanes>
 __device__ __forceinline__ void differentiate_weights(const Job<T>& job, int centre, int element,
-                                                      int first_nu, T (*grad_env)[kPass]) {
+                                                      int first_nu, Shared<T, L, kLanes>& shared) {
   constexpr int kM = components(L);
+  constexpr int kQuads = Shared<T, L, kLanes>::kFeatures / kQuad;
   const Tensors<T>& tensors = job.tensors;
   const int lane = lane_index() % kLanes;
   const int count = round_up(job.basis.count, kOctet);
@@ -207,53 +217,62 @@ __device__ __forceinline__ void differentiate_weights(const Job<T>& job, int cen
       job.weights.backward + job.weights_of(element) + (first_nu + lane % kOctet) * kQuad;
   T sum[kOctets][kM] = {};
 #pragma unroll 1
-  for (int a = lane / kOctet * kQuad; a < tensors.width; a += kLanes / kOctet * kQuad) {
-    Quad<T> g[kM];
-    g[0] = load<Quad<T>>(tensors.scalars[centre] + a);
-    const T* const higher = tensors.higher[centre] + (a & -slice) * (kM - 1) + (a & (slice - 1));
+  for (int first = 0; first < tensors.width; first += kQuads * kQuad) {
+    if (const int a = first + lane * kQuad; lane < kQuads && a < tensors.width) {
+      const auto scalar = load_constant<Quad<T>>(tensors.scalars[centre] + a);
+      const T* const higher = tensors.higher[centre] + (a & -slice) * (kM - 1) + (a & (slice - 1));
+      shared.g[lane] = scalar;
 #pragma unroll
-    for (int m = 1; m < kM; ++m) g[m] = load<Quad<T>>(higher + (m - 1) * slice);
-#pragma unroll
-    for (int n = 0; n < kOctets; ++n) {
-      auto weight = load<Quad<T>>(v + a * count + n * kOctet * kQuad);
-#pragma unroll
-      for (int m = 0; m < kM; ++m) {
-        if (m == 1 && L < 3 && tensors.norm_scales != nullptr) multiply_by(weight, g[0]);
-#pragma unroll
-        for (int c = 0; c < kQuad; ++c) sum[n][m] += g[m][c] * weight[c];
+      for (int m = 1; m < kM; ++m) {
+        auto g = load_constant<Quad<T>>(higher + (m - 1) * slice);
+        if (L < 3 && tensors.norm_scales != nullptr) multiply_by(g, scalar);
+        shared.g[m * kQuads + lane] = g;
       }
     }
+    __syncwarp();
+    const int quads = min(kQuads, (tensors.width - first) / kQuad);
+#pragma unroll 1
+    for (int quad = lane / kOctet; quad < quads; quad += kLanes / kOctet) {
+      Quad<T> weight[kOctets];
+#pragma unroll
+      for (int n = 0; n < kOctets; ++n) {
+        weight[n] = load_constant<Quad<T>>(v + (first + quad * kQuad) * count + n * kOctet * kQuad);
+      }
+#pragma unroll
+      for (int m = 0; m < kM; ++m) {
+        const Quad<T> g = shared.g[m * kQuads + quad];
+#pragma unroll
+        for (int k = 0; k < kOctets * kQuad; ++k) sum[k % kOctets][m] += g[k / kOctets] * weight[k % kOctets][k / kOctets];
+      }
+    }
+    __syncwarp();
   }
 #pragma unroll
   for (int k = 0; k < kOctets * kM; ++k) {
     const T total = lane_sum<kOctet, kLanes>(sum[k / kM][k % kM]);
-    if (lane < kOctet) grad_env[k % kM][k / kM * kOctet + lane] = total;
+    if (lane < kOctet) shared.grad_env[k % kM][k / kM * kOctet + lane] = total;
   }
 }
 
 /// For each run, dE/d env; then, with a lane for each edge, dE/dY_m = sum over nu of s_nu dE/d env,
 /// dE/dr likewise with Y_m s'_nu, and the forces. Blocks along y take a pass each.
 template <class T, int L, int kLanes>
-__global__ void __launch_bounds__(kBlock) first_backward(const __grid_constant__ Job<T> job) {
+__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) first_backward(const __grid_constant__ Job<T> job) {
   constexpr int kM = components(L);
-  struct alignas(16) Table {
-    T grad_env[kM][kPass];
-    T spare[kQuad];  // staggers the subwarps over the banks
-  };
-  __shared__ Table tables[kBlock / kLanes];
+  __shared__ Shared<T, L, kLanes> all_shared[kBlock / kLanes];
   __shared__ Values<Bell<T>, kQuad> bells[kPass / kQuad];
   const int first_nu = static_cast<int>(blockIdx.y) * kPass;
   const int count = min(kPass, job.basis.count - first_nu);
   Runs<T, kLanes> runs(job);
   runs.rewind();
   share_bells(job.basis, first_nu, kPass, bells[0].value);
-  auto& grad_env = tables[threadIdx.x / kLanes].grad_env;
+  auto& shared = all_shared[threadIdx.x / kLanes];
   EdgeTally<T, kLanes> tally(job.graph, job.target);
 
   while (runs.next_run()) {
     with_constant<1, kOctetsInPass>((count + kOctet - 1) / kOctet, [&](auto octets) {
-      differentiate_weights<L, kLanes, octets>(job, max(runs.row - job.first_centre, 0),
-                                               runs.element, first_nu, grad_env);
+      differentiate_weights<octets>(job, max(runs.row - job.first_centre, 0),
+                                               runs.element, first_nu, shared);
     });
     __syncwarp();
     while (runs.next_batch()) {
@@ -276,7 +295,7 @@ __global__ void __launch_bounds__(kBlock) first_backward(const __grid_constant__
         }
 #pragma unroll
         for (int m = 0; m < kM; ++m) {
-          const auto weight = load<Quad<T>>(grad_env[m] + quad * kQuad);
+          const auto weight = load<Quad<T>>(shared.grad_env[m].value + quad * kQuad);
 #pragma unroll
           for (int c = 0; c < kQuad; ++c) {
             by_value[m] += value[c] * weight[c];

@@ -18,7 +18,6 @@ struct Job {
   Tables<T> q;
   const int* table_of_row;
   Tensors<T> tensors;
-  bool prefetches;
 };
 
 /// Calls run(constant), for a value from 1 to kHighest, after few comparisons.
@@ -70,7 +69,6 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
   const MatrixView<T> tables{job.q.data + first_slice * slice_size, layout.size()};
 
   while (walker.next_atom()) {
-    const int far_row = job.prefetches ? walker.far_row() : -1;
     Quad<T> out[S::kSlices][kM] = {};
     while (walker.next_batch()) {
       const Geometry<T> edge(job.basis, walker.edge.d, walker.has_edge());
@@ -129,9 +127,6 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
         __syncwarp();
       }
     }
-    if (far_row >= 0) {
-      prefetch(tables[job.table_of_row == nullptr ? far_row : max(0, job.table_of_row[far_row])], S::kSlices * slice_size);
-    }
 
     // The sum over the subwarps leaves each lane with one feature.
     const int centre = walker.row - job.first_centre;
@@ -166,9 +161,9 @@ void GatherKernels<T>::gather(const Piece<T>& piece, const Basis<T>& basis, cons
     const auto run = [&](auto shape) {
       using S = decltype(shape);
       const int across = q.layout.slices / S::kSlices;
-      const Walk walk(piece.centres, S::kWarps, 1, knob("K_GATHER_TILE", 64), across);
+      const Walk walk(piece.centres, S::kWarps, 1, knob("K_GATHER_TILE", S::kSlices == 1 ? 64 : 32), across);
       launch(gather_tables<T, kL, S>, {dim3(walk.blocks, across), S::kWarps * kWarp}, stream,
-             Job<T>{piece.graph, walk, piece.chunk.begin, basis, q, piece.table_of_row, tensors, knob("K_PREFETCH", 0) != 0});
+             Job<T>{piece.graph, walk, piece.chunk.begin, basis, q, piece.table_of_row, tensors});
     };
     if (q.layout.slice == 16) return run(Shape<T, kL, 16, 1>{});
     if constexpr (sizeof(T) == 4) {

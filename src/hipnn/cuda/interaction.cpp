@@ -9,7 +9,7 @@ namespace halo::hipnn::gpu {
 
 template <class T>
 NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, bool is_first)
-    : is_first_(is_first), inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)), sensitivities_(layer) {
+    : is_first_(is_first), inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)), sensitivities_(layer, kind.is_fast) {
   const int features = layer.self.outputs;
   const int width = padded(features);
   const int slice = slice_for<T>(width);
@@ -99,7 +99,7 @@ void NeighborSum<T>::find_q(const Piece<T>& piece, Range tables, const MatrixVie
                             const Workspace& work, Chain<T>& chain) const {
   Product<T> step = z_to_q_.product(z.from(tables.begin),
                                     MatrixView<T>{work.tables, q_.size()}.from(tables.begin));
-  step.input_rows = piece.row_of_table;
+  step.input_rows = piece.senders.rows;
   chain.run_apart(step, tables.size());
 }
 
@@ -112,14 +112,14 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
                                   work.tensors, work.one_hot, chain.flush());
   } else if (env_to_out_) {
     EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_, {work.tables, env_}, chain.flush());
-    chain.then(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
+    chain.then_large(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
   } else {
     find_q(piece, {0, piece.tables_to_make}, z, work, chain);
     GatherKernels<T>::gather(piece, sensitivities_.basis(), {work.tables, q_}, work.tensors, chain.flush());
   }
   if (mixing_) {
     ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, piece, chain.flush());
-    chain.then(mixing_.product(work.invariants.value, work.y));
+    chain.then_large(mixing_.product(work.invariants.value, work.y));
   }
 }
 
@@ -128,7 +128,7 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
                               const MatrixView<T>& grad_z, const Workspace& work,
                               Chain<T>& chain) const {
   if (mixing_) {
-    chain.then(unmixing_.product(work.y, work.invariants.value));
+    chain.then_large(unmixing_.product(work.y, work.invariants.value));
     ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, piece, chain.flush());
   }
   if (is_first_) {
@@ -144,7 +144,7 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
   Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
                                     grad_z.from(tables.begin));
   step.add = step.output;
-  step.output_rows = piece.row_of_table;
+  step.output_rows = piece.senders.rows;
   chain.run_apart(step, tables.size());
 }
 

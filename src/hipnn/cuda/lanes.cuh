@@ -80,6 +80,18 @@ __device__ __forceinline__ T inner(const Values<T, N>& a, const Values<T, N>& b)
   return sum;
 }
 
+/// Adds to global memory, in one instruction where the GPU has it.
+template <int N>
+__device__ __forceinline__ void add_atomically(float* to, const Values<float, N>& x) {
+  __builtin_assume(__isGlobal(to));
+#if __CUDA_ARCH__ >= 900
+  using Vector = std::conditional_t<N == 4, float4, float2>;
+  atomicAdd(reinterpret_cast<Vector*>(to), load<Vector>(x.value));
+#else
+  for (int c = 0; c < N; ++c) atomicAdd(to + c, x[c]);
+#endif
+}
+
 /// Has the warp bring `count` values into L2.
 template <class T>
 __device__ __forceinline__ void prefetch(const T* first, int count) {
@@ -95,6 +107,11 @@ __device__ __forceinline__ T fold(int bit, T first, T second) {
   const bool is_set = (lane_index() & bit) != 0;
   return (is_set ? second : first) + __shfl_xor_sync(kAllLanes, is_set ? first : second, bit);
 }
+
+template <class T>
+struct Type {
+  using type = T;
+};
 
 template <int N>
 using Constant = std::integral_constant<int, N>;

@@ -15,12 +15,13 @@ constexpr int padded(int count) {
   return round_up(count, kQuad);
 }
 
-/// Rows, in the order in which they are to be taken.
+/// The `count` rows that `rows` names, or where that is null those from `first` on.
 struct RowList {
-  int* rows = nullptr;
+  const int* rows = nullptr;
+  int first = 0;
   int count = 0;
 
-  RowList part(int first, int end) const { return {rows + first, end - first}; }
+  HALO_INLINE int operator[](int k) const { return rows == nullptr ? first + k : rows[k]; }
 };
 
 /// An atom's rows of features, such as the S rows of its Q. They are cut into *slices* of features,

@@ -110,8 +110,7 @@ void Networks<T>::run(const Stage& stage, Part part, const std::vector<bool>& us
         const auto work = block.take_workspace(arena, chunk.centres.size(), chunk.senders);
         if (b != stage.block || !uses_network[n]) continue;
         if (branches) started.emplace_back(&net.stream)->follow(stream);
-        Chain<T> chain(block.dense_kind(), piece.centres.count,
-                       piece.is_part ? piece.centres.rows : nullptr,
+        Chain<T> chain(block.dense_kind(), piece.centres.count, piece.centres.rows,
                        parameters_.networks[n].activation, branches ? net.stream.get() : stream);
         if (goes_forward) block.forward(piece, rows_of(n, b), work, chain);
         if (stage.goes_backward()) block.backward(piece, rows_of(n, b), work, chain);

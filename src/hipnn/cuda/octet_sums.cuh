@@ -25,124 +25,102 @@ class Reach {
     return first < kWarp && edges_[0] >> first != 0;
   }
 
-  /// Counts up to the last octet that matters to `count` edges from `first` on. The earlier octets
-  /// are nearly always needed too: with rho = 1/r they belong to the many distant neighbours.
-  __device__ __forceinline__ int octets(int first, int count) const {
-    const unsigned these = ((1U << count) - 1) << first;
-    int octets = 0;
-#pragma unroll
-    for (int octet = 0; octet < kOctetsInPass; ++octet) octets += (edges_[octet] & these) != 0;
-    return octets;
+  /// Whether `count` edges from `first` on need this octet or a later one. The earlier ones are
+  /// then taken too: with rho = 1/r they belong to the many distant neighbours.
+  __device__ __forceinline__ bool needs(int octet, int first, int count) const {
+    return octet == 0 || (edges_[octet] & ((1U << count) - 1) << first) != 0;
   }
 
  private:
   unsigned edges_[kOctetsInPass];
 };
 
-/// table[.][nu] += sum over edges of x[.][edge] s_nu
 template <class P, int kOctets>
-class Collector {
- public:
+struct Run {
   using T = typename P::Real;
 
-  __device__ __forceinline__ Collector(const Bell<T>* bells, const Radius<T>* radii, int octets)
-      : octets_(octets) {
+  const Bell<T>* bells;    ///< of the pass
+  const Radius<T>* radii;  ///< of the batch
+  const Reach& reach;
+  int first;
+
+  /// table[.][nu] += sum over edges of x[.][edge] s_nu. Tensor cores truncate as they add. That
+  /// would show in the energy, so with `kRounds` their sums join the table by a rounded addition.
+  template <bool kRounds, int kTiles, int kDepth>
+  __device__ __forceinline__ void collect(const Left<P> (&x)[kOctets][kTiles],
+                                          Quad<T> (&table)[kDepth][kTiles]) const {
     Radius<T> mine[kOctets][2];
 #pragma unroll
     for (int k = 0; k < 2 * kOctets; ++k) {
-      mine[k / 2][k % 2] = radii[k / 2 * kOctet + lane_index() % 4 * 2 + k % 2];
+      mine[k / 2][k % 2] = radii[first + k / 2 * kOctet + lane_index() % 4 * 2 + k % 2];
     }
 #pragma unroll
-    for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if (octet > 0 && octet >= octets) break;
+    for (int octet = 0; octet < kDepth; ++octet) {
+      if (!reach.needs(octet, first, kOctets * kOctet)) break;
       const Bell<T> bell = bells[octet * kOctet + lane_index() / 4];
+      Right<P> s[kOctets];
 #pragma unroll
       for (int k = 0; k < kOctets; ++k) {
-        s_[octet][k] =
-            as_right<P>(mine[k][0].sensitivity(bell).value, mine[k][1].sensitivity(bell).value);
+        s[k] = as_right<P>(mine[k][0].sensitivity(bell).value, mine[k][1].sensitivity(bell).value);
       }
-    }
-  }
-
-  /// Tensor cores truncate as they add. That would show in the energy, so with `Split::rounded`
-  /// their sums also join the table by a rounded addition.
-  template <Split kSplit, int kTiles>
-  __device__ __forceinline__ void add(const Quad<T> (&x)[kOctets][kTiles],
-                                      Quad<T> (&table)[kOctetsInPass][kTiles]) const {
-    constexpr bool kRounds = kSplit == Split::rounded && P::kTerms == 3;
-    constexpr int kCount = kOctets * kTiles;
-    Left<P> left[kCount];
-#pragma unroll
-    for (int k = 0; k < kCount; ++k) left[k] = as_left<P, kSplit>(x[k / kTiles][k % kTiles]);
-#pragma unroll
-    for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if (octet > 0 && octet >= octets_) break;
       Quad<T> part[kTiles] = {};
-#pragma unroll
-      for (int k = 0; k < P::kTerms * kCount; ++k) {
-        P::add_term(k / kCount, kRounds ? part[k % kTiles] : table[octet][k % kTiles],
-                    left[k % kCount], s_[octet][k % kCount / kTiles]);
-      }
+      for_each_term<kTiles>([&](int term, int k, int n) {
+        P::add_term(term, kRounds ? part[n] : table[octet][n], x[k][n], s[k]);
+      });
 #pragma unroll
       for (int n = 0; n < kTiles && kRounds; ++n) add_scaled(table[octet][n], T(1), part[n]);
     }
   }
 
- private:
-  int octets_;
-  Right<P> s_[kOctetsInPass][kOctets];
-};
-
-/// x[.][edge] += sum over nu of table[.][nu] s_nu, and the same with s'_nu for its slope.
-template <class P, int kOctets, bool kWantsValue>
-class Expander {
- public:
-  using T = typename P::Real;
-
-  __device__ __forceinline__ Expander(const Bell<T>* bells, const Radius<T>* radii, int octets)
-      : octets_(octets) {
+  /// x[.][edge] += sum over nu of table[.][nu] s_nu, and the same with s'_nu for `x_slope`.
+  template <bool kWantsValue, int kTiles, int kDepth>
+  __device__ __forceinline__ void expand(const Quad<T> (&table)[kDepth][kTiles],
+                                         Quad<T> (&x)[kOctets][kTiles],
+                                         Quad<T> (&x_slope)[kOctets][kTiles]) const {
     Radius<T> mine[kOctets];
 #pragma unroll
-    for (int k = 0; k < kOctets; ++k) mine[k] = radii[k * kOctet + lane_index() / 4];
+    for (int k = 0; k < kOctets; ++k) mine[k] = radii[first + k * kOctet + lane_index() / 4];
 #pragma unroll
-    for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if (octet > 0 && octet >= octets) break;
+    for (int octet = 0; octet < kDepth; ++octet) {
+      if (!reach.needs(octet, first, kOctets * kOctet)) break;
       const auto two = load<Values<Bell<T>, 2>>(bells + octet * kOctet + lane_index() % 4 * 2);
+      Right<P> value[kOctets];
+      Right<P> slope[kOctets];
 #pragma unroll
       for (int k = 0; k < kOctets; ++k) {
         const ValueSlope<T> even = mine[k].sensitivity(two[0]);
         const ValueSlope<T> odd = mine[k].sensitivity(two[1]);
-        value_[octet][k] = as_right<P>(even.value, odd.value);
-        slope_[octet][k] = as_right<P>(even.slope, odd.slope);
+        value[k] = as_right<P>(even.value, odd.value);
+        slope[k] = as_right<P>(even.slope, odd.slope);
       }
-    }
-  }
-
-  template <int kTiles>
-  __device__ __forceinline__ void add(const Quad<T> (&table)[kOctetsInPass][kTiles],
-                                      Quad<T> (&x)[kOctets][kTiles],
-                                      Quad<T> (&x_slope)[kOctets][kTiles]) const {
-    constexpr int kCount = kOctets * kTiles;
-#pragma unroll
-    for (int octet = 0; octet < kOctetsInPass; ++octet) {
-      if (octet > 0 && octet >= octets_) break;
       Left<P> left[kTiles];
 #pragma unroll
       for (int n = 0; n < kTiles; ++n) left[n] = as_left<P, Split::cut>(table[octet][n]);
-#pragma unroll
-      for (int k = 0; k < P::kTerms * kCount; ++k) {
-        const int n = k % kTiles;
-        const int edges = k % kCount / kTiles;
-        if constexpr (kWantsValue) P::add_term(k / kCount, x[edges][n], left[n], value_[octet][edges]);
-        P::add_term(k / kCount, x_slope[edges][n], left[n], slope_[octet][edges]);
-      }
+      for_each_term<kTiles>([&](int term, int k, int n) {
+        if constexpr (kWantsValue) P::add_term(term, x[k][n], left[n], value[k]);
+        P::add_term(term, x_slope[k][n], left[n], slope[k]);
+      });
     }
   }
 
  private:
-  int octets_;
-  Right<P> value_[kOctetsInPass][kOctets];
-  Right<P> slope_[kOctetsInPass][kOctets];
+  /// Calls visit(term, octet of edges, tile).
+  template <int kTiles, class Visit>
+  __device__ __forceinline__ static void for_each_term(Visit visit) {
+#pragma unroll
+    for (int k = 0; k < P::kTerms * kOctets * kTiles; ++k) {
+      visit(k / (kOctets * kTiles), k / kTiles % kOctets, k % kTiles);
+    }
+  }
 };
+
+template <class P, Split kSplit, class T, int kOctets, int kTiles>
+__device__ __forceinline__ void split(const Quad<T> (&x)[kOctets][kTiles],
+                                      Left<P> (&left)[kOctets][kTiles]) {
+#pragma unroll
+  for (int k = 0; k < kOctets * kTiles; ++k) {
+    left[k / kTiles][k % kTiles] = as_left<P, kSplit>(x[k / kTiles][k % kTiles]);
+  }
+}
 
 }  // namespace halo::hipnn::gpu

@@ -1,9 +1,8 @@
-// How the work of a step is cut up, and in which order its atoms are taken.
+// How the work of a step is cut up.
 #pragma once
 
 #include <vector>
 
-#include "core/cuda/curve.h"
 #include "hipnn/cuda/edge_kernels.h"
 
 namespace halo::hipnn::gpu {
@@ -28,8 +27,6 @@ class Plan {
   /// Without `has_senders`, the model has one block and no row needs a table.
   explicit Plan(bool has_senders) : has_senders_(has_senders) {}
 
-  /// An upper bound for a single chunk, and about right for several.
-  static std::size_t needed_bytes(const NeighborList& list);
   std::size_t memory_bytes() const;
 
   /// Cuts the owned atoms into equal runs. Each is taken to have as many senders as centres.
@@ -37,9 +34,6 @@ class Plan {
   /// Finds the true numbers of senders. Waits for the stream.
   void count_senders(const cuda::GraphView<T>& graph, Cut& cut, cudaStream_t stream);
   void adopt(const cuda::GraphView<T>& graph, Cut cut, cudaStream_t stream);
-
-  /// Optional, once positions are known: orders the atoms for the cache.
-  void sort_along_curve(const Atoms& atoms, double cutoff, cudaStream_t stream) const;
 
   const Cut& chosen() const { return cut_; }
   /// Otherwise the boundary stands for all atoms.
@@ -52,16 +46,11 @@ class Plan {
   bool lists_senders(const Cut& cut) const { return has_senders_ && cut.chunks.size() > 1; }
   void find_senders(const cuda::GraphView<T>& graph, const Cut& cut, int* senders,
                     cudaStream_t stream);
-  RowList senders_of(const Chunk& chunk) const {
-    return {senders_.data() + chunk.first_sender, chunk.senders};
-  }
 
   bool has_senders_;
   NeighborList list_;
   Cut cut_;
-  cuda::DeviceBuffer<int> order_;  ///< [rows]: each chunk's or part's centres, and then the ghosts
   cuda::DeviceBuffer<int> senders_, sender_counts_, table_of_row_;
-  cuda::CurveSorter sorter_;
 };
 
 }  // namespace halo::hipnn::gpu

@@ -25,16 +25,22 @@ struct Job {
   int first_centre;
 };
 
-/// A warp's centre. Lanes stride over its features. The invariants cost less to compute again than
-/// to keep, so each sweep over the features starts from the tensors, which L1 holds.
+/// A warp's centre. Lanes stride over its features, and keep their first in registers. The other
+/// invariants cost less to compute again than to keep, so each sweep starts from their tensors.
 template <class T, int L>
 struct Centre {
   using Row = T[kInvariantRows];
 
   const Job<T>& job;
-  const int index = job.centres.rows[warp_in_grid()] - job.first_centre;
+  const int index = job.centres[warp_in_grid()] - job.first_centre;
   T* const mean = job.j.moments[index];
   T* const inverse_deviation = mean + kInvariantRows;
+
+  struct Feature {
+    T out[components(L)];
+    Row value;
+  };
+  Feature first = feature(min(lane_index(), job.tensors.width - 1));
 
   __device__ __forceinline__ T& tensor(int m, int a) const {
     const Tensors<T>& all = job.tensors;
@@ -45,17 +51,22 @@ struct Centre {
     return job.j.value[index][k * job.tensors.width + a];
   }
 
+  __device__ __forceinline__ Feature feature(int a) const {
+    Feature found;
+#pragma unroll
+    for (int m = 0; m < components(L); ++m) found.out[m] = tensor(m, a);
+    invariants<L, T>(found.out, found.value);
+    return found;
+  }
+
   /// Calls visit(a, out, I) for the features below `end`.
   template <class Visit>
   __device__ __forceinline__ void sweep(int end, Visit visit) const {
+    Feature current = first;
 #pragma unroll 1
     for (int a = lane_index(); a < end; a += kWarp) {
-      T out[components(L)];
-#pragma unroll
-      for (int m = 0; m < components(L); ++m) out[m] = tensor(m, a);
-      Row value;
-      invariants<L, T>(out, value);
-      visit(a, out, value);
+      if (a >= kWarp) current = feature(a);
+      visit(a, current.out, current.value);
     }
   }
 

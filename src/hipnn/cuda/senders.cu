@@ -19,7 +19,6 @@ struct Job {
   Tables<T> q;
   const int* table_of_row;
   ForceTarget target;
-  bool prefetches;
 
   __device__ __forceinline__ int table_of(int row) const {
     return table_of_row == nullptr ? row : table_of_row[row];
@@ -28,154 +27,149 @@ struct Job {
 
 /// One warp's batch.
 template <class T>
-struct Batch {
-  struct alignas(16) Centre {
-    const T* scalars;
-    const T* higher;
-  } centre[kWarp];
+struct alignas(16) Batch {
+  const T* scalars[kWarp];  ///< of the centre's G
+  const T* higher[kWarp];
   Quad<T> u[kWarp];
   Radius<T> radius[kWarp];
   Quad<T> gradient[kWarp];  ///< dE/du and dE/dr
 };
 
-/// The 16 edges from `first` on, in a scalar layer: U = G_i, dE/dQ[nu] += s_nu U, dE/dr = U . w'.
-template <class P, class Table, class T>
-__device__ __forceinline__ void scalar_run(const Job<T>& job, const Bell<T>* bells, Batch<T>& batch,
-                                           int first, int octets, const Table& q, Table& grad_q) {
-  constexpr int kOctets = 2;
-  const int lane = lane_index();
-  const int pair = first + lane % 4 * 2;
-  Quad<T> u[Table::kSlices][kOctets][Table::kTiles];
+/// Adds this lane's share of the dot products of x and y, for the even and the odd edge.
+template <class T, int kTiles>
+__device__ __forceinline__ void add_columns(const Quad<T> (&x)[kTiles], const Quad<T> (&y)[kTiles],
+                                            T (&sum)[2]) {
 #pragma unroll
-  for (int n = 0; n < Table::kSlices; ++n) {
-    // Lanes beyond the width read any features, which meet zeros in Q and in the weights.
-    const int feature = min(Table::feature_of(n, lane / 4), job.g.width - 2 * Table::kTiles);
-#pragma unroll
-    for (int k = 0; k < kOctets; ++k) {
-      const auto* const two = batch.centre + pair + k * kOctet;
-      Table::join({load_constant<typename Table::Pack>(two[0].scalars + feature),
-                   load_constant<typename Table::Pack>(two[1].scalars + feature)},
-                  u[n][k]);
-    }
-  }
-  T grad_r[kOctets][2] = {};
-  const Expander<P, kOctets, false> expander(bells, batch.radius + first, octets);
-#pragma unroll
-  for (int n = 0; n < Table::kSlices; ++n) {
-    Quad<T> w_slope[kOctets][Table::kTiles] = {};
-    expander.add(q.slice[n], w_slope, w_slope);
-#pragma unroll
-    for (int k = 0; k < kOctets; ++k) {
-#pragma unroll
-      for (int c = 0; c < 4 * Table::kTiles; ++c) {
-        grad_r[k][c % 2] += u[n][k][c / 4][c % 4] * w_slope[k][c / 4][c % 4];
-      }
-    }
-  }
-  // The sums over the eight packs.
-  const T total = lane_sum<16>(
-      fold(8, fold(4, grad_r[0][0], grad_r[0][1]), fold(4, grad_r[1][0], grad_r[1][1])));
-  if (lane < 16) batch.gradient[pair + lane / 8 * kOctet + lane / 4 % 2][3] = total;
-
-  const Collector<P, kOctets> collector(bells, batch.radius + first, octets);
-#pragma unroll
-  for (int n = 0; n < Table::kSlices; ++n) collector.template add<Split::cut>(u[n], grad_q.slice[n]);
+  for (int k = 0; k < 4 * kTiles; ++k) sum[k % 2] += x[k / 4][k % 4] * y[k / 4][k % 4];
 }
 
-/// The 8 edges from `first` on, in a tensor layer, with w and w' from Q:
+/// The edges of a scalar layer, 16 at a time: U = G_i, dE/dQ[nu] += s_nu U, and dE/dr = U . w'.
+template <class P, class Table>
+class ScalarEdges {
+ public:
+  using T = typename P::Real;
+  static constexpr int kOctets = 2;
+
+  __device__ __forceinline__ ScalarEdges(Batch<T>& batch, int width) : batch_(batch), width_(width) {
+    read_rows<Table>(batch.scalars, width, u_);
+  }
+
+  __device__ __forceinline__ void add(const Run<P, kOctets>& run, bool has_next, const Table& q,
+                                      Table& grad_q) {
+    typename Table::Tiles w_slope[kOctets] = {};
+    run.template expand<false>(q.octet, w_slope, w_slope);
+    T grad_r[kOctets][2] = {};
+#pragma unroll
+    for (int k = 0; k < kOctets; ++k) add_columns(u_[k], w_slope[k], grad_r[k]);
+    Left<P> left[kOctets][Table::kTiles];
+    split<P, Split::cut>(u_, left);
+    if (has_next) read_rows<Table>(batch_.scalars + run.first + kOctets * kOctet, width_, u_);
+
+    // The sums over the eight packs.
+    const int lane = lane_index();
+    const T total = lane_sum<16>(
+        fold(8, fold(4, grad_r[0][0], grad_r[0][1]), fold(4, grad_r[1][0], grad_r[1][1])));
+    if (lane < 16) batch_.gradient[run.first + lane / 8 * kOctet + lane % 4 * 2 + lane / 4 % 2][3] = total;
+    run.template collect<false>(left, grad_q.octet);
+  }
+
+ private:
+  Batch<T>& batch_;
+  int width_;
+  typename Table::Tiles u_[kOctets];
+};
+
+/// The edges of a tensor layer, 8 at a time, with w and w' from Q:
 ///   U = sum over m of Y_m G_i[m]      dE/dY_m = G_i[m] . w
 ///   dE/dQ[nu] += s_nu U               dE/dr = U . w'
 /// L1 is faster when adjacent lanes read adjacent packs. So for G, lane 8 t + g stands in for lane
-/// 4 g + t of the products, and shuffles carry w and U between the two.
-template <class P, int L, bool kNorms, int kEarly, class Table, class T>
-__device__ __forceinline__ void tensor_run(const Job<T>& job, const Bell<T>* bells, Batch<T>& batch,
-                                           int first, int octets, const Table& q, Table& grad_q) {
-  using Pack = typename Table::Pack;
-  constexpr int kM = components(L);
-  constexpr int kPack = 2 * Table::kTiles;
-  const int lane = lane_index();
-  const int pair = first + lane / 8 * 2;
-  const auto to_readers = [&](T x) { return __shfl_sync(kAllLanes, x, lane % 8 * 4 + lane / 8); };
-  const auto from_readers = [&](T x) { return __shfl_sync(kAllLanes, x, lane % 4 * 8 + lane / 4); };
+/// 4 g + t of the products, and shuffles carry w and U between the two. As soon as a lane has used
+/// the G of one of its two edges, it reads that of the next run's.
+template <class P, class Table, int L, bool kNorms>
+class TensorEdges {
+ public:
+  using T = typename P::Real;
+  static constexpr int kOctets = 1;
+  static_assert(Table::kSlices == 1);
 
-  // G comes in the order of its use, slice by slice and edge by edge, and kEarly reads ahead.
-  Pack g[kEarly][kM];
-  const auto read = [&](int turn) {
-    if (turn >= 2 * Table::kSlices) return;
-    // Lanes beyond the width read any features, which meet zeros in Q and in the weights.
-    const int feature = min(Table::feature_of(turn / 2, lane % 8), job.g.width - kPack);
-    const auto centre = batch.centre[pair + turn % 2];
-    const T* const higher = centre.higher + ((feature & -Table::kSlice) * (kM - 1) +
-                                             (feature & (Table::kSlice - 1)));
-    Pack(&rows)[kM] = g[turn % kEarly];
-    rows[0] = load_constant<Pack>(centre.scalars + feature);
+  __device__ __forceinline__ TensorEdges(Batch<T>& batch, int width)
+      : batch_(batch), feature_(Table::feature_of(0, lane_index() % 8, width)) {
 #pragma unroll
-    for (int m = 1; m < kM; ++m) rows[m] = load_constant<Pack>(higher + (m - 1) * Table::kSlice);
-  };
-#pragma unroll
-  for (int turn = 0; turn < kEarly; ++turn) read(turn);
+    for (int k = 0; k < 2; ++k) read(lane_index() / 8 * 2 + k, g_[k]);
+  }
 
-  const Expander<P, 1, true> expander(bells, batch.radius + first, octets);
-  Quad<T> u_tiles[Table::kSlices][1][Table::kTiles];
-  Vec3<T> grad_u[2] = {};
-  T grad_r[2] = {};
-#pragma unroll
-  for (int n = 0; n < Table::kSlices; ++n) {
-    Quad<T> w_tiles[1][Table::kTiles] = {};
-    Quad<T> w_slope[1][Table::kTiles] = {};
-    expander.add(q.slice[n], w_tiles, w_slope);
-    Pack w[2];
-    Pack u[2];
-    Table::part(w_tiles[0], w);
+  __device__ __forceinline__ void add(const Run<P, kOctets>& run, bool has_next, const Table& q,
+                                      Table& grad_q) {
+    const int lane = lane_index();
+    const int pair = run.first + lane / 8 * 2;
+    const auto to_readers = [&](T x) { return __shfl_sync(kAllLanes, x, lane % 8 * 4 + lane / 8); };
+    const auto from_readers = [&](T x) { return __shfl_sync(kAllLanes, x, lane % 4 * 8 + lane / 4); };
+    typename Table::Tiles w[1] = {};
+    typename Table::Tiles w_slope[1] = {};
+    typename Table::Tiles u[1];
+    run.template expand<true>(q.octet, w, w_slope);
+
+    Vec3<T> grad_u[2];
 #pragma unroll
     for (int k = 0; k < 2; ++k) {
-      const Pack(&rows)[kM] = g[(2 * n + k) % kEarly];
-      const Quad<T> stored = batch.u[pair + k];
+      const Quad<T> stored = batch_.u[pair + k];
       const Vec3<T> direction{stored[0], stored[1], stored[2]};
       T y[kM];
       T grad_y[kM] = {};
       harmonics<L, T>(direction, y);
 #pragma unroll
-      for (int c = 0; c < kPack; ++c) {
+      for (int c = 0; c < Table::kPack; ++c) {
         // With norms, G is the first row times each other; see `Tensors`.
-        const T weight = to_readers(w[k][c]) * (kNorms ? rows[0][c] : 1);
-        T sum = kNorms ? 1 : rows[0][c];
+        const T first = g_[k][0][c];
+        const T weight = to_readers(Table::at(w[0], 0, k, c)) * (kNorms ? first : 1);
+        T sum = kNorms ? 1 : first;
 #pragma unroll
         for (int m = 1; m < kM; ++m) {
-          sum += y[m] * rows[m][c];
-          grad_y[m] = c == 0 ? weight * rows[m][c] : grad_y[m] + weight * rows[m][c];
+          sum += y[m] * g_[k][m][c];
+          grad_y[m] = c == 0 ? weight * g_[k][m][c] : grad_y[m] + weight * g_[k][m][c];
         }
-        u[k][c] = from_readers(kNorms ? sum * rows[0][c] : sum);
+        Table::at(u[0], 0, k, c) = from_readers(kNorms ? sum * first : sum);
       }
-      read(2 * n + k + kEarly);
+      if (has_next) read(pair + kOctet + k, g_[k]);
       // The chain rule comes before the sum over lanes: three values to add up, not M.
-      const Vec3<T> part = harmonics_gradient<L, T>(direction, grad_y);
-      grad_u[k] = n == 0 ? part : Vec3<T>{grad_u[k].x + part.x, grad_u[k].y + part.y, grad_u[k].z + part.z};
+      grad_u[k] = harmonics_gradient<L, T>(direction, grad_y);
     }
-    Table::join(u, u_tiles[n][0]);
-#pragma unroll
-    for (int c = 0; c < 4 * Table::kTiles; ++c) {
-      grad_r[c % 2] += u_tiles[n][0][c / 4][c % 4] * w_slope[0][c / 4][c % 4];
-    }
-  }
-  // The sums over the eight packs.
-  const auto fold_edge = [&](int k) {
-    return fold(2, fold(1, grad_u[k].x, grad_u[k].y), fold(1, grad_u[k].z, to_readers(grad_r[k])));
-  };
-  batch.gradient[pair + lane / 4 % 2][lane % 4] = fold(4, fold_edge(0), fold_edge(1));
+    T grad_r[2] = {};
+    add_columns(u[0], w_slope[0], grad_r);
 
-  const Collector<P, 1> collector(bells, batch.radius + first, octets);
-#pragma unroll
-  for (int n = 0; n < Table::kSlices; ++n) {
-    collector.template add<Split::cut>(u_tiles[n], grad_q.slice[n]);
+    // The sums over the eight packs.
+    const auto fold_edge = [&](int k) {
+      return fold(2, fold(1, grad_u[k].x, grad_u[k].y), fold(1, grad_u[k].z, to_readers(grad_r[k])));
+    };
+    batch_.gradient[pair + lane / 4 % 2][lane % 4] = fold(4, fold_edge(0), fold_edge(1));
+    Left<P> left[1][Table::kTiles];
+    split<P, Split::cut>(u, left);
+    run.template collect<false>(left, grad_q.octet);
   }
-}
+
+ private:
+  using Pack = typename Table::Pack;
+  static constexpr int kM = components(L);
+  static constexpr int kSlice = Table::kSlice;
+
+  __device__ __forceinline__ void read(int edge, Pack (&g)[kM]) const {
+    const T* const higher = batch_.higher[edge] + feature_ % static_cast<unsigned>(kSlice);
+    g[0] = load_constant<Pack>(batch_.scalars[edge] + static_cast<unsigned>(feature_));
+#pragma unroll
+    for (int m = 1; m < kM; ++m) g[m] = load_constant<Pack>(higher + (m - 1) * kSlice);
+  }
+
+  Batch<T>& batch_;
+  int feature_;
+  Pack g_[2][kM];
+};
 
 /// A warp for each sender. Each slice and pass adds its own share of the forces.
-template <class P, int L, bool kNorms, class Table, int kWarps, int kEarly, class T = typename P::Real>
+template <class P, int L, bool kNorms, class Table, int kWarps, class T = typename P::Real>
 __global__ void __launch_bounds__(kWarps* kWarp, 1)
     send_backward(const __grid_constant__ Job<T> job) {
-  constexpr int kRun = L == 0 ? 2 * kOctet : kOctet;
+  using Edges = std::conditional_t<L == 0, ScalarEdges<P, Table>, TensorEdges<P, Table, L, kNorms>>;
+  constexpr int kRun = Edges::kOctets * kOctet;
   __shared__ Batch<T> batches[kWarps];
   __shared__ __align__(16) Bell<T> bells[kPass];
   Walker<T> walker(job.graph, job.walk);
@@ -196,17 +190,22 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
                    Table::first_slice() * slice_size,
                Table::kSlices * slice_size);
     }
-    const int far_row = job.prefetches ? walker.far_row() : -1;
 
     while (walker.next_batch()) {
       const int row = walker.edge.row;
       const bool counts = walker.has_edge() && row >= job.chunk.begin && row < job.chunk.end;
+      // An edge that does not count reads the G of one that does, so that 0 G is 0.
+      const int stand_in = __reduce_max_sync(kAllLanes, counts ? row : job.chunk.begin);
+      const int centre = (counts ? row : stand_in) - job.chunk.begin;
+      batch.scalars[lane] = job.g.scalars[centre];
+      if constexpr (L > 0) {
+        batch.higher[lane] = job.g.higher[centre] + blockIdx.y * (components(L) - 1) * Table::kSlice;
+      }
+      __syncwarp();
+      Edges edges(batch, job.g.width);
+
       const Vec3<T>& d = walker.edge.d;
       const Geometry<T> edge(job.basis, {-d.x, -d.y, -d.z}, counts);
-      // An edge that does not count reads the G of one that does, so that 0 G is 0.
-      const int stand_in = __reduce_max_sync(kAllLanes, counts ? row : 0);
-      const int centre = (counts ? row : stand_in) - job.chunk.begin;
-      batch.centre[lane] = {job.g.scalars[centre], job.g.higher[centre]};
       if constexpr (L > 0) batch.u[lane] = {{edge.u.x, edge.u.y, edge.u.z, 0}};
       batch.radius[lane] = edge.radius;
       batch.gradient[lane] = {};
@@ -216,23 +215,13 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
 
 #pragma unroll 1
       for (int first = 0; reach.has_any_from(first); first += kRun) {
-        const int octets = reach.octets(first, kRun);
-        if (octets == 0) continue;
-        if constexpr (L == 0) {
-          scalar_run<P>(job, bells, batch, first, octets, q, grad_q);
-        } else {
-          tensor_run<P, L, kNorms, kEarly>(job, bells, batch, first, octets, q, grad_q);
-        }
+        edges.add({bells, batch.radius, reach, first}, reach.has_any_from(first + kRun), q, grad_q);
       }
       __syncwarp();
       const Quad<T> sum = batch.gradient[lane];
       const Vec3<T> grad_u = L == 0 ? Vec3<T>{} : Vec3<T>{sum[0], sum[1], sum[2]};
       const Vec3<T> g = edge_gradient(edge.u, edge.inverse_r, sum[3], grad_u);
       tally.add(walker.row, End::neighbor, counts, walker.edge, {-g.x, -g.y, -g.z});
-    }
-    if (L > 0 && far_row >= job.chunk.begin && far_row < job.chunk.end) {
-      const int size = (components(L) - 1) * Table::kSlice;
-      prefetch(job.g.higher[far_row - job.chunk.begin] + Table::first_slice() * size, Table::kSlices * size);
     }
     tally.end_atom(walker.row);
     grad_q.write(job.q, table);
@@ -251,31 +240,27 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
       using P = decltype(product);
       constexpr bool kNorms = kind > 3;
       constexpr int kL = kNorms ? kind - 3 : kind;
-      const auto run = [&](auto tiles, auto slices, auto warps, auto early) {
-        using Table = TableTiles<T, decltype(tiles)::value, decltype(slices)::value>;
+      const auto run = [&](auto table, auto warps) {
+        using Table = typename decltype(table)::type;
         dim3 grid = Table::grid(tensors.width, basis);
-        const Walk walk(piece.senders, warps, 1, knob("K_SEND_TILE", 64), grid.y * grid.z);
+        const Walk walk(piece.senders, warps, 1, knob("K_SEND_TILE", 48), grid.y * grid.z);
         grid.x = walk.blocks;
-        launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value, decltype(early)::value>, {grid, warps * kWarp}, stream,
-               Job<T>{piece.graph, walk, basis, piece.chunk, tensors, q, piece.table_of_row, piece.target, knob("K_PREFETCH", 0) != 0});
+        launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value>, {grid, warps * kWarp}, stream,
+               Job<T>{piece.graph, walk, basis, piece.chunk, tensors, q, piece.table_of_row, piece.target});
       };
-      using One = Constant<1>;
-      using Two = Constant<2>;
       if constexpr (sizeof(T) == 8) {
-        run(One{}, One{}, Constant<8>{}, Constant<kL < 2 ? 2 : 1>{});
+        run(Type<TableTiles<T, 16, 1>>{}, Constant<8>{});
       } else if (q.layout.slice <= 16) {
-        run(One{}, One{}, Constant<kL == 0 ? 20 : kL == 3 ? 12 : 16>{}, Two{});
-      } else if (q.layout.slices == 1 || knob("K_SEND_TWO", 1) == 0) {
-        if constexpr (kL == 2 && kNorms && P::kTerms == 3) {
-          if (knob("K_SEND", 0) == 1) return run(Two{}, One{}, Constant<12>{}, Two{});
-          if (knob("K_SEND", 0) == 2) return run(Two{}, One{}, Constant<8>{}, Two{});
-        }
-        run(Two{}, One{}, Constant<kL == 0 ? 16 : kL == 3 ? 8 : 12>{}, Constant<kL == 2 ? 1 : 2>{});
+        run(Type<TableTiles<T, 16, 1>>{}, Constant<kL == 0 ? 20 : kL == 3 ? 12 : 16>{});
       } else {
-        if constexpr (kL == 2 && kNorms && P::kTerms == 3) {
-          if (knob("K_SEND", 0) == 1) return run(Two{}, Two{}, Constant<8>{}, Two{});
+        if constexpr (kL == 0) {
+          if (q.layout.slices > 1 && knob("K_SEND_TWO", 1)) return run(Type<TableTiles<T, 32, 2>>{}, Constant<8>{});
         }
-        run(Two{}, Two{}, Constant<8>{}, Constant<kL >= 2 ? 1 : 2>{});
+        if constexpr (kL == 2 && kNorms && P::kTerms == 3) {
+          if (knob("K_SEND", 0) == 1) return run(Type<TableTiles<T, 32, 1>>{}, Constant<12>{});
+          if (knob("K_SEND", 0) == 2 && basis.count <= 16) return run(Type<TableTiles<T, 32, 1, 2>>{}, Constant<12>{});
+        }
+        run(Type<TableTiles<T, 32, 1>>{}, Constant<kL < 2 ? 12 : 8>{});
       }
     });
   });

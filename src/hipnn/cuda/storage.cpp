@@ -62,7 +62,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   const std::size_t row_bytes = networks.take_rows(Arena(), list);
   const std::size_t whole = graph_.needed_bytes() + row_bytes;
   const std::size_t held = bytes() - workspace_.bytes();
-  const std::size_t fixed = std::max(with_slack(whole + Plan<T>::needed_bytes(list)), held);
+  const std::size_t fixed = std::max(with_slack(whole), held);
 
   // Asking the driver is slow, and needless while the last plan's memory serves.
   const bool is_settled = plan_.chosen().keeps_workspaces && whole <= held && workspace_.bytes() > 0;

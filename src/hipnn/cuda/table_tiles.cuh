@@ -1,7 +1,7 @@
-// A warp's share of an atom's table, in registers: kSlices slices of kTiles tiles of 16 features,
-// and the sensitivities of one pass. Blocks along y share out the slices, and along z the passes.
-// Of a slice, a lane has a *pack* of 2 kTiles adjacent features. In the products, lane 4 g + t has
-// pack g of the edges, or the sensitivities, 2 t and 2 t + 1.
+// A warp's share of an atom's table, in registers: kSlices slices of kSlice features, and up to
+// kDepth octets of sensitivities. Blocks along y share out the slices, and along z the passes.
+// Of a slice, a lane has a *pack* of adjacent features. In the products, lane 4 g + t has pack g of
+// the edges, or the sensitivities, 2 t and 2 t + 1.
 #pragma once
 
 #include "hipnn/cuda/edge_kernels.h"
@@ -9,15 +9,16 @@
 
 namespace halo::hipnn::gpu {
 
-template <class T, int kTilesInSlice, int kSlicesInWarp>
+template <class T, int kWidth, int kCount, int kDepth = kOctetsInPass>
 struct TableTiles {
-  static constexpr int kTiles = kTilesInSlice;
-  static constexpr int kSlices = kSlicesInWarp;
-  static constexpr int kSlice = 16 * kTiles;
-  using Pack = Values<T, 2 * kTiles>;
+  static constexpr int kSlice = kWidth;
+  static constexpr int kSlices = kCount;
+  static constexpr int kPack = kSlice / 8;
+  static constexpr int kTiles = kSlices * kSlice / 16;
+  using Pack = Values<T, kPack>;
   using Tiles = Quad<T>[kTiles];
 
-  Tiles slice[kSlices][kOctetsInPass] = {};
+  Tiles octet[kDepth] = {};
 
   static dim3 grid(int width, const Basis<T>& basis) {
     return dim3(1, ceil_div(width, kSlices * kSlice), basis.passes());
@@ -27,57 +28,74 @@ struct TableTiles {
   __device__ __forceinline__ static int first_slice() {
     return static_cast<int>(blockIdx.y) * kSlices;
   }
-  __device__ __forceinline__ static int feature_of(int n, int pack) {
-    return (first_slice() + n) * kSlice + pack * 2 * kTiles;
+
+  /// Where a pack of slice n starts in a row. Lanes beyond the width read the last features again,
+  /// which then meet zeros in Q or in the weights.
+  __device__ __forceinline__ static int feature_of(int n, int pack, int width) {
+    return min((first_slice() + n) * kSlice + pack * kPack, width - kPack);
   }
 
-  /// Between the packs of two columns, and tiles.
-  __device__ __forceinline__ static void join(const Pack (&two)[2], Tiles& tiles) {
-#pragma unroll
-    for (int k = 0; k < 4 * kTiles; ++k) tiles[k / 4][k % 4] = two[k % 2][k / 2];
+  /// Feature c of this lane's pack in slice n, for the even (k = 0) or odd column.
+  template <class Same>
+  __device__ __forceinline__ static auto& at(Same& tiles, int n, int k, int c) {
+    return tiles[(n * kPack + c) / 2][c % 2 * 2 + k];
   }
-  __device__ __forceinline__ static void part(const Tiles& tiles, Pack (&two)[2]) {
+  __device__ __forceinline__ static void put(Tiles& tiles, int n, int k, const Pack& pack) {
 #pragma unroll
-    for (int k = 0; k < 4 * kTiles; ++k) two[k % 2][k / 2] = tiles[k / 4][k % 4];
+    for (int c = 0; c < kPack; ++c) at(tiles, n, k, c) = pack[c];
   }
 
   __device__ __forceinline__ void read(const Tables<T>& tables, int table) {
-    for_each_pair(tables, table, [&](Tiles& tiles, const T* even, const T* odd) {
-      const Pack two[2] = {load_once<Pack>(even), load_once<Pack>(odd)};
-      join(two, tiles);
+    for_each_row(tables, table, [](Tiles& tiles, int n, int k, const T* place) {
+      put(tiles, n, k, load_once<Pack>(place));
     });
   }
 
   __device__ __forceinline__ void write(const Tables<T>& tables, int table) {
-    for_each_pair(tables, table, [&](Tiles& tiles, T* even, T* odd) {
-      Pack two[2];
-      part(tiles, two);
-      store(even, two[0]);
-      store(odd, two[1]);
+    for_each_row(tables, table, [](Tiles& tiles, int n, int k, T* place) {
+      Pack pack;
+#pragma unroll
+      for (int c = 0; c < kPack; ++c) pack[c] = at(tiles, n, k, c);
+      store(place, pack);
     });
   }
 
  private:
-  /// Visits this lane's pairs of rows that exist. A table has an even number of rows.
+  /// Visits this lane's rows that exist. A table has an even number of rows.
   template <class Visit>
-  __device__ __forceinline__ void for_each_pair(const Tables<T>& tables, int table, Visit visit) {
+  __device__ __forceinline__ void for_each_row(const Tables<T>& tables, int table, Visit visit) {
     const Sliced& layout = tables.layout;
-    // A table of one slice may be narrower than the tiles.
-    const int stride = kSlices > 1 || kTiles > 1 || sizeof(T) == 8 ? kSlice : layout.slice;
+    const int stride = kSlice > 16 ? kSlice : layout.slice;  // the narrowest slices may be cut short
     const int nu = first_nu() + lane_index() % 4 * 2;
-    const int pack = lane_index() / 4;
+    const int feature = lane_index() / 4 * kPack;
     T* const first = tables.data + std::int64_t{table} * layout.size() +
-                     ((first_slice() * layout.rows + nu) * stride + pack * 2 * kTiles);
+                     ((first_slice() * layout.rows + nu) * stride + feature);
 #pragma unroll
     for (int n = 0; n < kSlices; ++n) {
-      T* const rows = first + n * layout.rows * stride;
+      if (first_slice() + n >= layout.slices || feature >= stride) break;
 #pragma unroll
-      for (int octet = 0; octet < kOctetsInPass; ++octet) {
-        if (nu + octet * kOctet >= layout.rows || (first_slice() + n) >= layout.slices || pack * 2 * kTiles >= stride) continue;
-        visit(slice[n][octet], rows + octet * kOctet * stride, rows + (octet * kOctet + 1) * stride);
+      for (int row = 0; row < 2 * kDepth; ++row) {
+        if (nu + row / 2 * kOctet >= layout.rows) continue;
+        visit(octet[row / 2], n, row % 2,
+              first + n * layout.rows * stride + (row / 2 * kOctet + row % 2) * stride);
       }
     }
   }
 };
+
+/// One row of features for each of 16 edges, as tiles.
+template <class Table, class T>
+__device__ __forceinline__ void read_rows(const T* const* rows, int width,
+                                          typename Table::Tiles (&x)[2]) {
+#pragma unroll
+  for (int octet = 0; octet < 2; ++octet) {
+    const auto two = load<Values<const T*, 2>>(rows + octet * kOctet + lane_index() % 4 * 2);
+#pragma unroll
+    for (int k = 0; k < 2 * Table::kSlices; ++k) {
+      const int feature = Table::feature_of(k / 2, lane_index() / 4, width);
+      Table::put(x[octet], k / 2, k % 2, load_constant<typename Table::Pack>(two[k % 2] + feature));
+    }
+  }
+}
 
 }  // namespace halo::hipnn::gpu

@@ -11,25 +11,18 @@
 
 namespace halo::hipnn::gpu {
 
-template <class T, int kDepth, int kParts>
-struct Panel;
+/// Float32 from half precision, after Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36, 475
+/// (2022): x = (x0 + x1) / scale, with 11 bits in each part, and a b = sum of ai bj over i + j < 2.
+/// That loses the last bit of one value in four, which the rounding of a long sum hides.
+/// `precision fast` takes one part.
+struct HalfScale {
+  float value, inverse;
 
-/// After Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36, 475 (2022).
-/// Float32 from half precision: x = (x0 + x1) / scale, with 11 bits in each part, and
-/// a b = sum of ai bj over i + j < kParts. Two parts lose the last bit of one value in four, which
-/// the rounding of a long sum hides; `precision fast` takes one. A row's scale is the power of two that lifts
-/// its largest value to the top of half's range, so the row may have any magnitude. A prepared row
-/// holds all first parts, then all second parts, and then 1 / scale.
-template <int kDepth, int kParts>
-struct Panel<float, kDepth, kParts> {
-  static constexpr int kScale = kDepth;  // a row is a float's size, as it is filled in place
-  static constexpr int kStride = kScale + kQuad;
-
-  /// A row's kLanes lanes call it together, each with its quad.
+  /// The power of two that lifts the largest magnitude among kLanes lanes to the top of half's
+  /// range, so that the values may be of any size.
   template <int kLanes>
-  __device__ __forceinline__ static void prepare(float* row, int column, const Quad<float>& x) {
-    unsigned largest =
-        __float_as_uint(fmaxf(fmaxf(fabsf(x[0]), fabsf(x[1])), fmaxf(fabsf(x[2]), fabsf(x[3]))));
+  __device__ __forceinline__ static HalfScale of(float magnitude) {
+    unsigned largest = __float_as_uint(magnitude);
     if constexpr (kLanes == kWarp) {
       largest = __reduce_max_sync(kAllLanes, largest);
     } else {
@@ -38,26 +31,48 @@ struct Panel<float, kDepth, kParts> {
         largest = max(largest, __shfl_xor_sync(kAllLanes, largest, bit));
       }
     }
-    __syncwarp();                        // the row is rewritten in place
     constexpr unsigned kOne = 1U << 23;  // of a float's exponent
-    const unsigned inverse_scale =
-        max(largest & 0x7f800000U, (kHalfTop + 1) * kOne) - kHalfTop * kOne;
-    const float scale = __uint_as_float(254 * kOne - inverse_scale);
-    float2 rest[2] = {{x[0] * scale, x[1] * scale}, {x[2] * scale, x[3] * scale}};
+    const unsigned inverse = max(largest & 0x7f800000U, (kHalfTop + 1) * kOne) - kHalfTop * kOne;
+    return {__uint_as_float(254 * kOne - inverse), __uint_as_float(inverse)};
+  }
+
+  /// Gives each part of two values one word.
+  template <int kParts>
+  __device__ __forceinline__ void split(float first, float second, unsigned (&words)[kParts]) const {
+    float2 rest{first * value, second * value};
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
-      struct alignas(8) Halves {
-        __half2 pair[2];
-      } halves;
-#pragma unroll
-      for (int k = 0; k < 2; ++k) {
-        halves.pair[k] = __float22half2_rn(rest[k]);
-        const float2 rounded = __half22float2(halves.pair[k]);
-        rest[k] = {rest[k].x - rounded.x, rest[k].y - rounded.y};
-      }
-      store(row + (part * kDepth + column) / 2, halves);
+      const __half2 halves = __float22half2_rn(rest);
+      memcpy(&words[part], &halves, sizeof halves);
+      const float2 rounded = __half22float2(halves);
+      rest = {rest.x - rounded.x, rest.y - rounded.y};
     }
-    if (column == 0) row[kScale] = __uint_as_float(inverse_scale);
+  }
+};
+
+template <class T, int kDepth, int kParts>
+struct Panel;
+
+/// A prepared row holds all first parts, then all second parts, and then 1 / scale.
+template <int kDepth, int kParts>
+struct Panel<float, kDepth, kParts> {
+  static constexpr int kScale = kDepth;  // a row is a float's size, as it is filled in place
+  static constexpr int kStride = kScale + kQuad;
+
+  /// A row's kLanes lanes call it together, each with its quad.
+  template <int kLanes>
+  __device__ __forceinline__ static void prepare(float* row, int column, const Quad<float>& x) {
+    const HalfScale scale = HalfScale::of<kLanes>(
+        fmaxf(fmaxf(fabsf(x[0]), fabsf(x[1])), fmaxf(fabsf(x[2]), fabsf(x[3]))));
+    __syncwarp();  // the row is rewritten in place
+    unsigned words[2][kParts];
+    scale.split(x[0], x[1], words[0]);
+    scale.split(x[2], x[3], words[1]);
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+      store(row + (part * kDepth + column) / 2, uint2{words[0][part], words[1][part]});
+    }
+    if (column == 0) row[kScale] = scale.inverse;
   }
 
   /// A lane's four weights of a tile: two words for each part.

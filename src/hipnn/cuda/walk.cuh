@@ -67,12 +67,6 @@ class Walker {
     read_ahead(left_ > 0 ? slot_ : next_slot_, left_ > 0 ? left_ : next_count_);
   }
 
-  /// An atom that the GPU comes to about a turn from now, or -1.
-  __device__ __forceinline__ int far_row() const {
-    const int place = tile_start_ + in_tile_ + walk_.blocks * walk_.tile;
-    return place < walk_.list.count ? __ldg(walk_.list.rows + place) : -1;
-  }
-
   __device__ __forceinline__ bool has_edge() const { return lane_index() < count; }
 
   int row;
@@ -89,7 +83,7 @@ class Walker {
       tile_start_ += walk_.blocks * walk_.tile;
     }
     const int place = tile_start_ + in_tile_;
-    return place < walk_.list.count ? __ldg(walk_.list.rows + place) : -1;
+    return place < walk_.list.count ? walk_.list[place] : -1;
   }
 
   __device__ __forceinline__ void start_next() {
