@@ -56,7 +56,7 @@ endfunction()
 function(halo_write_lammps_features src folder)
   halo_lammps_has(HALO_LAMMPS_HAS_STYLE_MAPS ${src}/force.h "\\*pair_map")
   halo_lammps_has(HALO_KOKKOS_HAS_PRECISIONS ${src}/KOKKOS/kokkos_type.h KK_ACC_FLOAT)
-  halo_lammps_has(HALO_KOKKOS_HAS_LEGACY_COMM ${src}/KOKKOS/comm_kokkos.h forward_pair_comm_legacy)
+  halo_lammps_has(HALO_KOKKOS_HAS_LEGACY_COMM ${src}/KOKKOS/kokkos.h forward_pair_comm_legacy)
   file(CONFIGURE OUTPUT ${folder}/lammps_features.h CONTENT [[
 #pragma once
 #cmakedefine01 HALO_LAMMPS_HAS_STYLE_MAPS
@@ -68,7 +68,7 @@ endfunction()
 # Sets <out> to the internals of the KOKKOS package that halo/kk uses and this LAMMPS lacks.
 function(halo_missing_kokkos_names src out)
   set(missing "")
-  foreach(need comm_kokkos.h:k_buf_recv_pair comm_kokkos.h:forward_pair_comm_
+  foreach(need kokkos.h:gpu_aware_flag kokkos.h:forward_pair_comm_
                comm_tiled_kokkos.h:k_buf_send kokkos_base.h:pack_reverse_comm_kokkos)
     string(REGEX MATCH "(.*):(.*)" _ ${need})
     set(name "${CMAKE_MATCH_2} in ${CMAKE_MATCH_1}")

@@ -27,7 +27,7 @@ using MakeEvaluator = std::function<std::unique_ptr<Evaluator>()>;
 /// is current again after each call, so that other libraries can use GPUs in the same thread.
 std::unique_ptr<Evaluator> make_on_gpu(int cuda_device, const MakeEvaluator& make);
 
-/// Wraps a GPU evaluator so that it takes host arrays and a halo that moves host rows.
+/// Wraps a GPU evaluator so that it takes host arrays. Its halo is still given the GPU's rows.
 std::unique_ptr<Evaluator> stage_through_host(std::unique_ptr<Evaluator> on_device,
                                               const Settings& settings);
 

@@ -43,6 +43,18 @@ class Halo {
   virtual void reverse(const Rows& rows) = 0;
   /// Sums host values over all ranks, in place.
   virtual void sum(double* values, int count) = 0;
+
+  /// Each lets the messages of the next `forward`, `reverse` or `return_forces` leave early. What
+  /// they send must be final: the boundary's rows, or the ghosts'. Until that call, the halo
+  /// writes no owned row, and the caller touches no ghost's.
+  virtual void start_forward(const Rows& /*rows*/) {}
+  virtual void start_reverse(const Rows& /*rows*/) {}
+  virtual void start_force_return(const Rows& /*forces*/) {}
+
+  /// True if the halo will add the ghosts' entries of `Tallies::force` to their owners' after this
+  /// evaluation. An evaluator with work to overlap that with may then do so itself.
+  virtual bool returns_forces() const { return false; }
+  virtual void return_forces(const Rows& /*forces*/) {}
 };
 
 /// The halo of a single rank whose ghosts are all folded.

@@ -15,12 +15,15 @@ enum class Part : std::uint8_t { all, boundary, interior };
 ///
 /// *Atoms* are numbered as the host program does: owned ones first, then ghosts. *Rows* number what
 /// a model stores per atom: an owned atom's row is its index; a ghost that is an image of an owned
-/// atom may be *folded* onto that atom's row; every other ghost has a row of its own after them.
+/// atom may be *folded* onto that atom's row; the other ghosts' rows come after them. The images of
+/// one atom may share a row, and a ghost that is in no list may have none.
 struct NeighborList {
+  static constexpr int kNoRow = -1;
+
   int owned = 0;
   int atoms = 0;
   int rows = 0;
-  const int* row_of_atom = nullptr;  ///< [atoms]; null when nothing is folded (rows == atoms)
+  const int* row_of_atom = nullptr;  ///< [atoms]; null when each atom's row is its index
   const int* atom_of_row = nullptr;  ///< [rows]; null when `row_of_atom` is
 
   int centres = 0;              ///< owned atoms that have a list; the others have no neighbours
@@ -55,7 +58,7 @@ struct NeighborList {
     return row_index < owned || atom_of_row == nullptr ? row_index : atom_of_row[row_index];
   }
 
-  /// The atom that takes the forces and tallies of `atom`: its owner if it is folded, else itself.
+  /// The atom that takes the forces and tallies of `atom`: the one that stands for its row.
   HALO_INLINE int target(int atom) const { return atom_in(row(atom)); }
 };
 

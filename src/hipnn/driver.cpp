@@ -24,7 +24,8 @@ class Driver final : public Evaluator {
   Driver(const Parameters& parameters, const Settings& settings)
       : parameters_(parameters),
         trace_(settings.trace),
-        schedule_(make_schedule(parameters)),
+        whole_schedule_(make_schedule(parameters, false)),
+        split_schedule_(make_schedule(parameters, true)),
         heads_(all_heads(parameters)),
         backend_(settings.device == Device::cpu ? make_host_backend(parameters, settings)
                                                 : make_cuda_backend(parameters, settings)) {
@@ -44,16 +45,22 @@ class Driver final : public Evaluator {
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
     const Step step = make_step(atoms, request);
-    const int stages = static_cast<int>(schedule_.size());
+    const std::vector<Stage>& schedule =
+        list_.atoms_by_part != nullptr ? split_schedule_ : whole_schedule_;
+    const int stages = static_cast<int>(schedule.size());
+    const auto exchanges = [&](const Stage& stage) {
+      return stage.kind == StageKind::return_forces ? halo.returns_forces()
+                                                    : stage.is_exchange() && halo.needed();
+    };
     // All work up to the next exchange goes to the back end in one piece.
     for (int first = 0, end = 0; first < stages; first = ++end) {
-      while (end < stages && !(schedule_[end].is_exchange() && halo.needed())) ++end;
+      while (end < stages && !exchanges(schedule[end])) ++end;
       backend_->submit(step, {first, end}, [&] {
         for (int k = first; k < end; ++k) {
-          if (!schedule_[k].is_exchange()) run(schedule_[k], step, halo);
+          if (!schedule[k].is_exchange()) run(schedule[k], step, halo);
         }
       });
-      if (end < stages) run(schedule_[end], step, halo);
+      if (end < stages) run(schedule[end], step, halo);
     }
 
     Totals totals = backend_->totals(step);
@@ -92,18 +99,33 @@ class Driver final : public Evaluator {
       predict_charges(step);
     } else if (stage.kind == StageKind::pair_terms) {
       add_pair_terms(step);
+    } else if (stage.kind == StageKind::forces) {
+      backend_->add_forces(step, stage.part);
     } else if (stage.kind == StageKind::results) {
       write_results(step);
-    } else if (stage.kind == StageKind::send_features) {
-      halo.forward(backend_->features(stage.block - 1));
-    } else if (stage.kind == StageKind::return_gradients) {
-      halo.reverse(backend_->grad_features(stage.block - 1));
-    } else if (stage.kind == StageKind::send_charges) {
-      halo.forward(as_rows(backend_->charges(), backend_->memory().device()));
+    } else if (stage.is_exchange()) {
+      exchange(stage, step, halo);
     } else {
-      backend_->run_blocks(step, stage, Part::all);
+      backend_->run_blocks(step, stage, stage.part);
     }
     if (trace_ != nullptr) backend_->memory().wait();
+  }
+
+  void exchange(const Stage& stage, const Step& step, Halo& halo) {
+    const bool starts = stage.part == Part::boundary;
+    const Device device = backend_->memory().device();
+    if (stage.kind == StageKind::send_features) {
+      const Rows rows = backend_->features(stage.block - 1);
+      starts ? halo.start_forward(rows) : halo.forward(rows);
+    } else if (stage.kind == StageKind::return_gradients) {
+      const Rows rows = backend_->grad_features(stage.block - 1);
+      starts ? halo.start_reverse(rows) : halo.reverse(rows);
+    } else if (stage.kind == StageKind::return_forces) {
+      const Rows forces{step.request.tallies.force, 3, Scalar::float64, device};
+      starts ? halo.start_force_return(forces) : halo.return_forces(forces);
+    } else {
+      halo.forward(as_rows(backend_->charges(), device));
+    }
   }
 
   /// The energy heads, or the charge heads, of the members evaluated.
@@ -146,7 +168,6 @@ class Driver final : public Evaluator {
 
   void write_results(const Step& step) {
     const Request& request = step.request;
-    backend_->add_forces(step, Part::all);
     for (const int head : heads_in_use(step, true)) {
       if (!request.totals && request.tallies.energy == nullptr) break;
       const int member = heads_[head].member;
@@ -173,7 +194,7 @@ class Driver final : public Evaluator {
 
   const Parameters& parameters_;
   Trace* trace_;
-  std::vector<Stage> schedule_;
+  std::vector<Stage> whole_schedule_, split_schedule_;
   std::vector<HeadRole> heads_;
   std::unique_ptr<Backend> backend_;
   std::vector<Buffer<double>> tables_;

@@ -1,5 +1,5 @@
-# Array operations on the host and the GPU; they include nothing of LAMMPS.
-add_library(halo_spaces STATIC host_space.cpp)
+# Array operations on the host and the GPU, and the plan of the halo; they include nothing of LAMMPS.
+add_library(halo_spaces STATIC halo_plan.cpp host_space.cpp)
 target_link_libraries(halo_spaces PUBLIC halo_core)
 if(HALO_CUDA)
   target_sources(halo_spaces PRIVATE cuda_space.cu)
@@ -13,13 +13,14 @@ add_library(halo_styles OBJECT
   check/reference_copy.cpp
   collective.cpp
   compute_halo_atom.cpp
+  direct_exchange.cpp
   driver.cpp
-  ghost_exchange.cpp
   halo_check.cpp
   host_list.cpp
   model_source.cpp
   pair_halo.cpp
   placement.cpp
+  relay_exchange.cpp
   restart_record.cpp
   script_checks.cpp
   stage_profile.cpp

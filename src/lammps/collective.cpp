@@ -59,6 +59,11 @@ double reduce(LAMMPS* lmp, double value, MPI_Op operation) {
   return result;
 }
 
+void sum_over_ranks(LAMMPS* lmp, double* values, int count) {
+  std::vector<double> mine(values, values + count);
+  MPI_Allreduce(mine.data(), values, count, MPI_DOUBLE, MPI_SUM, lmp->world);
+}
+
 void broadcast(LAMMPS* lmp, std::string& bytes, int root) {
   int size = static_cast<int>(bytes.size());
   MPI_Bcast(&size, 1, MPI_INT, root, lmp->world);

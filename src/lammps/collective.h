@@ -28,6 +28,7 @@ void warn(LAMMPS* lmp, const std::string& message);
 void write_log(LAMMPS* lmp, const std::string& message);
 
 double reduce(LAMMPS* lmp, double value, MPI_Op operation);
+void sum_over_ranks(LAMMPS* lmp, double* values, int count);
 void broadcast(LAMMPS* lmp, std::string& bytes, int root = 0);
 
 /// Every rank's bytes, in the order of the ranks: on rank 0, or on all.

@@ -1,7 +1,12 @@
-// Every kernel here has one thread for each scalar that it moves, with the scalars of an atom on
-// neighbouring threads. A buffer is [atoms][slots] doubles, viewed as scalars of the rows' type.
+// The kernels that move rows have one thread for each scalar, with the scalars of an atom on
+// neighbouring threads. LAMMPS's buffers are [atoms][slots] doubles, viewed as scalars of the rows'
+// type; those of the direct halo are [atoms][width] scalars.
+#include <optional>
+
 #include "core/cuda/device_scope.h"
+#include "core/cuda/replay.h"
 #include "core/cuda/warp.cuh"
+#include "core/error.h"
 #include "lammps/memory_space.h"
 
 namespace halo::lammps {
@@ -18,6 +23,30 @@ struct Item {
     scalar = static_cast<int>(index - atom * width);
   }
 };
+
+/// A thread for each centre, as Kokkos's lists are laid out; grid rows share out a list's entries.
+__global__ void mark_lists(NeighborList list, Mark* marks) {
+  const std::int64_t k = cuda::thread_in_grid();
+  if (k < list.centres) mark_entries(list, list.centre[k], blockIdx.y, gridDim.y, marks);
+}
+
+/// buffer[i] = rows[atoms[i]], for rows of `width` words.
+template <class Word>
+__global__ void gather_rows(const void* rows, int width, MessageAtoms atoms, void* buffer) {
+  const Item item(width);
+  if (item.atom >= atoms.count) return;
+  const std::int64_t row = atoms[static_cast<int>(item.atom)];
+  static_cast<Word*>(buffer)[item.atom * width + item.scalar] =
+      static_cast<const Word*>(rows)[row * width + item.scalar];
+}
+
+/// rows[atom] += the sum of its chain in the buffer.
+template <class T>
+__global__ void add_chains(const void* buffer, ReturnOrder order, int width, void* rows) {
+  const Item item(width);
+  if (item.atom >= order.chains) return;
+  order.add(item.atom, item.scalar, width, static_cast<const T*>(buffer), static_cast<T*>(rows));
+}
 
 /// Copies the atoms' rows into the buffer. A folded ghost sends zeros, since its share is already
 /// in its owner's row.
@@ -59,23 +88,38 @@ __global__ void read_components(Vectors from, int atoms, double* to) {
   if (item.atom < atoms) to[3 * item.atom + item.scalar] = component<T>(from, item);
 }
 
-/// to += from: forces as [atoms][3] doubles, into LAMMPS's precision and layout.
+/// to += scale from: forces as [atoms][3] doubles, into LAMMPS's precision and layout.
 template <class T>
-__global__ void add_components(const double* from, int atoms, Vectors to) {
+__global__ void add_components(const double* from, double scale, int atoms, Vectors to) {
   const Item item(3);
-  if (item.atom < atoms) component<T>(to, item) += from[3 * item.atom + item.scalar];
+  if (item.atom < atoms) component<T>(to, item) += scale * from[3 * item.atom + item.scalar];
 }
 
 /// LAMMPS calls from outside any evaluator, where another GPU may be current.
 class ScopedGpuMemory final : public cuda::GpuMemory {
  public:
-  ScopedGpuMemory(int device, cudaStream_t queue) : GpuMemory(queue), device_(device) {}
+  /// `source` allocates.
+  ScopedGpuMemory(int device, cudaStream_t queue, const Memory& source = cuda::kGpuMemory)
+      : GpuMemory(queue), device_(device), source_(source) {}
 
   cuda::DeviceScope enter() const { return cuda::DeviceScope(device_); }
 
+  /// For destructors. At exit CUDA may have shut down, and has then freed everything itself.
+  template <class Work>
+  void while_cuda_lives(const Work& work) const {
+    try {
+      const cuda::DeviceScope scope = enter();
+      work();
+    } catch (const Error&) {
+    }
+  }
+
   void* allocate(std::size_t bytes) const override {
     const cuda::DeviceScope scope = enter();
-    return GpuMemory::allocate(bytes);
+    return source_.allocate(bytes);
+  }
+  void release(void* data) const override {
+    while_cuda_lives([&] { source_.release(data); });
   }
   void zero(void* data, std::size_t bytes) const override {
     const cuda::DeviceScope scope = enter();
@@ -92,13 +136,56 @@ class ScopedGpuMemory final : public cuda::GpuMemory {
 
  private:
   int device_;
+  const Memory& source_;
 };
 
 class CudaSpace final : public MemorySpace {
  public:
-  CudaSpace(int device, void* stream) : memory_(device, static_cast<cudaStream_t>(stream)) {}
+  CudaSpace(int device, void* stream)
+      : memory_(device, static_cast<cudaStream_t>(stream)),
+        pinned_(device, memory_.stream, cuda::kPinnedMemory),
+        side_(device, nullptr) {
+    const cuda::DeviceScope scope = memory_.enter();
+    side_.stream = side_stream_.emplace().get();
+  }
+  ~CudaSpace() override {
+    memory_.while_cuda_lives([&] { side_stream_.reset(); });
+  }
+  CudaSpace(const CudaSpace&) = delete;
+  CudaSpace& operator=(const CudaSpace&) = delete;
 
   const Memory& memory() const override { return memory_; }
+  const Memory& pinned() const override { return pinned_; }
+  const Memory& side() const override { return side_; }
+
+  void fork() override {
+    const cuda::DeviceScope scope = memory_.enter();
+    side_stream_->follow(memory_.stream);
+  }
+  void join() override {
+    const cuda::DeviceScope scope = memory_.enter();
+    side_stream_->join(memory_.stream);
+  }
+
+  void mark_halo(const NeighborList& list, Mark* marks) override {
+    constexpr int kThreadsPerList = 8;
+    const cuda::DeviceScope scope = memory_.enter();
+    cuda::launch(mark_lists, dim3(cuda::thread_each(list.centres).x, kThreadsPerList),
+                 memory_.stream, list, marks);
+  }
+
+  void gather(const Rows& rows, const MessageAtoms& atoms, void* buffer) override {
+    const auto start = reinterpret_cast<std::uintptr_t>(rows.data);
+    const bool is_aligned = (start | rows.row_bytes()) % sizeof(int4) == 0;
+    const int words =
+        static_cast<int>(rows.row_bytes() / (is_aligned ? sizeof(int4) : sizeof(int)));
+    launch(is_aligned ? gather_rows<int4> : gather_rows<int>, atoms.count, words,
+           static_cast<const void*>(rows.data), words, atoms, buffer);
+  }
+  void add_returned(const void* buffer, const ReturnOrder& order, const Rows& rows) override {
+    launch(rows.scalar == Scalar::float32 ? add_chains<float> : add_chains<double>, order.chains,
+           rows.width, buffer, order, rows.width, rows.data);
+  }
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
     launch(rows.scalar == Scalar::float32 ? pack_rows<float> : pack_rows<double>, atoms.count,
@@ -113,9 +200,9 @@ class CudaSpace final : public MemorySpace {
     launch(from.scalar == Scalar::float32 ? read_components<float> : read_components<double>, atoms,
            3, from, atoms, to);
   }
-  void add_vectors(const double* from, int atoms, const Vectors& to) override {
+  void add_vectors(const double* from, double scale, int atoms, const Vectors& to) override {
     launch(to.scalar == Scalar::float32 ? add_components<float> : add_components<double>, atoms, 3,
-           from, atoms, to);
+           from, scale, atoms, to);
   }
 
  private:
@@ -125,7 +212,8 @@ class CudaSpace final : public MemorySpace {
     cuda::launch(kernel, cuda::thread_each(atoms * width), memory_.stream, arguments...);
   }
 
-  ScopedGpuMemory memory_;
+  ScopedGpuMemory memory_, pinned_, side_;
+  std::optional<cuda::Stream> side_stream_;
 };
 
 }  // namespace

@@ -53,13 +53,42 @@ Driver::Driver(LAMMPS* lmp, LAMMPS_NS::Pair* pair, const LoadedModel& model, Pla
     : lmp_(lmp), pair_(pair), model_(model), placement_(std::move(placement)), fold_(options.fold) {
   const Settings& settings = placement_.settings;
   succeed_together(lmp, [&] {
-    space_ = placement_.atoms_on_gpu ? make_cuda_space(settings.cuda_device, settings.cuda_stream)
-                                     : make_host_space();
+    if (settings.device == Device::cuda) {
+      gpu_ = make_cuda_space(settings.cuda_device, settings.cuda_stream);
+    }
+    space_ = placement_.atoms_on_gpu ? gpu_.get() : &host_space();
     scratch_ = std::make_shared<Scratch>(space_->memory());
     scratch_->element_of_type.assign(model.element_of_type.data(), model.element_of_type.size());
-    exchange_ = std::make_unique<GhostExchange>(lmp, pair, *space_, options.pack == Device::cpu);
+    const ExchangeContext context{lmp, *space_, gpu_ ? *gpu_ : host_space(), settings.trace,
+                                  traffic_};
+    relay_ = std::make_unique<RelayExchange>(context, pair, options.pack == Device::cpu);
+    exchange_ = relay_.get();
+    if (options.exchange != Route::lammps) {
+      constexpr int kForceWords = 6;
+      const Rows widest{nullptr, std::max(model.model->info().halo_width, kForceWords),
+                        placement_.scalar(), settings.device};
+      direct_ = std::make_unique<DirectExchange>(context, *relay_, widest);
+    }
     evaluator_ = bind(settings);
   });
+}
+
+// Under newton on, LAMMPS returns the ghosts' forces itself.
+bool Driver::makes_exchanges() const {
+  return model_.model->info().halo_width > 0 || !lmp_->force->newton_pair;
+}
+
+void Driver::use_device_buffers(bool wanted) {
+  if (direct_) direct_->use_device_buffers(wanted);
+}
+
+std::string Driver::describe_exchange() const {
+  if (!makes_exchanges() || !exchange_->needed()) return {};
+  if (exchange_ == relay_.get()) return "exchange lammps, through its ghost communication";
+  return std::string("exchange direct, from buffers ") + (!gpu_ ? "on the host"
+                                                          : direct_->uses_device_buffers()
+                                                              ? "on the GPU"
+                                                              : "in pinned host memory");
 }
 
 std::unique_ptr<Evaluator> Driver::bind(const Settings& settings) const {
@@ -82,7 +111,7 @@ std::unique_ptr<Evaluator> Driver::make_evaluator(Precision precision) const {
 }
 
 void Driver::set_list(const NeighborList& list, const AtomArrays& atoms) {
-  const TraceScope stage(placement_.settings.trace, "new list");
+  const TraceScope stage(placement_.settings.trace, kNewList);
   const int ghosts = lmp_->atom->nghost;
   succeed_together(lmp_, [&] {
     // LAMMPS makes its buffers half as large again as a message needs.
@@ -96,9 +125,9 @@ void Driver::set_list(const NeighborList& list, const AtomArrays& atoms) {
   list_ = list;
   list_.owned = lmp_->atom->nlocal;
   list_.atoms = list_.owned + ghosts;
-  // Folding saves only exchanges, and under newton on such a model has none of its own.
-  const bool exchanges = model_.model->info().halo_width > 0 || !lmp_->force->newton_pair;
-  guarded([&] { exchange_->number_rows(list_, fold_ && exchanges); });
+  const bool exchanges = makes_exchanges();  // without any, a plan would save nothing
+  exchange_ = direct_ && exchanges ? static_cast<GhostExchange*>(direct_.get()) : relay_.get();
+  guarded([&] { exchange_->plan(list_, fold_ && exchanges); });
   succeed_together(lmp_, [&] {
     try {
       evaluator_->set_list(list_);
@@ -127,30 +156,17 @@ Atoms Driver::engine_atoms(const AtomArrays& atoms, const double* host_x) {
           static_cast<int>(model_.element_of_type.size())};
 }
 
-void Driver::collect(double* values, int width, bool with_ghosts, double* to_host) {
-  if (values == nullptr) return;
-  if (!with_ghosts) exchange_->return_to_owners(values, width);
-  const std::size_t atoms = with_ghosts ? list_.atoms : list_.owned;
-  space_->memory().download(to_host, values, atoms * width * sizeof(double));
+Rows Driver::by_atom(double* values, int width) const {
+  return {values, width, Scalar::float64, space_->memory().device()};
 }
 
-// Through the host: runs that scale a model want its energy there in every step anyway.
-void Driver::rescale(double scale, const Tallies& tallies, Totals& totals) {
-  const auto multiply = [scale](auto& values) {
-    for (double& value : values) value *= scale;
-  };
-  for (const auto& [array, width] :
-       {std::pair(tallies.force, 3), std::pair(tallies.energy, 1), std::pair(tallies.virial, 6),
-        std::pair(tallies.centroid_virial, 9)}) {
-    if (array == nullptr) continue;
-    std::vector<double> values(static_cast<std::size_t>(list_.atoms) * width);
-    space_->memory().download(values.data(), array, values.size() * sizeof(double));
-    multiply(values);
-    space_->memory().copy(array, values.data(), values.size() * sizeof(double));
-  }
-  totals.energy *= scale;
-  multiply(totals.virial);
-  multiply(totals.member_energies);
+void Driver::collect(double* values, int width, bool with_ghosts, double* to_host, double scale) {
+  if (values == nullptr) return;
+  if (!with_ghosts) exchange_->return_to_owners(by_atom(values, width));
+  const std::size_t count =
+      static_cast<std::size_t>(with_ghosts ? list_.atoms : list_.owned) * width;
+  space_->memory().download(to_host, values, count * sizeof(double));
+  for (std::size_t k = 0; scale != 1 && k < count; ++k) to_host[k] *= scale;
 }
 
 Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool totals,
@@ -159,8 +175,8 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
     const std::size_t count = list_.atoms;
     const bool newton = lmp_->force->newton_pair != 0;
     // Without newton, LAMMPS neither clears nor returns the forces on ghosts.
-    const bool returns_forces = !newton && exchange_->needed();
-    const bool in_place = atoms.force.is_plain() && !returns_forces && scale == 1;
+    exchange_->expect_forces(!newton);
+    const bool in_place = atoms.force.is_plain() && !exchange_->returns_forces() && scale == 1;
 
     Request request;
     request.totals = totals;
@@ -173,16 +189,18 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
       tallies.centroid_virial = scratch_->centroid_virial.zeroed(9 * count);
     }
     Totals result = evaluator_->evaluate(engine_atoms(atoms, nullptr), *exchange_, request);
-    if (scale != 1) rescale(scale, tallies, result);
+    result.energy *= scale;
+    for (double& value : result.virial) value *= scale;
+    for (double& value : result.member_energies) value *= scale;
 
     if (!in_place) {
       const TraceScope stage(placement_.settings.trace, "return forces");
-      if (returns_forces) exchange_->return_to_owners(tallies.force, 3);
-      space_->add_vectors(tallies.force, newton ? list_.atoms : list_.owned, atoms.force);
+      exchange_->return_forces(by_atom(tallies.force, 3));  // unless the evaluator has
+      space_->add_vectors(tallies.force, scale, newton ? list_.atoms : list_.owned, atoms.force);
     }
-    collect(tallies.energy, 1, newton, results.energy);
-    collect(tallies.virial, 6, newton, results.virial);
-    collect(tallies.centroid_virial, 9, newton, results.centroid_virial);
+    collect(tallies.energy, 1, newton, results.energy, scale);
+    collect(tallies.virial, 6, newton, results.virial, scale);
+    collect(tallies.centroid_virial, 9, newton, results.centroid_virial, scale);
     if (placement_.settings.trace != nullptr) space_->memory().wait();
     return result;
   });
@@ -191,6 +209,7 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
 ProbeResult Driver::probe(const AtomArrays& atoms, const Probe& probe) {
   return guarded([&] {
     const std::size_t owned = list_.owned;
+    exchange_->expect_forces(false);
     Request request;
     request.totals = true;
     request.member = probe.member;

@@ -3,11 +3,12 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
 #include "core/evaluator.h"
-#include "lammps/ghost_exchange.h"
+#include "lammps/direct_exchange.h"
 #include "lammps/model_source.h"
 #include "lammps/placement.h"
 
@@ -51,6 +52,9 @@ class Driver {
   Driver(LAMMPS* lmp, LAMMPS_NS::Pair* pair, const LoadedModel& model, Placement placement,
          const StyleOptions& options);
 
+  /// Before a run. Says whether the direct halo may give MPI the GPU's own buffers.
+  void use_device_buffers(bool wanted);
+
   /// `list` needs neither its counts of atoms nor its rows filled in.
   void set_list(const NeighborList& list, const AtomArrays& atoms);
 
@@ -70,6 +74,10 @@ class Driver {
   const NeighborList& list() const { return list_; }
   MemorySpace& space() { return *space_; }
   GhostExchange& exchange() { return *exchange_; }
+  RelayExchange& relay() { return *relay_; }
+  Traffic take_traffic() { return std::exchange(traffic_, {}); }
+  /// How ghosts' rows travel, for the log; empty if they do not.
+  std::string describe_exchange() const;
   std::size_t memory_bytes() const { return evaluator_->memory_bytes(); }
 
  private:
@@ -77,8 +85,9 @@ class Driver {
 
   std::unique_ptr<Evaluator> bind(const Settings& settings) const;
   Atoms engine_atoms(const AtomArrays& atoms, const double* host_x);
-  void rescale(double scale, const Tallies& tallies, Totals& totals);
-  void collect(double* values, int width, bool with_ghosts, double* to_host);
+  bool makes_exchanges() const;
+  Rows by_atom(double* values, int width) const;
+  void collect(double* values, int width, bool with_ghosts, double* to_host, double scale = 1);
   std::string describe(const BadGeometry& fault) const;
   template <class Work>
   auto guarded(const Work& work);
@@ -88,9 +97,13 @@ class Driver {
   const LoadedModel& model_;
   Placement placement_;
   bool fold_;
-  std::unique_ptr<MemorySpace> space_;
+  std::unique_ptr<MemorySpace> gpu_;  ///< where the model runs on one
+  MemorySpace* space_ = nullptr;      ///< of the atoms
   std::shared_ptr<Scratch> scratch_;
-  std::unique_ptr<GhostExchange> exchange_;
+  Traffic traffic_;
+  std::unique_ptr<RelayExchange> relay_;
+  std::unique_ptr<DirectExchange> direct_;  ///< unless the keyword exchange says lammps
+  GhostExchange* exchange_ = nullptr;       ///< of the current list
   std::unique_ptr<Evaluator> evaluator_;
   NeighborList list_;
   bool types_replaced_ = false;

@@ -1,18 +1,14 @@
-// The halo over LAMMPS's own ghost communication. LAMMPS calls the pair style back for each
-// message, and the style passes those calls on to `pack` and `unpack`.
+// What the two routes of the halo share: direct_exchange.h and relay_exchange.h.
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <utility>
 
 #include "core/halo.h"
 #include "core/neighbor_list.h"
+#include "core/trace.h"
 #include "lammps/collective.h"
 #include "lammps/memory_space.h"
-
-namespace LAMMPS_NS {
-class Pair;
-}
 
 namespace halo::lammps {
 
@@ -20,66 +16,51 @@ namespace halo::lammps {
 struct Traffic {
   std::int64_t messages = 0;
   std::int64_t bytes = 0;
+  std::int64_t rounds = 0;  ///< of the direct route
 };
 
-class GhostExchange final : public Halo {
+/// The stages of a profile in which a rank waits for messages, and in which it plans them.
+constexpr const char* kHaloWait = "halo wait";
+constexpr const char* kNewList = "new list";
+
+struct ExchangeContext {
+  LAMMPS* lmp;
+  MemorySpace& atoms;  ///< holds LAMMPS's atoms and lists
+  MemorySpace& model;  ///< holds the evaluator's rows. Rows on the host are accepted too.
+  Trace* trace;
+  Traffic& traffic;
+};
+
+class GhostExchange : public Halo {
  public:
-  /// `space` is where the atoms lie. Its rows are packed there unless `host_buffers` is set.
-  GhostExchange(LAMMPS* lmp, LAMMPS_NS::Pair* pair, MemorySpace& space, bool host_buffers);
-
-  /// The doubles for each atom that LAMMPS's buffers need. Wider rows go in slices.
-  static int buffer_slots(int width, Scalar scalar);
-
-  /// Collective, after every list build. Fills in the rows of `list`.
-  void number_rows(NeighborList& list, bool fold);
-
-  bool needed() const override { return needed_; }
-  void forward(const Rows& rows) override;
-  void reverse(const Rows& rows) override;
-  void sum(double* values, int count) override;
+  /// Collective, after every list build. Fills in the rows and the parts of `list`.
+  virtual void plan(NeighborList& list, bool fold) = 0;
 
   /// Adds the ghosts' entries of an array by atom, not by row, to their owners'.
-  void return_to_owners(double* values, int width);
+  virtual void return_to_owners(const Rows& by_atom) = 0;
 
-  /// `buffer` and the listed atoms lie on the device `where`. `pack` returns the doubles written.
-  int pack(const MessageAtoms& atoms, double* buffer, Device where);
-  void unpack(const MessageAtoms& atoms, const double* buffer, Device where);
-
-  const Memory& memory_of(const Rows& rows) const {
-    return rows.device == Device::cpu ? kHostMemory : space_.memory();
+  /// Says whether the next evaluation's forces are to be returned.
+  void expect_forces(bool wanted) { forces_due_ = wanted && needed(); }
+  bool returns_forces() const final { return forces_due_; }
+  void return_forces(const Rows& forces) final {
+    if (std::exchange(forces_due_, false)) return_to_owners(forces);
   }
-  Traffic take_traffic();
+
+  bool needed() const final { return needed_; }
+  void sum(double* values, int count) final { sum_over_ranks(context_.lmp, values, count); }
+
+  MemorySpace& space_of(const Rows& rows) const {
+    return rows.device == Device::cpu ? host_space() : context_.model;
+  }
+
+ protected:
+  explicit GhostExchange(const ExchangeContext& context) : context_(context) {}
+
+  ExchangeContext context_;
+  bool needed_ = false;
 
  private:
-  enum class Direction : std::uint8_t { forward, reverse };
-
-  void exchange(const Rows& rows, const int* row_of_atom, Direction direction);
-  int fold_own_images(int atoms);
-  const int* mirrored(const std::vector<int>& map, Buffer<int>& copy, int unchanged);
-  MessageAtoms on_device(MessageAtoms atoms);
-
-  LAMMPS* lmp_;
-  LAMMPS_NS::Pair* pair_;
-  MemorySpace& space_;
-  std::unique_ptr<MemorySpace> host_;
-  bool host_buffers_;
-
-  int owned_ = 0;
-  bool needed_ = false;
-  const int* row_map_ = nullptr;  ///< in `space_`
-  // An owned atom's entries in these depend on its index alone, so they outlast a list build.
-  int owned_entries_ = 0;
-  std::vector<double> origin_;
-  std::vector<int> row_of_atom_;
-  std::vector<int> atom_of_row_;
-  Buffer<int> device_row_of_atom_;
-  Buffer<int> device_atom_of_row_;
-
-  RowSlice slice_;  ///< under way
-  Device slice_device_ = Device::cpu;
-  Buffer<double> device_buffer_;
-  Buffer<int> device_listed_;
-  Traffic traffic_;
+  bool forces_due_ = false;
 };
 
 }  // namespace halo::lammps

@@ -58,12 +58,20 @@ class FaultyHalo final : public halo::Halo {
   bool needed() const override { return driver_.exchange().needed(); }
   void sum(double* values, int count) override { driver_.exchange().sum(values, count); }
 
+  void start_forward(const halo::Rows& rows) override {
+    if (omitted_ != Omitted::forward) driver_.exchange().start_forward(rows);
+  }
+  void start_reverse(const halo::Rows& rows) override {
+    if (omitted_ != Omitted::reverse) driver_.exchange().start_reverse(rows);
+  }
+
   void forward(const halo::Rows& rows) override {
     if (omitted_ != Omitted::forward) return driver_.exchange().forward(rows);
     // Ghost rows may still hold the right values from an earlier evaluation.
     const halo::NeighborList& list = driver_.list();
     char* ghosts = static_cast<char*>(rows.data) + list.owned * rows.row_bytes();
-    driver_.exchange().memory_of(rows).zero(ghosts, (list.rows - list.owned) * rows.row_bytes());
+    driver_.exchange().space_of(rows).memory().zero(ghosts,
+                                                    (list.rows - list.owned) * rows.row_bytes());
   }
 
   void reverse(const halo::Rows& rows) override {

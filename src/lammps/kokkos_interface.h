@@ -2,26 +2,15 @@
 #pragma once
 
 #include "atom_kokkos.h"
-#include "comm_kokkos.h"
 #include "comm_tiled_kokkos.h"
 #include "kokkos_type.h"
 #include "lammps/releases.h"
 
 namespace halo::lammps {
 
-// From release 4.7, Kokkos aborts when a buffer is marked as changed on both the host and the
-// device, and resizing marks it on the device. Two of LAMMPS's message buffers run into this.
-
-/// Call while packing a message, which is between LAMMPS's resizing and its marking.
-inline void unmark_receive_buffer(LAMMPS_NS::CommKokkos& comm) {
-  struct Access : LAMMPS_NS::CommKokkos {
-    using CommKokkos::k_buf_recv_pair;
-  };
-  (comm.*&Access::k_buf_recv_pair).clear_sync_state();
-}
-
-/// Call before LAMMPS first sizes the buffer. Until it exists, marking it on the host has no
-/// effect.
+/// Call before LAMMPS first sizes the buffer. From release 4.7, Kokkos aborts when a buffer is
+/// marked as changed on both the host and the device. Resizing marks it on the device, and until
+/// it exists, marking it on the host has no effect.
 inline void create_send_buffer(LAMMPS_NS::CommTiledKokkos& comm) {
   struct Access : LAMMPS_NS::CommTiledKokkos {
     using CommTiledKokkos::k_buf_send;

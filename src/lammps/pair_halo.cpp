@@ -189,6 +189,9 @@ void PairHalo::init_style() {
     driver_ = std::make_unique<Driver>(lmp, this, *model_, std::move(placement), options_);
     warn_of_ignored_settings();
   }
+  if (driver_->placement().settings.device == halo::Device::cuda) {
+    driver_->use_device_buffers(choose_device_buffers(lmp, options_, residence));
+  }
   size_buffers();
   request_list();
   // Under pair_style hybrid, only this style's type pairs are then given a cutoff.
@@ -217,19 +220,22 @@ void PairHalo::warn_of_ignored_settings() {
   for (const std::string& warning : model_->model->ignored_settings(placement.settings)) {
     warn(lmp, warning);
   }
-  if (options_.pack == halo::Device::cuda &&
-      (!placement.atoms_on_gpu || comm->style != Comm::BRICK)) {
-    warn(lmp, "pack device has no effect: it needs halo/kk on a GPU, and comm_style brick");
+  if (options_.pack != halo::Device::cuda) return;
+  if (placement.settings.device == halo::Device::cpu) {
+    warn(lmp, "pack device has no effect: the model runs on the CPU");
+  } else if (options_.exchange == Route::lammps) {
+    warn(lmp, "pack device has no effect: under exchange lammps, LAMMPS chooses the buffers");
   }
 }
 
 // LAMMPS sizes its buffers from the outermost style, and under newton off by comm_reverse_off.
 void PairHalo::size_buffers() {
   constexpr int kWidestTally = 9;
-  const bool single = driver_->placement().settings.precision == halo::Precision::mixed;
-  const halo::Scalar scalar = single ? halo::Scalar::float32 : halo::Scalar::float64;
-  const int slots = std::max(GhostExchange::buffer_slots(info().halo_width, scalar),
-                             force->newton_pair ? 3 : kWidestTally);
+  int slots = 3;  // the direct halo leaves LAMMPS the ghosts' origins, and at most a probe's forces
+  if (options_.exchange == Route::lammps) {
+    slots = std::max(RelayExchange::buffer_slots(info().halo_width, driver_->placement().scalar()),
+                     force->newton_pair ? slots : kWidestTally);
+  }
   comm_forward = comm_reverse = comm_reverse_off = slots;
   Pair& outer = *force->pair;
   for (int* size : {&outer.comm_forward, &outer.comm_reverse, &outer.comm_reverse_off}) {
@@ -364,7 +370,7 @@ void PairHalo::compute(int eflag, int vflag) {
   if (eflag_global) eng_vdwl += sums.energy;
   for (int k = 0; vflag_global && k < 6; ++k) virial[k] += sums.virial[k];
   if (eflag_global || watches) report_totals(sums);
-  if (profile_) profile_->end_step(driver_->exchange().take_traffic());
+  if (profile_) profile_->end_step(driver_->take_traffic());
   if (!said_.model) log_model();
   if (num_tally_compute > 0 && !std::exchange(said_.tally, true)) {
     warn(lmp,
@@ -400,8 +406,9 @@ void PairHalo::log_model() {
                       info().layers, update->unit_style, info().file_units.c_str(),
                       driver_->placement().summary().c_str(),
                       bytes / 1e3 / static_cast<double>(std::max<bigint>(atom->natoms, 1))));
-  const std::string& remark = driver_->placement().remark;
-  if (!remark.empty()) write_log(lmp, "  " + remark + "\n");
+  for (const std::string& line : {driver_->describe_exchange(), driver_->placement().remark}) {
+    if (!line.empty()) write_log(lmp, "  " + line + "\n");
+  }
 }
 
 void PairHalo::finish() {
@@ -432,11 +439,11 @@ double PairHalo::memory_usage() {
 // Messages
 
 int PairHalo::pack(const MessageAtoms& atoms, double* buffer, halo::Device where) {
-  return driver_->exchange().pack(atoms, buffer, where);
+  return driver_->relay().pack(atoms, buffer, where);
 }
 
 void PairHalo::unpack(const MessageAtoms& atoms, const double* buffer, halo::Device where) {
-  driver_->exchange().unpack(atoms, buffer, where);
+  driver_->relay().unpack(atoms, buffer, where);
 }
 
 int PairHalo::pack_forward_comm(int n, int* listed, double* buffer, int /*pbc_flag*/,
@@ -459,7 +466,7 @@ void PairHalo::unpack_reverse_comm(int n, int* listed, double* buffer) {
 // Restart files
 
 void PairHalo::write_restart_settings(FILE* file) {
-  write_record(file, options_.words);
+  write_record(file, options_.words, options_.exchange ? 2 : 1);
 }
 
 void PairHalo::read_restart_settings(FILE* file) {

@@ -5,6 +5,7 @@
 
 #include "atom_masks.h"
 #include "error.h"
+#include "lammps/cuda_aware_mpi.h"
 #include "neigh_list_kokkos.h"
 #include "neigh_request.h"
 #include "neighbor.h"
@@ -69,6 +70,21 @@ PairHaloKokkos::PairHaloKokkos(LAMMPS* lmp, bool host_style)
   datamask_modify = F_MASK | ENERGY_MASK | VIRIAL_MASK;
 }
 
+// LAMMPS itself would crash in its first exchange of atoms, with no word of why.
+void PairHaloKokkos::refuse_unaware_mpi() {
+  const bool relays_rows =
+      options().exchange == halo::lammps::Route::lammps && options().pack != halo::Device::cpu;
+  if (comm->nprocs == 1 || !halo::lammps::sends_from_device(*lmp->kokkos, relays_rows)) return;
+  int aware = halo::lammps::mpi_is_cuda_aware().value_or(true) ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, &aware, 1, MPI_INT, MPI_MIN, world);
+  if (aware != 0) return;
+  error->all(
+      FLERR,
+      "Pair style halo/kk: Kokkos has gpu/aware on, but this MPI is not CUDA-aware and would "
+      "crash on the GPU's buffers; start LAMMPS with -pk kokkos gpu/aware off, or switch on "
+      "the MPI library's CUDA support");
+}
+
 halo::lammps::Residence PairHaloKokkos::choose_residence() {
   if (sizeof(halo::lammps::KokkosPosition) == 4 && !said_single_precision_) {
     said_single_precision_ = true;
@@ -78,6 +94,7 @@ halo::lammps::Residence PairHaloKokkos::choose_residence() {
                      "limits the forces' accuracy whatever the precision keyword says");
     }
   }
+  if (halo::lammps::kKokkosHasCuda) refuse_unaware_mpi();
   halo::lammps::Residence residence;
   residence.prefers_cpu = true;
   execution_space = Host;
@@ -88,6 +105,7 @@ halo::lammps::Residence PairHaloKokkos::choose_residence() {
 #ifdef KOKKOS_ENABLE_CUDA
   const LMPDeviceType gpu;
   residence.gpu = {gpu.cuda_device(), gpu.cuda_stream()};
+  residence.gpu_aware = lmp->kokkos->gpu_aware_flag != 0;
   execution_space = Device;
   return residence;
 #else
@@ -106,13 +124,7 @@ void PairHaloKokkos::request_list() {
 }
 
 halo::NeighborList PairHaloKokkos::list_view() {
-  if (!on_gpu()) return view_of<LMPHostType>(list);
-  // LAMMPS chooses anew before every run. Where MPI is not GPU-aware, it then stages the buffers.
-  auto* brick = dynamic_cast<CommKokkos*>(comm);
-  if (brick != nullptr && options().pack == halo::Device::cuda) {
-    halo::lammps::pack_pairs_on_device(*brick);
-  }
-  return view_of<LMPDeviceType>(list);
+  return on_gpu() ? view_of<LMPDeviceType>(list) : view_of<LMPHostType>(list);
 }
 
 halo::lammps::AtomArrays PairHaloKokkos::atom_arrays() {
@@ -123,7 +135,7 @@ halo::lammps::AtomArrays PairHaloKokkos::atom_arrays() {
 }
 
 void PairHaloKokkos::sync_host_arrays() {
-  atomKK->sync(Host, kAtomsRead | MASK_MASK | SPECIAL_MASK);
+  atomKK->sync(Host, kAtomsRead | MASK_MASK | MOLECULE_MASK | SPECIAL_MASK);
 }
 
 void PairHaloKokkos::begin_forces() {
@@ -136,7 +148,6 @@ void PairHaloKokkos::end_forces() {
 
 int PairHaloKokkos::pack_on_device(const halo::lammps::MessageAtoms& atoms,
                                    halo::lammps::KokkosBuffer& buffer) {
-  if (auto* brick = dynamic_cast<CommKokkos*>(comm)) halo::lammps::unmark_receive_buffer(*brick);
   return pack(atoms, device_view(buffer).data(), halo::Device::cuda);
 }
 

@@ -39,6 +39,7 @@ class PairHaloKokkos : public PairHalo, public KokkosBase {
 
  private:
   bool on_gpu() const { return execution_space == Device; }
+  void refuse_unaware_mpi();
   int pack_on_device(const halo::lammps::MessageAtoms& atoms, halo::lammps::KokkosBuffer& buffer);
 
   bool host_style_;

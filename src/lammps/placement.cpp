@@ -5,6 +5,7 @@
 #include "comm.h"
 #include "core/error.h"
 #include "core/gpu.h"
+#include "lammps/cuda_aware_mpi.h"
 #include "lammps/launcher.h"
 #include "lammps/text.h"
 #include "universe.h"
@@ -100,6 +101,14 @@ Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const Model
            settings.ranks_on_device, settings.ranks_on_device == 1 ? "" : "s",
            placement.atoms_on_gpu ? "device" : "host");
   return placement;
+}
+
+bool choose_device_buffers(LAMMPS* lmp, const StyleOptions& options, const Residence& residence) {
+  if (options.pack == Device::cpu) return false;
+  if (lmp->comm->nprocs == 1) return true;  // MPI sees no buffer
+  if (residence.gpu_aware == false && options.pack != Device::cuda) return false;
+  // Where MPI cannot be asked, gpu/aware on is the user's word for it, on which LAMMPS acts too.
+  return reduce(lmp, mpi_is_cuda_aware().value_or(residence.gpu_aware == true), MPI_MIN) > 0;
 }
 
 }  // namespace halo::lammps

@@ -18,8 +18,9 @@ struct GpuStream {
 
 /// What LAMMPS has already decided.
 struct Residence {
-  std::optional<GpuStream> gpu;  ///< set when atoms and lists lie on a GPU
-  bool prefers_cpu = false;      ///< what `device auto` means under a Kokkos host style
+  std::optional<GpuStream> gpu;   ///< set when atoms and lists lie on a GPU
+  bool prefers_cpu = false;       ///< what `device auto` means under a Kokkos host style
+  std::optional<bool> gpu_aware;  ///< Kokkos's option `gpu/aware`, where `gpu` is set
 };
 
 struct Placement {
@@ -30,10 +31,17 @@ struct Placement {
 
   /// Device, precision and kernels, for the log.
   std::string summary() const;
+  /// Of the model's rows.
+  Scalar scalar() const {
+    return settings.precision == Precision::mixed ? Scalar::float32 : Scalar::float64;
+  }
 };
 
 /// Collective. All ranks take the same kind of device.
 Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const ModelInfo& model,
                            const Residence& residence);
+
+/// Collective. Whether the direct halo of a model on a GPU is to give MPI pointers to that GPU.
+bool choose_device_buffers(LAMMPS* lmp, const StyleOptions& options, const Residence& residence);
 
 }  // namespace halo::lammps

@@ -13,7 +13,7 @@
 #include "modify.h"
 #endif
 #ifdef LMP_KOKKOS
-#include "comm_kokkos.h"
+#include "kokkos.h"
 #include "kokkos_type.h"
 #endif
 
@@ -51,12 +51,18 @@ using KokkosPosition = X_FLOAT;
 using KokkosForce = F_FLOAT;
 #endif
 
-inline void pack_pairs_on_device(LAMMPS_NS::CommKokkos& comm) {
+/// True if LAMMPS gives MPI the GPU's buffers: for atoms, or with `for_pairs` for a pair style too.
+inline bool sends_from_device(const LAMMPS_NS::KokkosLMP& kokkos, bool for_pairs) {
 #if HALO_KOKKOS_HAS_LEGACY_COMM
-  comm.forward_pair_comm_legacy = comm.reverse_pair_comm_legacy = false;
+#define HALO_ON_DEVICE(what) (kokkos.what##_comm_legacy == 0)
 #else
-  comm.forward_pair_comm_classic = comm.reverse_pair_comm_classic = false;
+#define HALO_ON_DEVICE(what) (kokkos.what##_comm_classic == 0)
 #endif
+  const bool atoms = (HALO_ON_DEVICE(exchange) && kokkos.exchange_comm_on_host == 0) ||
+                     (HALO_ON_DEVICE(forward) && kokkos.forward_comm_on_host == 0);
+  const bool pairs = HALO_ON_DEVICE(forward_pair) || HALO_ON_DEVICE(reverse_pair);
+#undef HALO_ON_DEVICE
+  return kokkos.gpu_aware_flag != 0 && (atoms || (for_pairs && pairs));
 }
 
 #endif

@@ -9,7 +9,7 @@
 namespace halo::lammps {
 namespace {
 
-constexpr std::int32_t kVersion = 1;
+constexpr std::int32_t kVersion = 2;
 constexpr std::int32_t kLargestCount = 1 << 24;  // of words, and of bytes in all words
 constexpr const char* kDamaged = "its record in the restart file is damaged";
 
@@ -29,9 +29,11 @@ std::int32_t read_count(std::FILE* file) {
 /// The words, each ended by a zero byte.
 std::string read_words(std::FILE* file) {
   const std::int32_t version = read_count(file);
-  if (version != kVersion) {
-    throw Error(text("its record in the restart file has version %d, and this release reads %d",
-                     version, kVersion));
+  if (version < 1 || version > kVersion) {
+    throw Error(
+        text("its record in the restart file has version %d, and this release reads "
+             "1 to %d",
+             version, kVersion));
   }
   std::string all;
   for (std::int32_t left = read_count(file); left > 0; --left) {
@@ -45,8 +47,8 @@ std::string read_words(std::FILE* file) {
 
 }  // namespace
 
-void write_record(std::FILE* file, const std::vector<std::string>& words) {
-  write_count(file, kVersion);
+void write_record(std::FILE* file, const std::vector<std::string>& words, int version) {
+  write_count(file, version);
   write_count(file, words.size());
   for (const std::string& word : words) {
     write_count(file, word.size());

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "atom.h"
 #include "core/error.h"
@@ -67,17 +66,19 @@ bool has_bonded_partners(LAMMPS* lmp) {
 void refuse_omitted_pairs(LAMMPS* lmp, const std::vector<int>& element_of_type) {
   const Atom& atom = *lmp->atom;
   const auto is_seen = [&](int i) { return element_of_type[atom.type[i]] >= 0; };
-  std::unordered_set<tagint> seen;  // filled on first need: often only NULL types have bonds
+  std::unordered_map<tagint, int> seen;  // filled on first need: often only NULL types have bonds
   for (int i = 0; i < atom.nlocal; ++i) {
     for (int level = 0, k = 0; is_seen(i) && level < 3; ++level) {
       for (; k < atom.nspecial[i][level]; ++k) {
         if (lmp->neighbor->special_flag[level + 1] != 0) continue;
         if (seen.empty()) {
           for (int j = 0; j < atom.nlocal + atom.nghost; ++j) {
-            if (is_seen(j)) seen.insert(atom.tag[j]);
+            if (is_seen(j)) seen.emplace(atom.tag[j], j);
           }
         }
-        if (seen.count(atom.special[i][k]) == 0) continue;
+        const auto partner = seen.find(atom.special[i][k]);
+        if (partner == seen.end() || is_excluded(*lmp->neighbor, atom, i, partner->second))
+          continue;
         refuse_pair(atom, text("1-%d pair", level + 2), atom.tag[i], atom.special[i][k]);
       }
     }

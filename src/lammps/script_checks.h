@@ -19,7 +19,8 @@ bool lists_omit_bonded_pairs(LAMMPS* lmp);
 /// Collective. True if any atom has 1-2, 1-3 or 1-4 partners, which can outlast its bonds.
 bool has_bonded_partners(LAMMPS* lmp);
 
-/// Throws an `Error` if `special_bonds` omits a pair of two atoms that the model sees.
+/// Throws an `Error` if `special_bonds` omits a pair of two atoms that the model sees, and
+/// `neigh_modify` does not exclude that pair anyway.
 void refuse_omitted_pairs(LAMMPS* lmp, const std::vector<int>& element_of_type);
 
 /// The same for `atom_style template`, whose atoms do not carry their partners.

@@ -30,6 +30,7 @@ namespace {
 
 constexpr std::size_t kMostIntervals = 1000000;  // of all ranks: about 100 MB of JSON
 constexpr int kNoStage = -1;
+constexpr const char* kStep = "pair halo";
 
 std::string stage_label(const char* name, int layer) {
   return layer == 0 ? name : text("%s (layer %d)", name, layer);
@@ -126,7 +127,7 @@ double StageProfile::now() const {
 void StageProfile::begin_step(bool counted) {
   open_.clear();  // not empty only after an error
   counting_ = counted;
-  begin("pair halo", 0);
+  begin(kStep, 0);
 }
 
 void StageProfile::end_step(const Traffic& traffic) {
@@ -135,6 +136,7 @@ void StageProfile::end_step(const Traffic& traffic) {
   steps_ += 1;
   traffic_.messages += traffic.messages;
   traffic_.bytes += traffic.bytes;
+  traffic_.rounds += traffic.rounds;
 }
 
 void StageProfile::begin(const char* stage, int layer) {
@@ -187,8 +189,35 @@ void StageProfile::log_table() {
   }
   const double messages = reduce(lmp_, static_cast<double>(traffic_.messages), MPI_SUM);
   const double bytes = reduce(lmp_, static_cast<double>(traffic_.bytes), MPI_SUM);
-  write_log(lmp_, table + text("Halo per rank and evaluation: %.4g messages, %.6g bytes\n",
-                               messages / ranks / steps_, bytes / ranks / steps_));
+  table += text("Halo per rank and evaluation: %.4g messages, %.6g bytes",
+                messages / ranks / steps_, bytes / ranks / steps_);
+  if (traffic_.rounds > 0) {
+    table += text(", %.4g rounds", static_cast<double>(traffic_.rounds) / steps_);
+  }
+  write_log(lmp_, table + "\n");
+}
+
+double StageProfile::seconds_in(const char* name) const {
+  double seconds = 0;
+  for (const Stage& stage : stages_) {
+    if (std::strcmp(stage.name, name) == 0) seconds += stage.seconds;
+  }
+  return seconds;
+}
+
+// A list build is left out of the work, since the ranks also wait for each other within it.
+void StageProfile::log_balance() const {
+  const double waiting = 1e3 * seconds_in(kHaloWait) / steps_;
+  const double working = 1e3 * (seconds_in(kStep) - seconds_in(kNewList)) / steps_ - waiting;
+  const auto mean = [&](double value) { return reduce(lmp_, value, MPI_SUM) / lmp_->comm->nprocs; };
+  const double mean_wait = mean(waiting);
+  const double longest_wait = reduce(lmp_, waiting, MPI_MAX);
+  const double mean_work = mean(working);
+  const double most_work = reduce(lmp_, working, MPI_MAX);
+  write_log(lmp_,
+            text("Waiting for the halo: avg %.4f ms, max %.4f ms\n"
+                 "Imbalance: the busiest rank computes for %.4f ms, %.1f%% above the average\n",
+                 mean_wait, longest_wait, most_work, 100 * (most_work / mean_work - 1)));
 }
 
 void StageProfile::write_trace() const {
@@ -212,6 +241,7 @@ void StageProfile::write_trace() const {
 void StageProfile::report() {
   if (steps_ == 0) return;
   log_table();
+  log_balance();
   if (!trace_file_.empty()) write_trace();
   for (Stage& stage : stages_) stage.seconds = 0;
   steps_ = 0;

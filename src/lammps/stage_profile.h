@@ -44,7 +44,9 @@ class StageProfile final : public Trace {
   double now() const;
   std::string label(int stage) const;
   std::string seconds_by_stage(int parent, const std::string& prefix) const;
+  double seconds_in(const char* name) const;
   void log_table();
+  void log_balance() const;
   void write_trace() const;
 
   LAMMPS* lmp_;

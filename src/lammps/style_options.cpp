@@ -27,6 +27,9 @@ StyleOptions parse_style_options(LAMMPS_NS::LAMMPS* lmp, const std::vector<std::
       options.memory_bytes = static_cast<std::size_t>(std::clamp(gigabytes * 1e9, 1.0, 1e18));
     } else if (keyword == "fold") {
       options.fold = reader.logical();
+    } else if (keyword == "exchange") {
+      options.exchange =
+          reader.choice<Route>({{"direct", Route::direct}, {"lammps", Route::lammps}});
     } else if (keyword == "pack") {
       options.pack = reader.choice<std::optional<Device>>(
           {{"auto", std::nullopt}, {"host", Device::cpu}, {"device", Device::cuda}});
@@ -45,8 +48,8 @@ StyleOptions parse_style_options(LAMMPS_NS::LAMMPS* lmp, const std::vector<std::
       options.model.zbl = {reader.number(), reader.number()};
     } else {
       reader.refuse_keyword(
-          "device, precision, kernels, memory, fold, pack, profile, trace, zbl, threebody, "
-          "maxdelcs and gradient");
+          "device, precision, kernels, memory, fold, exchange, pack, profile, trace, zbl, "
+          "threebody, maxdelcs and gradient");
     }
   }
   if (options.kernels == Kernels::reference && options.device == Device::cuda) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,9 @@ class LAMMPS;
 
 namespace halo::lammps {
 
+/// The values of the keyword `exchange`.
+enum class Route : std::uint8_t { direct, lammps };
+
 /// The keywords of `pair_style halo`. An empty optional stands for `auto`.
 struct StyleOptions {
   std::vector<std::string> words;  ///< as typed, which is how restart files keep them
@@ -23,7 +27,8 @@ struct StyleOptions {
   Kernels kernels = Kernels::fused;
   std::size_t memory_bytes = 0;
   bool fold = true;
-  std::optional<Device> pack;  ///< where halo/kk fills message buffers
+  std::optional<Route> exchange;  ///< direct, unless it is given
+  std::optional<Device> pack;     ///< where the message buffers of a model on a GPU lie
   bool profile = false;
   std::string trace_file;
   ModelKeywords model;

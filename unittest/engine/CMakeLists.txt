@@ -8,7 +8,7 @@ add_executable(test_engine cases.cpp sample_file.cpp spring_program.cpp test_ker
                            test_model_file.cpp test_not_finite.cpp test_torch_steps.cpp)
 target_link_libraries(test_engine PRIVATE engine_support halo_sw halo_torch_model GTest::gtest_main)
 if(HALO_CUDA)
-  target_compile_definitions(test_engine PRIVATE HALO_CUDA)
+  target_compile_definitions(engine_support PUBLIC HALO_CUDA)
 endif()
 # The time goes into the kernels, so optimising the tests would only slow the build.
 target_compile_options(test_engine PRIVATE -O0)

@@ -1,7 +1,8 @@
 halo_add_pytest(lammps)
 
 find_package(GTest REQUIRED)
-add_executable(test_launcher launcher_test.cpp)
+add_executable(test_launcher cuda_aware_mpi_test.cpp launcher_test.cpp)
+set_target_properties(test_launcher PROPERTIES ENABLE_EXPORTS ON)  # it stands in for an MPI
 target_include_directories(test_launcher PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_launcher PRIVATE GTest::gtest_main)
+target_link_libraries(test_launcher PRIVATE GTest::gtest_main ${CMAKE_DL_LIBS})
 add_test(NAME launcher COMMAND test_launcher)

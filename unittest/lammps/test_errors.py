@@ -119,7 +119,8 @@ def test_too_little_memory_says_how_much_is_needed(lmp, backend):
 
 def test_ghost_rows_beyond_two_to_the_31_are_refused(lmp):
     model = Model("wide", DATA / "wide-rows.hipnn", diamond("O", "H", 4.0))
-    script = model.script(lmp, CPU) + "comm_modify cutoff 178\nneighbor 0.1 nsq\nrun 0"
+    script = model.script(lmp, CPU, keywords="exchange lammps")
+    script += "comm_modify cutoff 178\nneighbor 0.1 nsq\nrun 0"
     assert "overflow LAMMPS's message buffers" in lmp.error(script, fresh=True)
 
 

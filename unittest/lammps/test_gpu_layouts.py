@@ -15,11 +15,13 @@ LAYOUTS = {
     "1-unfolded": (1, "fold no", ""),
     "1-unfolded-host-packing": (1, "fold no pack host", ""),
     "2": (2, "", ""),
-    "2-device-packing": (2, "pack device", ""),
+    "2-host-packing": (2, "pack host", ""),
+    "2-relayed": (2, "exchange lammps", ""),
     "2-tiled": (2, "", TILED),
     "4": (4, "", ""),
-    "4-device-packing": (4, "pack device fold no", ""),
+    "4-unfolded": (4, "pack device fold no", ""),
     "4-tiled": (4, "", TILED),
+    "8": (8, "", ""),
 }
 
 
@@ -41,8 +43,6 @@ def known():
 @on_backends("kk", "cuda")
 def test_equals_one_cpu_rank(lmp, known, backend, layout):
     ranks, keywords, after = LAYOUTS[layout]
-    if "pack" in keywords and not backend.kokkos:
-        pytest.skip("only halo/kk packs on the device")
     whole = lmp.run(script(lmp, backend, keywords, after), backend, ranks).state()
     if not known:
         known["cpu"] = lmp.run(script(lmp, CPU), CPU).state()

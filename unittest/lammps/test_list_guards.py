@@ -100,12 +100,19 @@ def test_template_that_omits_nothing_runs(lmp, ranks):
 
 
 @pytest.mark.parametrize("rule", ["type 2 2", "molecule/intra all", "group all all"])
-def test_template_may_lose_the_pairs_that_the_user_excludes(lmp, rule):
+@pytest.mark.parametrize("atom_style", ["template", "bond"])
+def test_special_bonds_may_omit_the_pairs_that_the_user_excludes(lmp, atom_style, rule):
     def energy(atom_style, special_bonds):
         script = bonded_molecule(lmp, CPU, atom_style, special_bonds)
-        return lmp.run(f"{script}neigh_modify exclude {rule}{measure()}").state().energy
+        return lmp.run(f"{script}neigh_modify exclude {rule}{measure()}", ranks=2).state().energy
 
-    assert energy("template", "lj/coul 1 1 0") == pytest.approx(energy("bond", "lj/coul 1 1 1"))
+    assert energy(atom_style, "lj/coul 1 0 0") == pytest.approx(energy("bond", "lj/coul 1 1 1"))
+
+
+@pytest.mark.parametrize("atom_style", ["template", "bond"])
+def test_excluding_other_pairs_excuses_nothing(lmp, atom_style):
+    script = bonded_molecule(lmp, CPU, atom_style) + "neigh_modify exclude type 2 2\nrun 0"
+    assert "special_bonds keeps the" in lmp.error(script)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -63,18 +63,27 @@ def test_restart_finds_the_model_from_another_folder(lmp):
     assert_same(lmp.run(script + measure()).state(), before)
 
 
-def test_version_1_sample_still_reads(lmp):
+@pytest.mark.parametrize("version", [1, 2])
+def test_sample_still_reads(lmp, version):
     shutil.copy(DATA / "version-1.sw", lmp.folder)
-    state = lmp.run(f'read_restart "{DATA}/version-1.restart"' + measure()).state()
+    script = f'newton off on\nread_restart "{DATA}/version-{version}.restart"'
+    state = lmp.run(script + measure()).state()
     assert "kernels reference" in state.log
+    assert ("exchange lammps" in state.log) == (version == 2)
     script = (
         diamond().rattled().read_commands(lmp.folder) + "pair_style sw\npair_coeff * * Si.sw Si"
     )
     assert_same(state, lmp.run(script + measure()).state())
 
 
+@pytest.mark.parametrize(("keywords", "version"), [("", 1), ("exchange direct", 2)])
+def test_record_has_the_lowest_version_that_holds_it(lmp, keywords, version):
+    lmp.run(SW.script(lmp, CPU, keywords=keywords) + "write_restart saved")
+    assert b"halo\0" + struct.pack("i", version) in (lmp.folder / "saved").read_bytes()
+
+
 def test_newer_record_is_refused_by_name(lmp):
     sample = (DATA / "version-1.restart").read_bytes()
-    newer = sample.replace(b"halo\0" + struct.pack("i", 1), b"halo\0" + struct.pack("i", 2))
+    newer = sample.replace(b"halo\0" + struct.pack("i", 1), b"halo\0" + struct.pack("i", 3))
     (lmp.folder / "saved").write_bytes(newer)
-    assert "has version 2" in lmp.error("read_restart saved", ranks=2, fresh=True)
+    assert "has version 3" in lmp.error("read_restart saved", ranks=2, fresh=True)

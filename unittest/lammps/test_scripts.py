@@ -65,6 +65,7 @@ SCRIPTS = {
     "newton-off": Script(1, DRIFT, 10, before="newton off"),
     "newton-off-3-ranks": Script(3, DRIFT, 10, before="newton off"),
     "newton-off-tiled": Script(3, DRIFT + TILED, 10, before="newton off", keywords="fold no"),
+    "relayed": Script(3, DRIFT + TILED, 10, before="newton off", keywords="exchange lammps"),
     "newton-bonds-only": Script(2, DRIFT, 10, before="newton off on", kokkos=False),
     "thin-subdomains": Script(8, before="processors 1 1 8"),
     "slab": Script(4, NVE, 5, before="processors 1 1 4", shape=in_vacuum),
@@ -204,9 +205,15 @@ def test_kokkos_variants(lmp, backend, style):
 
 
 @pytest.mark.parametrize("precision", ["double", "mixed"])
-@pytest.mark.parametrize("script", ["3-ranks", "newton-off-tiled", "unfolded"])
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [(name, "lammps") for name in ("3-ranks", "newton-off-tiled", "unfolded")]
+    + [("3-ranks", "direct")],
+)
 @fast_backends
-def test_rows_wider_than_a_message(lmp, backend, script, precision):
+def test_rows_wider_than_a_message(lmp, backend, name, route, precision):
     tolerance = 1e-9 if precision == "double" else 1e-4
     model = Model("wide", DATA / "wide-rows.hipnn", water(), precision, tolerance)
-    assert_ends_like_a_fresh_run(lmp, model, backend, replace(SCRIPTS[script], steps=1, sign=""))
+    keywords = f"{SCRIPTS[name].keywords} exchange {route}"
+    script = replace(SCRIPTS[name], steps=1, sign="", keywords=keywords)
+    assert_ends_like_a_fresh_run(lmp, model, backend, script)

@@ -46,6 +46,7 @@ KEYWORDS = {
     "kernels": ("kernels reference", forces_differ, forces_differ, warns("kernels reference")),
     "memory": ("memory 0.003", warns("memory"), needs_less_memory, warns("memory")),
     "fold": ("fold no profile yes", sends_messages, sends_messages, sends_messages),
+    "exchange": ("exchange lammps fold no", *[says("exchange lammps, through")] * 3),
     "pack": ("pack device", *[warns("pack device")] * 3),
     "profile": ("profile yes", *[says("time per stage")] * 3),
     "trace": ("trace t", wrote_a_trace, wrote_a_trace, wrote_a_trace),

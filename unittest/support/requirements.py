@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-KNOWN = ("gpu", "kokkos", "lammps", "mpi", "packages", "source", "torch")
+KNOWN = ("cuda-mpi", "gpu", "kokkos", "lammps", "mpi", "packages", "source", "torch")
 
 
 def required():

@@ -8,8 +8,7 @@
 namespace halo {
 namespace {
 
-/// It is also the GPU evaluator's halo, and hands the rows on to one that moves host rows.
-class HostStaging final : public Evaluator, private Halo {
+class HostStaging final : public Evaluator {
  public:
   HostStaging(std::unique_ptr<Evaluator> on_device, const Settings& settings)
       : on_device_(std::move(on_device)), settings_(settings), gpu_(cuda::stream_of(settings)) {}
@@ -41,6 +40,7 @@ class HostStaging final : public Evaluator, private Halo {
     list_.count = upload(count_, list.count, list.centres == 0 ? 0 : list.owned);
     list_.row_of_atom = upload(row_of_atom_, list.row_of_atom, list.atoms);
     list_.atom_of_row = upload(atom_of_row_, list.atom_of_row, list.rows);
+    list_.atoms_by_part = upload(atoms_by_part_, list.atoms_by_part, list.owned);
     gpu_.wait();  // the table is pinned, so its copy was only queued
     on_device_->set_list(list_);
   }
@@ -62,8 +62,7 @@ class HostStaging final : public Evaluator, private Halo {
       next += result.count;
     }
 
-    host_halo_ = &halo;
-    Totals totals = on_device_->evaluate(device_atoms, *this, device_request);
+    Totals totals = on_device_->evaluate(device_atoms, halo, device_request);
 
     const double* values = host_results_.reserve(total);
     gpu_.download(host_results_.data(), results_.data(), total * sizeof(double));
@@ -78,8 +77,8 @@ class HostStaging final : public Evaluator, private Halo {
 
   std::size_t memory_bytes() const override {
     return on_device_->memory_bytes() + table_.bytes() + centre_.bytes() + count_.bytes() +
-           row_of_atom_.bytes() + atom_of_row_.bytes() + x_.bytes() + type_.bytes() +
-           results_.bytes();
+           row_of_atom_.bytes() + atom_of_row_.bytes() + atoms_by_part_.bytes() + x_.bytes() +
+           type_.bytes() + results_.bytes();
   }
 
  private:
@@ -112,42 +111,15 @@ class HostStaging final : public Evaluator, private Halo {
     return values == nullptr ? nullptr : buffer.assign(values, count);
   }
 
-  bool needed() const override {
-    return host_halo_->needed();
-  }
-  void sum(double* values, int count) override {
-    host_halo_->sum(values, count);
-  }
-  void forward(const Rows& rows) override {
-    exchange(&Halo::forward, rows, list_.owned, {list_.owned, list_.rows});
-  }
-  void reverse(const Rows& rows) override {
-    exchange(&Halo::reverse, rows, list_.rows, {0, list_.owned});
-  }
-
-  /// Brings the first `read` rows to the host, and afterwards takes the `written` ones back. The
-  /// pinned rows are still being copied on return; whatever touches them next is queued behind.
-  void exchange(void (Halo::*move)(const Rows&), const Rows& rows, int read, Range written) {
-    if (rows.device == Device::cpu) return (host_halo_->*move)(rows);
-    const std::size_t size = rows.row_bytes();
-    char* staged = host_rows_.reserve(list_.rows * size);
-    gpu_.download(staged, rows.data, read * size);
-    (host_halo_->*move)({staged, rows.width, rows.scalar, Device::cpu});
-    const std::size_t offset = written.begin * size;
-    gpu_.copy(static_cast<char*>(rows.data) + offset, staged + offset, written.size() * size);
-  }
-
   std::unique_ptr<Evaluator> on_device_;
   Settings settings_;
   cuda::GpuMemory gpu_;
-  Halo* host_halo_ = nullptr;
   NeighborList list_;
   Buffer<int> table_{gpu_}, centre_{gpu_}, count_{gpu_}, row_of_atom_{gpu_}, atom_of_row_{gpu_};
-  Buffer<int> type_{gpu_}, element_of_type_{gpu_};
+  Buffer<int> atoms_by_part_{gpu_}, type_{gpu_}, element_of_type_{gpu_};
   Buffer<double> x_{gpu_}, results_{gpu_};
   Buffer<int> host_table_{cuda::kPinnedMemory};
   Buffer<double> host_results_{cuda::kPinnedMemory};
-  Buffer<char> host_rows_{cuda::kPinnedMemory};
 };
 
 }  // namespace

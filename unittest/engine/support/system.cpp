@@ -5,6 +5,10 @@
 #include <cstring>
 #include <limits>
 
+#ifdef HALO_CUDA
+#include "core/cuda/runtime.h"
+#endif
+
 namespace halo::test {
 namespace {
 
@@ -13,6 +17,18 @@ void add_and_spoil(T* owner, T* ghost, int width) {
   for (int k = 0; k < width; ++k) owner[k] += ghost[k];
   // The contract leaves ghost rows undefined, so nothing may read them again.
   std::fill_n(ghost, width, std::numeric_limits<T>::quiet_NaN());
+}
+
+/// Calls `work` with a host copy of the first `count` of a GPU's rows, and copies them back.
+template <class Work>
+void through_host([[maybe_unused]] const Rows& rows, [[maybe_unused]] int count,
+                  [[maybe_unused]] const Work& work) {
+#ifdef HALO_CUDA
+  std::vector<char> copy(count * rows.row_bytes());
+  cuda::kGpuMemory.download(copy.data(), rows.data, copy.size());
+  work(Rows{copy.data(), rows.width, rows.scalar, Device::cpu});
+  cuda::kGpuMemory.copy(rows.data, copy.data(), copy.size());
+#endif
 }
 
 }  // namespace
@@ -96,6 +112,9 @@ void System::find_neighbors(const Point& box, double range) {
 }
 
 void System::forward(const Rows& rows) {
+  if (rows.device == Device::cuda) {
+    return through_host(rows, list_.rows, [&](const Rows& copy) { forward(copy); });
+  }
   char* data = static_cast<char*>(rows.data);
   const std::size_t bytes = rows.row_bytes();
   for (int row = list_.owned; row < list_.rows; ++row) {
@@ -104,6 +123,9 @@ void System::forward(const Rows& rows) {
 }
 
 void System::reverse(const Rows& rows) {
+  if (rows.device == Device::cuda) {
+    return through_host(rows, list_.rows, [&](const Rows& copy) { reverse(copy); });
+  }
   const auto add_rows = [&](auto* data) {
     for (std::ptrdiff_t row = list_.owned; row < list_.rows; ++row) {
       const std::ptrdiff_t owner = owner_[atom_of_row_[row]];
