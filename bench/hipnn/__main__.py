@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import many_gpus
 import modes
 from report import plot_rates, table
 from session import LammpsError, kokkos_lmp, query_gpu
@@ -23,9 +24,11 @@ MODES = {
     "capacity": (modes.sizes, ["water-ts2"], [32_000, 1_000_000, 3_000_000]),
     "flatness": (modes.sizes, ["si-ts2"], [10_000, 32_000, 100_000]),
     "scaling": (modes.scaling, ["si-ts2"], [32_000]),
-    "halo": (modes.halo, ["si-ts2", "water-ts2"], [32_000]),
+    "halo": (many_gpus.halo, ["si-ts2", "water-ts2"], [32_000]),
+    "latency": (many_gpus.latency, ["si-ts2"], [4000]),
+    "gpus": (many_gpus.gpus, ["si-ts2", "water-ts2"], [32_000]),
 }
-CPU_MODES = ("flatness", "scaling")
+CPU_MODES = ("flatness", "scaling", "latency")
 
 
 def default_style() -> str:
@@ -62,6 +65,12 @@ def parse_arguments() -> argparse.Namespace:
             add("--no-peer", dest="peer", action="store_false", help="time the plugin alone")
         if name == "scaling":
             add("--ranks", nargs="+", type=int, default=[1, 2, 4, 8, 16])
+        if name == "latency":
+            add("--ranks", nargs="+", type=int, default=[8])
+            add("--delays", nargs=2, type=float, default=[0, 2], metavar="MS", help="to compare")
+        if name == "gpus":
+            add("--ranks", nargs="+", type=int, help="default: 1, 2, 4 ... up to this node's GPUs")
+            add("--launcher", default="mpirun -np", help='such as "srun -n"')
     add = commands.add_parser("plot", help="Draw rate against size.").add_argument
     add("results", type=Path, nargs="+", help="JSON files of compare or capacity")
     add("-o", "--output", type=Path, default=modes.ROOT / "docs/rate.png")

@@ -14,15 +14,13 @@ import numpy as np
 from cores import sustained_flops
 from rank_work import work_ms
 from seeded_models import model_file
-from session import Case, Session, Timing, time_at_once, time_cases
+from session import Case, Timing, time_at_once, time_cases
 from workloads import SILICON, WORKLOADS, System, Workload
 
 Row = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parents[2]
 ENSEMBLE_MEMBERS = 4
-# Assumed for the prediction: seconds a message, and bytes a second out of one GPU.
-LINKS = {8: (10e-6, 150e9), 512: (20e-6, 25e9)}  # NVLink in a node; a 200 Gb/s card for each GPU
 
 
 def _case(options: Namespace, workload: Workload, atoms: int, members: int = 1) -> Case:
@@ -184,43 +182,4 @@ def scaling(options: Namespace) -> list[Row]:
                 row["vs_unconnected"] = row["unconnected_ms"] / row["step_ms"]
                 row["product_efficiency"] = flops[ranks] / flops[options.ranks[0]]
             rows.append({"ranks": ranks} | row)
-    return rows
-
-
-def _traffic(case: Case, steps: int) -> tuple[int, int]:
-    """The bytes and messages that rank 0 sends in a run, by Open MPI's own count."""
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = {"enable": "2", "enable_output": "3", "filename": f"{scratch}/rank"}
-        environment = {f"OMPI_MCA_pml_monitoring_{key}": value for key, value in settings.items()}
-        environment |= {"OMPI_MCA_pml": "^ucx", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
-        session = Session(replace(case, warm_up=steps, environment=environment))
-        try:
-            session.set_up()
-        finally:
-            session.close()
-        report = Path(scratch, "rank.0.prof").read_text()
-    sent = re.findall(r"^E\t0\t\d+\t(\d+) bytes\t(\d+) msgs", report, re.MULTILINE)
-    return sum(int(size) for size, _ in sent), sum(int(count) for _, count in sent)
-
-
-def halo(options: Namespace) -> list[Row]:
-    """The halo of a step on 2 x 2 x 2 ranks, and the efficiency that it predicts for many GPUs.
-
-    One rank that does not fold its ghosts does all the work of a rank among many, packing
-    included, but sends nothing. The prediction adds the measured messages over assumed links.
-    """
-    rows = []
-    for case in _cases(options):
-        unfolded_case = replace(case, keywords=f"{case.keywords} fold off")
-        (_, _, row), (_, _, unfolded) = _timed(options, [case, unfolded_case])
-        # All styles send the same rows, and the plain one can share a GPU among eight ranks.
-        eight = replace(_on_ranks(case, 8), style="cpu" if case.style == "cpu" else "cuda")
-        size, messages = np.subtract(_traffic(eight, 1), _traffic(eight, 0)).tolist()
-        row |= {"unfolded_ms": unfolded.get("step_ms"), "halo_mb": size / 1e6, "messages": messages}
-        row["failed"] |= unfolded["failed"]
-        if case.style != "cpu" and not row["failed"]:
-            for gpus, (latency, bandwidth) in LINKS.items():
-                wire_ms = (messages * latency + size / bandwidth) * 1e3
-                row[f"predicted_{gpus}_gpus"] = row["step_ms"] / (unfolded["step_ms"] + wire_ms)
-        rows.append(row)
     return rows

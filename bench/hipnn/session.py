@@ -44,6 +44,10 @@ class Case:
     warm_up: int = 2  # steps
     grid: tuple[int, int, int] = (1, 1, 1)  # of ranks
     environment: dict[str, str] = field(default_factory=dict)
+    preamble: str = ""  # commands before the box
+    gpus: int = 1  # of a node
+    launcher: tuple[str, ...] = ("mpirun", "-np")  # the number of ranks follows
+    wrapper: tuple[str, ...] = ()  # of each rank
 
     @property
     def ranks(self) -> int:
@@ -80,11 +84,11 @@ class Session:
         self.case = case
         command = ["lmp"]
         if case.style == "halo/kk":
-            command = [kokkos_lmp(), "-k", "on", "g", "1", "-sf", "kk"]
+            command = [kokkos_lmp(), "-k", "on", "g", str(case.gpus), "-sf", "kk"]
         # LAMMPS's own -nonbuf works only with -partition.
-        command = ["stdbuf", "-oL", *command]
+        command = [*case.wrapper, "stdbuf", "-oL", *command]
         if case.ranks > 1:
-            command = ["mpirun", "-np", str(case.ranks), *command]
+            command = [*case.launcher, str(case.ranks), *command]
         self.process = subprocess.Popen(
             [*command, "-nocite", "-log", "none"],
             stdin=subprocess.PIPE,
@@ -122,6 +126,7 @@ class Session:
         with tempfile.TemporaryDirectory() as scratch:
             system.write_data(Path(scratch, "data"))
             start = self.send(f"""
+                {case.preamble}
                 units metal
                 processors {" ".join(map(str, case.grid))}
                 read_data "{scratch}/data"

@@ -33,7 +33,7 @@ struct Placement {
   std::string summary() const;
   /// Of the model's rows.
   Scalar scalar() const {
-    return settings.precision == Precision::mixed ? Scalar::float32 : Scalar::float64;
+    return settings.precision == Precision::float64 ? Scalar::float64 : Scalar::float32;
   }
 };
 

@@ -53,7 +53,7 @@ class HostStaging final : public Evaluator {
 
     Request device_request = request;
     device_request.totals = true;  // the host waits anyway, and so hears of faults at once
-    const std::vector<Result> results = results_of(device_request);
+    const std::vector<Result> results = results_of(device_request, halo);
     std::size_t total = 0;
     for (const Result& result : results) total += result.count;
     double* next = results_.zeroed(total);
@@ -89,13 +89,13 @@ class HostStaging final : public Evaluator {
     bool is_added;
   };
 
-  std::vector<Result> results_of(Request& request) const {
+  std::vector<Result> results_of(Request& request, const Halo& halo) const {
     std::vector<Result> results;
     const auto add = [&](double*& values, std::size_t rows, int width, bool is_added) {
       if (values != nullptr) results.push_back({&values, values, rows * width, is_added});
     };
-    // Folded ghosts take nothing, so without other ghosts only the owned atoms come back.
-    const int targets = list_.rows == list_.owned ? list_.owned : list_.atoms;
+    // Without a halo all ghosts are folded and take nothing, so only the owned atoms come back.
+    const int targets = halo.needed() ? list_.atoms : list_.owned;
     add(request.tallies.force, targets, 3, true);
     add(request.tallies.energy, targets, 1, true);
     add(request.tallies.virial, targets, 6, true);
