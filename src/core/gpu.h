@@ -21,6 +21,9 @@ struct GpuIdentity {
 
 GpuIdentity identify_gpu(int cuda_device);
 
+/// Makes this GPU current for good, unless the caller has one of its own.
+void keep_gpu_current(int cuda_device);
+
 using MakeEvaluator = std::function<std::unique_ptr<Evaluator>()>;
 
 /// Makes an evaluator that is built, run and destroyed with this GPU current. The caller's own GPU

@@ -12,6 +12,10 @@ GpuIdentity identify_gpu(int /*cuda_device*/) {
   throw Error(survey_gpus().why_not);
 }
 
+void keep_gpu_current(int /*cuda_device*/) {
+  throw Error(survey_gpus().why_not);
+}
+
 std::unique_ptr<Evaluator> make_on_gpu(int /*cuda_device*/, const MakeEvaluator& /*make*/) {
   throw Error(survey_gpus().why_not);
 }

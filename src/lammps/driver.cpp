@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "atom.h"
+#include "comm.h"
 #include "core/gpu.h"
 #include "core/trace.h"
 #include "exceptions.h"
@@ -79,7 +80,12 @@ bool Driver::makes_exchanges() const {
 }
 
 void Driver::use_device_buffers(bool wanted) {
-  if (direct_) direct_->use_device_buffers(wanted);
+  if (!direct_) return;
+  direct_->use_device_buffers(wanted);
+  // MPI needs a current GPU to give up what it has mapped, which it does as late as MPI_Finalize.
+  if (wanted && lmp_->comm->nprocs > 1) {
+    guarded([&] { keep_gpu_current(placement_.settings.cuda_device); });
+  }
 }
 
 std::string Driver::describe_exchange() const {

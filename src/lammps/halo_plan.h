@@ -22,7 +22,7 @@ struct Origin {
 
   double encoded() const { return static_cast<double>(rank * kAtomsPerRank + index); }
   static Origin decode(double value) {
-    const auto bits = static_cast<std::int64_t>(value);
+    const std::uint64_t bits = static_cast<std::int64_t>(value);
     return {static_cast<int>(bits / kAtomsPerRank), static_cast<int>(bits % kAtomsPerRank)};
   }
 };

@@ -5,6 +5,7 @@
 
 #include "atom_masks.h"
 #include "error.h"
+#include "force.h"
 #include "lammps/cuda_aware_mpi.h"
 #include "neigh_list_kokkos.h"
 #include "neigh_request.h"
@@ -74,7 +75,8 @@ PairHaloKokkos::PairHaloKokkos(LAMMPS* lmp, bool host_style)
 void PairHaloKokkos::refuse_unaware_mpi() {
   const bool relays_rows =
       options().exchange == halo::lammps::Route::lammps && options().pack != halo::Device::cpu;
-  if (comm->nprocs == 1 || !halo::lammps::sends_from_device(*lmp->kokkos, relays_rows)) return;
+  if (comm->nprocs == 1) return;
+  if (!halo::lammps::sends_from_device(*lmp->kokkos, force->newton != 0, relays_rows)) return;
   int aware = halo::lammps::mpi_is_cuda_aware().value_or(true) ? 1 : 0;
   MPI_Allreduce(MPI_IN_PLACE, &aware, 1, MPI_INT, MPI_MIN, world);
   if (aware != 0) return;

@@ -51,8 +51,8 @@ using KokkosPosition = X_FLOAT;
 using KokkosForce = F_FLOAT;
 #endif
 
-/// True if LAMMPS gives MPI the GPU's buffers: for atoms, or with `for_pairs` for a pair style too.
-inline bool sends_from_device(const LAMMPS_NS::KokkosLMP& kokkos, bool for_pairs) {
+/// True if LAMMPS gives MPI the GPU's buffers: for atoms, and if asked for forces or a pair style.
+inline bool sends_from_device(const LAMMPS_NS::KokkosLMP& kokkos, bool for_forces, bool for_pairs) {
 #if HALO_KOKKOS_HAS_LEGACY_COMM
 #define HALO_ON_DEVICE(what) (kokkos.what##_comm_legacy == 0)
 #else
@@ -60,9 +60,10 @@ inline bool sends_from_device(const LAMMPS_NS::KokkosLMP& kokkos, bool for_pairs
 #endif
   const bool atoms = (HALO_ON_DEVICE(exchange) && kokkos.exchange_comm_on_host == 0) ||
                      (HALO_ON_DEVICE(forward) && kokkos.forward_comm_on_host == 0);
+  const bool forces = HALO_ON_DEVICE(reverse) && kokkos.reverse_comm_on_host == 0;
   const bool pairs = HALO_ON_DEVICE(forward_pair) || HALO_ON_DEVICE(reverse_pair);
 #undef HALO_ON_DEVICE
-  return kokkos.gpu_aware_flag != 0 && (atoms || (for_pairs && pairs));
+  return kokkos.gpu_aware_flag != 0 && (atoms || (for_forces && forces) || (for_pairs && pairs));
 }
 
 #endif

@@ -81,13 +81,14 @@ def last_state(lmp, model, backend, layout, newton, keywords=""):
         {layout.shape(model.system).read_commands(lmp.folder)}
         {layout.styles(model, backend, f"{layout.keywords} {keywords}")}
         {MOTION}{layout.after}"""
+    flags = ("-pk", "kokkos", "neigh", "half") if backend.kokkos and newton == "on" else ()
     if layout.partitions == 1:
-        return lmp.run(script + measure(steps=STEPS), backend, layout.ranks).state()
+        return lmp.run(script + measure(steps=STEPS), backend, layout.ranks, flags=flags).state()
     # The first partition stops early, and the ranks of the second are not numbered from 0 in all.
     script += "variable which world first state\nvariable steps world 3 0\nrun ${steps}"
     (lmp.folder / "in.second").write_text(measure(steps=STEPS))
     script += '\nif "${which} == state" then "include in.second"'
-    flags = ("-partition", f"2x{layout.ranks}", "-pscreen", "none")
+    flags += ("-partition", f"2x{layout.ranks}", "-pscreen", "none")
     return lmp.run(script, backend, 2 * layout.ranks, flags=flags, fresh=True).state()
 
 

@@ -83,8 +83,8 @@ def test_profile_shows_waiting_and_imbalance(lmp, route):
 
 def buffers(lmp, backend, keywords="", after=""):
     """Where the log says they lie, in a run on two ranks that gives the right result."""
-    script = HIPNN.script(lmp, backend, keywords=keywords) + after + measure()
-    state = lmp.run(script, backend, ranks=2).state()
+    script = HIPNN.script(lmp, backend, keywords=keywords) + NVE + after
+    state = lmp.run(script + measure(), backend, ranks=2).state()
     HIPNN.assert_same(state, HIPNN.expected(lmp))
     return re.search("exchange direct, from buffers (.*)", state.log)[1]
 
@@ -92,7 +92,7 @@ def buffers(lmp, backend, keywords="", after=""):
 @fast_backends
 def test_pack_host_keeps_the_buffers_on_the_host(lmp, backend):
     expected = "in pinned host memory" if backend.gpu else "on the host"
-    assert buffers(lmp, backend, "pack host") == expected
+    assert buffers(lmp, backend, "pack host", "comm_style tiled") == expected
 
 
 @pytest.mark.parametrize("comm_style", ["brick", "tiled"])
@@ -104,6 +104,14 @@ def test_cuda_aware_mpi_gets_the_buffers_of_the_gpu(lmp, backend, comm_style):
 
 
 @pytest.mark.gpu
+def test_mpi_can_release_the_buffers_of_plain_halo(lmp):
+    """Open MPI warns in MPI_Finalize if no GPU is current then."""
+    log = lmp.run(HIPNN.script(lmp, CUDA) + "run 0", CUDA, ranks=2, fresh=True).log
+    assert "Total wall time" in log
+    assert "cuIpcCloseMemHandle" not in log
+
+
+@pytest.mark.gpu
 def test_gpu_aware_on_with_another_mpi_is_an_error(lmp):
     """The variables switch CUDA support off in Open MPI 4 and in MPICH, where it is built in."""
     env = {"OMPI_MCA_opal_cuda_support": "0", "OMPI_MCA_btl": "self,vader"}
@@ -111,6 +119,7 @@ def test_gpu_aware_on_with_another_mpi_is_an_error(lmp):
     script = HIPNN.script(lmp, KK) + NVE + measure()
     flags = ("-pk", "kokkos", "gpu/aware", "on")
     assert "this MPI is not CUDA-aware" in lmp.error(script, KK, 2, flags=flags, env=env)
-    run = lmp.run(script, KK, 2, flags=(*flags, "comm", "no"), env=env)
+    flags += ("comm/exchange", "no", "comm/forward", "no")  # LAMMPS then sends from the host
+    run = lmp.run(script, KK, 2, flags=flags, env=env)
     assert "in pinned host memory" in run.log
     HIPNN.assert_same(run.state(), HIPNN.expected(lmp))

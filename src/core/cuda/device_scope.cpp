@@ -80,6 +80,12 @@ DeviceScope::~DeviceScope() {
 
 }  // namespace cuda
 
+void keep_gpu_current(int cuda_device) {
+  CUcontext context = nullptr;
+  cuda::contexts().get(&context);
+  if (context == nullptr) cuda::check(cudaSetDevice(cuda_device), "selecting the GPU");
+}
+
 std::unique_ptr<Evaluator> make_on_gpu(int cuda_device, const MakeEvaluator& make) {
   return std::make_unique<cuda::ScopedEvaluator>(cuda_device, make);
 }
