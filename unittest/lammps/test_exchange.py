@@ -81,6 +81,14 @@ def test_profile_shows_waiting_and_imbalance(lmp, route):
     assert 0 < float(re.search(r"Imbalance: .* (\S+)% above the average", log)[1]) <= 100
 
 
+@pytest.mark.parametrize("route", ["direct", "lammps"])
+def test_a_rank_that_fails_alone_stops_those_that_wait_for_it(lmp, route):
+    system = bar(HIPNN.system)
+    script = HIPNN.script(lmp, CPU, system, f"exchange {route}")
+    script += "run 0 post no\nset atom 1*2 x 7 y 3 z 3\nrun 2"
+    assert "atoms 1 and 2 are on one spot" in lmp.error(script, ranks=2, fresh=True, timeout=30)
+
+
 def buffers(lmp, backend, keywords="", after=""):
     """Where the log says they lie, in a run on two ranks that gives the right result."""
     script = HIPNN.script(lmp, backend, keywords=keywords) + NVE + after

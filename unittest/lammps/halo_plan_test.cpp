@@ -1,0 +1,74 @@
+#include "lammps/halo_plan.h"
+
+#include <gtest/gtest.h>
+
+namespace halo::lammps {
+namespace {
+
+using Ints = std::vector<int>;
+
+/// Rank 1 of 3 owns five atoms. Atom 4 has no list.
+class HaloPlanTest : public testing::Test {
+ protected:
+  static constexpr int kOwned = 5;
+
+  NeighborList plan(bool fold) {
+    std::vector<double> origins(kOwned);
+    for (const Origin& ghost : ghosts_) origins.push_back(ghost.encoded());
+    NeighborList list;
+    list.owned = kOwned;
+    list.atoms = static_cast<int>(origins.size());
+    list.centres = 4;
+    list.centre = centres_.data();
+    list.count = counts_.data();
+    list.table = table_.data();
+    list.atom_stride = 3;
+    list.slot_stride = 1;
+    plan_.number_rows(list, origins.data(), fold);
+    return list;
+  }
+
+  static Ints ghost_rows(const NeighborList& list) {
+    return {list.row_of_atom + kOwned, list.row_of_atom + list.atoms};
+  }
+
+  // Atoms 5 to 10. The last is in no list.
+  std::vector<Origin> ghosts_{{2, 7}, {1, 3}, {0, 7}, {2, 7}, {1, 3}, {0, 1}};
+  Ints centres_{0, 1, 2, 3};
+  Ints counts_{2, 3, 1, 2};
+  Ints table_{6, 9, 0, /**/ 0, 5, 7, /**/ 1, 0, 0, /**/ 8 | 1 << 30, 2, 0};
+  HaloPlan plan_{host_space(), kHostMemory, 1, 3};
+};
+
+TEST_F(HaloPlanTest, ListedGhostsGetOneRowForEachAtomInTheOrderOfTheirOwners) {
+  plan(false);  // which must leave nothing behind
+  const NeighborList list = plan(true);
+  EXPECT_EQ(list.rows, 7);
+  EXPECT_EQ(ghost_rows(list), (Ints{6, 3, 5, 6, 3, NeighborList::kNoRow}));
+  EXPECT_EQ(Ints(list.atom_of_row, list.atom_of_row + 7), (Ints{0, 1, 2, 3, 4, 7, 5}));
+  EXPECT_EQ(plan_.wanted, (Ints{7, 7}));
+  EXPECT_EQ(plan_.ghost_rows_by_rank, (Ints{1, 0, 1}));
+}
+
+TEST_F(HaloPlanTest, UnfoldedImagesKeepARowEach) {
+  EXPECT_EQ(ghost_rows(plan(false)), (Ints{8, 6, 5, 8, 7, NeighborList::kNoRow}));
+  EXPECT_EQ(plan_.wanted, (Ints{7, 3, 3, 7}));
+}
+
+TEST_F(HaloPlanTest, BoundaryListsAGhostRowOrIsSent) {
+  NeighborList list = plan(true);
+  plan_.make_room_for_requests({2, 0, 1});
+  plan_.sent.host = {4, 1, 4};
+  plan_.split_atoms(list);
+  EXPECT_EQ(list.boundary, 3);
+  EXPECT_EQ(Ints(list.atoms_by_part, list.atoms_by_part + kOwned), (Ints{1, 3, 4, 0, 2}));
+
+  const std::vector<float> returned{1, 10, 100};
+  std::vector<float> rows(kOwned, 0.5F);
+  host_space().add_returned(returned.data(), plan_.return_order(Device::cpu),
+                            {rows.data(), 1, Scalar::float32});
+  EXPECT_EQ(rows, (std::vector<float>{0.5, 10.5, 0.5, 0.5, 101.5}));
+}
+
+}  // namespace
+}  // namespace halo::lammps
