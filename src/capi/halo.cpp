@@ -42,6 +42,7 @@ using Choice = std::pair<std::string_view, Value>;
 constexpr std::array kPrecisions{
     Choice<Precision>{"mixed", Precision::mixed},
     Choice<Precision>{"double", Precision::float64},
+    Choice<Precision>{"fast", Precision::fast},
 };
 constexpr std::array kKernels{
     Choice<Kernels>{"fused", Kernels::fused},
@@ -80,6 +81,7 @@ Settings choose_settings(const HaloOptions& options, const ModelInfo& info) {
   if (options.threads < 1) throw Error("threads must be at least 1");
   settings.threads = options.threads;
   settings.device = choose_device(options, info, settings.kernels);
+  settings.precision = precision_in_use(info, settings.precision, settings.device);
   if (settings.device == Device::cuda) {
     const GpuSurvey gpus = survey_gpus();
     if (gpus.count() == 0) throw Error("device cuda is not available: " + gpus.why_not);

@@ -46,6 +46,8 @@ struct ModelInfo {
   bool pairwise = false;               ///< the energy is a sum of `Model::pair_term` over pairs
   std::optional<Device> only_device;   ///< of a model that is compiled for one kind of device
   bool single_precision_only = false;  ///< even its `reference` kernels compute in float32
+  bool has_fast_gpu_kernels = false;   ///< for `Precision::fast`
+  bool may_see_whole_system = false;   ///< its program may sum over all the atoms that it is given
   /// Elements that cannot be used together, for want of an entry in the file. Only a model loaded
   /// without `LoadOptions::elements` can have any.
   std::vector<std::array<int, 3>> missing_triples;
@@ -53,6 +55,12 @@ struct ModelInfo {
   std::vector<std::string> warnings;  ///< found while loading; shown once
   std::vector<const char*> papers;    ///< to cite: each a line that names it, and a BibTeX entry
 };
+
+/// What `Settings::precision` must be when `wanted` is asked for on this device.
+inline Precision precision_in_use(const ModelInfo& info, Precision wanted, Device device) {
+  const bool has_fast = info.has_fast_gpu_kernels && device == Device::cuda;
+  return wanted == Precision::fast && !has_fast ? Precision::mixed : wanted;
+}
 
 struct PairTerm {
   double energy = 0;

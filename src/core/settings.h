@@ -10,8 +10,8 @@ class Trace;
 enum class Device : std::uint8_t { cpu, cuda };
 
 /// `mixed`: float32-accurate arithmetic in the model; coordinate differences, per-element offsets
-/// and totals in float64. `fast`: as `mixed`, with shorter operands in the tensor cores' products.
-/// Kernels that have no such products take it for `mixed`.
+/// and totals in float64. `fast`: as `mixed`, with shorter operands in the tensor cores' products;
+/// see `precision_in_use`.
 enum class Precision : std::uint8_t { mixed, float64, fast };
 
 /// `reference` kernels are slow, obvious and run on the CPU only.

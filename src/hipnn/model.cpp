@@ -70,6 +70,7 @@ class HipnnModel final : public Model {
     info_.file_units = file_units;
     for (const Element& element : parameters_.elements) info_.elements.push_back(element.name);
     info_.cutoff = std::max(network_cutoff(parameters_), pair_term_cutoff(parameters_));
+    info_.has_fast_gpu_kernels = true;
     info_.members = parameters_.members;
     info_.papers = papers_behind(parameters_);
 

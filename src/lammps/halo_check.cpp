@@ -130,9 +130,10 @@ void set_scales(Subject& subject) {
     if (std::isfinite(component)) largest = std::max(largest, std::abs(component));
   }
   subject.force_scale = reduce(subject.lmp, largest, MPI_MAX);
-  const bool exact = subject.driver.placement().settings.precision == halo::Precision::float64 &&
-                     !subject.info().single_precision_only;
+  const halo::Precision precision = subject.driver.placement().settings.precision;
+  const bool exact = precision == halo::Precision::float64 && !subject.info().single_precision_only;
   subject.rounding = exact ? 1e-8 : 1e-4;
+  if (precision == halo::Precision::fast) subject.rounding = 5e-3;
 }
 
 /// Writes the table, and returns on all ranks whether every test passed.

@@ -220,6 +220,9 @@ void PairHalo::warn_of_ignored_settings() {
   for (const std::string& warning : model_->model->ignored_settings(placement.settings)) {
     warn(lmp, warning);
   }
+  if (options_.precision && options_.precision != placement.settings.precision) {
+    warn(lmp, "precision fast is for HIP-NN models on a GPU, so this run uses precision mixed");
+  }
   if (options_.pack != halo::Device::cuda) return;
   if (placement.settings.device == halo::Device::cpu) {
     warn(lmp, "pack device has no effect: the model runs on the CPU");
@@ -466,7 +469,8 @@ void PairHalo::unpack_reverse_comm(int n, int* listed, double* buffer) {
 // Restart files
 
 void PairHalo::write_restart_settings(FILE* file) {
-  write_record(file, options_.words, options_.exchange ? 2 : 1);
+  const bool has_newer_words = options_.exchange || options_.precision == halo::Precision::fast;
+  write_record(file, options_.words, has_newer_words ? 2 : 1);
 }
 
 void PairHalo::read_restart_settings(FILE* file) {

@@ -38,11 +38,16 @@ int sharing_ranks(LAMMPS* lmp, const Peers& peers, int devices) {
   return std::max(peers.count, (launched_ranks_on_node().value_or(1) + devices - 1) / devices);
 }
 
+const char* name_of(Precision precision) {
+  if (precision == Precision::fast) return "fast";
+  return precision == Precision::mixed ? "mixed" : "double";
+}
+
 }  // namespace
 
 std::string Placement::summary() const {
   return text("device %s, precision %s, kernels %s", description.c_str(),
-              settings.precision == Precision::mixed ? "mixed" : "double",
+              name_of(settings.precision),
               settings.kernels == Kernels::fused ? "fused" : "reference");
 }
 
@@ -81,6 +86,7 @@ Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const Model
                                 : "device auto chose the CPU: Kokkos keeps the atoms on the host";
     }
     if (reduce(lmp, gpus.count(), MPI_MAX) > 0) warn(lmp, "some ranks see no GPU, so none is used");
+    settings.precision = precision_in_use(model, settings.precision, Device::cpu);
     settings.ranks_on_device = sharing_ranks(lmp, node, 1);
     placement.description =
         text("cpu (%d thread%s per rank)", settings.threads, settings.threads == 1 ? "" : "s");
@@ -93,6 +99,7 @@ Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const Model
   GpuIdentity identity;
   succeed_together(lmp, [&] { identity = identify_gpu(gpu.device); });
   settings.device = Device::cuda;
+  settings.precision = precision_in_use(model, settings.precision, Device::cuda);
   settings.cuda_device = gpu.device;
   settings.cuda_stream = gpu.stream;
   settings.ranks_on_device = sharing_ranks(lmp, peers_by_name(lmp, identity.uuid), gpus.count());

@@ -76,6 +76,7 @@ class TorchModel final : public Model {
     info_.file_units = manifest_.unit_labels;
     info_.elements = manifest_.elements;
     info_.cutoff = manifest_.cutoff * manifest_.length_scale;
+    info_.may_see_whole_system = true;
     info_.layers = manifest_.layers;
     info_.halo_width = manifest_.halo_width;
     info_.default_precision = manifest_.programs.front().precision;

@@ -28,7 +28,7 @@ WATER = BOX + "pair_style halo device cpu\npair_coeff * * "
 # script, ranks, what the message must say
 BAD_SCRIPTS = {
     "keyword": ("pair_style halo precison double", 2, "'precison'"),
-    "value": ("pair_style halo precision single", 1, "precision: expected mixed or double"),
+    "value": ("pair_style halo precision single", 1, "precision: expected mixed or double or fast"),
     "missing-value": ("pair_style halo zbl 1.0", 1, "zbl: a value is missing"),
     "number": ("pair_style halo memory 4GB", 1, "memory: expected a number but found '4GB'"),
     "reference-on-gpu": ("pair_style halo device cuda kernels reference", 1, "kernels reference"),

@@ -15,8 +15,7 @@ namespace {
 
 /// The most atoms of a group: enough to fill a GPU, or few enough to stay near a core's cache.
 long long atoms_in_group(const ModelInfo& info, const Settings& settings) {
-  // A Torch program may sum over all the atoms that it is given, so it gets one structure.
-  if (info.description.find(" on LibTorch ") != std::string::npos) return -1;
+  if (info.may_see_whole_system) return -1;  // one structure
   return settings.device == Device::cuda ? 1 << 18 : 2048LL * settings.threads;
 }
 

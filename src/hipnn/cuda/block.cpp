@@ -14,7 +14,7 @@ DenseKind dense_kind_of(const Block& block, bool is_first, int heads, Precision 
   int widest = std::max({block.outputs, self.outputs, is_first ? 0 : self.inputs, heads});
   for (const AtomLayer& layer : block.atom_layers) widest = std::max(widest, layer.base.outputs);
   const int tiles = cuda::ceil_div(widest, kStepDepth);
-  const bool is_narrow = precision != Precision::float64 && tiles <= knob("K_NARROW", kMostNarrowTiles);
+  const bool is_narrow = precision != Precision::float64 && tiles <= kMostNarrowTiles;
   return {is_narrow ? tiles : 0, precision == Precision::fast};
 }
 
@@ -39,7 +39,10 @@ template <class T>
 DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
                             bool feeds_coulomb, Precision precision)
     : kind_(dense_kind_of(block, index == 0, static_cast<int>(heads.size()), precision)), neighbors_(kind_, block.interaction, index == 0) {
-  layers_.emplace_back(kind_, block.interaction.self, block.wrapping);
+  Linear self = block.interaction.self;
+  const std::vector<double>& mixing_bias = block.interaction.mixing.bias;
+  for (std::size_t a = 0; a < mixing_bias.size(); ++a) self.bias[a] += mixing_bias[a];
+  layers_.emplace_back(kind_, self, block.wrapping);
   for (const AtomLayer& layer : block.atom_layers) layers_.emplace_back(kind_, layer.base, layer.wrapping);
 
   const int count = static_cast<int>(heads.size());

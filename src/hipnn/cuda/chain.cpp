@@ -92,7 +92,7 @@ void Chain<T>::launch(std::vector<Product<T>> steps, int rows, bool is_apart) co
         launch_narrow(kind_, program, stream_);
         continue;
       }
-      if (is_apart && knob("K_LARGE", 8) > 0) return launch_large(kind_, steps[0], rows, stream_);
+      if (is_apart) return launch_large(kind_, steps[0], rows, stream_);
     }
     launch_wide(kind_, program, stream_);
   }

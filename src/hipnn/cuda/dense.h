@@ -107,7 +107,7 @@ constexpr int kWideColumns = 128;
 
 template <class T>
 void launch_wide(const DenseKind& kind, const Program<T>& program, cudaStream_t stream);
-/// For a step that has at most a bias, or else its own output as `add`.
+/// For a step as `Chain::run_apart` takes it.
 void launch_large(const DenseKind& kind, const Product<float>& step, int rows, cudaStream_t stream);
 void launch_narrow(const DenseKind& kind, const Program<float>& program, cudaStream_t stream);
 
@@ -123,8 +123,7 @@ class Chain {
   /// The reference lasts until the next call.
   Product<T>& then(const Product<T>& step);
 
-  /// For a step with many inputs or outputs, and at most a bias. It gets a launch of its own if
-  /// that pays.
+  /// For a bare product with many inputs or outputs. It gets a launch of its own if that pays.
   void then_large(const Product<T>& step);
 
   /// Launches the steps so far, and returns the stream for what comes after them.

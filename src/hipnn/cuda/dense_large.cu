@@ -65,24 +65,28 @@ class LargeProduct {
 
   /// Starts copying a stage's weights, and returns its inputs.
   __device__ __forceinline__ Inputs fetch(int column, int input, Stage& weights) const {
-    constexpr int kInStep = kWarp * sizeof(Fragment) / 16;  // 16-byte words
+    // A tile's share of a stage is contiguous. Past the last tile or step, the copies give zeros.
+    constexpr int kInStep = kWarp * sizeof(Fragment) / sizeof(int4);
+    constexpr int kTilesAtOnce = kBlock / (kSteps * kInStep);
     const int steps = (step_.inputs + kStepDepth - 1) / kStepDepth;
-    const auto* const all = static_cast<const int4*>(step_.weights);
+    const auto in_tile = static_cast<int>(threadIdx.x % (kSteps * kInStep));
+    const int tile = column / 8 + static_cast<int>(threadIdx.x / (kSteps * kInStep));
+    const int depth = input / kStepDepth;
+    const int tiles = depth + in_tile / kInStep < steps ? (step_.outputs + 7) / 8 : 0;
+    const int4* from = static_cast<const int4*>(step_.weights) + (tile * steps + depth) * kInStep + in_tile;
 #pragma unroll
-    for (int n = 0; n < kTiles * kSteps * kInStep / kBlock; ++n) {
-      const int k = n * kBlock + static_cast<int>(threadIdx.x);
-      const int tile = column / 8 + k / (kSteps * kInStep);
-      const int depth = input / kStepDepth + k / kInStep % kSteps;
-      const bool exists = 8 * tile < step_.outputs && depth < steps;
-      ptx::start_copy(reinterpret_cast<int4*>(weights) + k,
-                      all + (exists ? (tile * steps + depth) * kInStep + k % kInStep : 0), exists);
+    for (int n = 0; n < kTiles; n += kTilesAtOnce, from += kTilesAtOnce * steps * kInStep) {
+      ptx::start_copy(reinterpret_cast<int4*>(weights[n]) + threadIdx.x, from, tile + n < tiles);
     }
     Inputs x = {};
+    const int left = step_.inputs - input - lane_index() % 4 * 2;
 #pragma unroll
-    for (int k = 0; k < kStage / 8; ++k) {
-      if (input + 8 * k + lane_index() % 4 * 2 >= step_.inputs) continue;
+    for (int row = 0; row < kLaneRows; ++row) {
+      const float* const first = rows_[row] + input;
 #pragma unroll
-      for (int row = 0; row < kLaneRows; ++row) x[row][k] = load_constant<Pair>(rows_[row] + input + 8 * k);
+      for (int k = 0; k < kStage / 8; ++k) {
+        if (8 * k < left) x[row][k] = load_constant<Pair>(first + 8 * k);
+      }
     }
     return x;
   }
@@ -119,19 +123,18 @@ class LargeProduct {
   }
 
   /// Writes the sums, or adds them where the output is its own `add`; and clears them.
+  template <bool kAdds>
   __device__ __forceinline__ void finish(int first_column) {
     const int column = first_column + lane_index() % 4 * 2;
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
       float* const output = step_.output[pick(step_.output_rows, row)] + column;
+      const int left = first_row_ + 8 * row < count_ ? step_.outputs - column : 0;
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile) {
         Pair& sum = sums_[tile][row];
-        if (first_row_ + 8 * row < count_ && column + 8 * tile < step_.outputs) {
-          Pair x = step_.bias == nullptr ? Pair{} : load<Pair>(step_.bias + column + 8 * tile);
-          add_scaled(x, step_.weight_unit, sum);
-          step_.add.data == nullptr ? store(output + 8 * tile, x) : add_atomically(output + 8 * tile, x);
-        }
+        const Pair x{{step_.weight_unit * sum[0], step_.weight_unit * sum[1]}};
+        if (8 * tile < left) kAdds ? add_atomically(output + 8 * tile, x) : store(output + 8 * tile, x);
         sum = {};
       }
     }
@@ -151,7 +154,7 @@ class LargeProduct {
 };
 
 /// A thread block for each 128 rows. Blocks along y share out the outputs, and along z the inputs.
-template <int kParts>
+template <int kParts, bool kAdds>
 __global__ void __launch_bounds__(kBlock, 2)
     run_large_product(int count, const __grid_constant__ Product<float> step) {
   __shared__ __align__(16) typename LargeProduct<kParts>::Stage weights[2];
@@ -173,7 +176,7 @@ __global__ void __launch_bounds__(kBlock, 2)
     __syncthreads();
     if (column < step.outputs) ahead = product.fetch(column, input, weights[1 - turn]);
     product.multiply(a, weights[turn]);
-    if (column != this_column) product.finish(this_column);
+    if (column != this_column) product.template finish<kAdds>(this_column);
   }
 }
 
@@ -181,12 +184,18 @@ __global__ void __launch_bounds__(kBlock, 2)
 
 void launch_large(const DenseKind& kind, const Product<float>& step, int rows, cudaStream_t stream) {
   dim3 grid = warp_each(ceil_div(rows, kWarpRows));
-  const int shares = ceil_div(knob("K_LARGE", 8) * processor_count(), grid.x);
+  constexpr int kBlocksPerProcessor = 3;  // at least; two run at a time
+  const int shares = ceil_div(kBlocksPerProcessor * processor_count(), grid.x);
   grid.y = std::min(ceil_div(step.outputs, kWideColumns), shares);
-  if (step.add.data != nullptr) {
+  const bool adds = step.add.data != nullptr;
+  if (adds) {
     grid.z = std::clamp(shares / static_cast<int>(grid.y), 1, ceil_div(step.inputs, 4 * kStage));
   }
-  launch(kind.parts() == 1 ? run_large_product<1> : run_large_product<2>, grid, stream, rows, step);
+  with_constant<1, 2>(kind.parts(), [&](auto parts) {
+    constexpr int kParts = decltype(parts)::value;
+    launch(adds ? run_large_product<kParts, true> : run_large_product<kParts, false>, grid, stream,
+           rows, step);
+  });
 }
 
 }  // namespace halo::hipnn::gpu

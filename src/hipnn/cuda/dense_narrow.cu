@@ -282,9 +282,10 @@ void launch_narrow(const DenseKind& kind, const Program<float>& program, cudaStr
       constexpr int kTiles = decltype(tiles)::value;
       constexpr int kParts = decltype(parts)::value;
       if (!program.is_apart) return launch(run_narrow_chain<kTiles, kParts>, grid, stream, program);
+      constexpr int kBlocksPerProcessor = 16;
       const bool spreads = first.add.data == nullptr;
       const int squares = ceil_div(spreads ? first.outputs : first.inputs, width);
-      grid.y = std::min(squares, ceil_div(knob(spreads ? "K_SPREAD" : "K_SHARE", 16) * processor_count(), grid.x));
+      grid.y = std::min(squares, ceil_div(kBlocksPerProcessor * processor_count(), grid.x));
       launch(spreads ? run_narrow_product<kTiles, kParts, true> : run_narrow_product<kTiles, kParts, false>,
              grid, stream, program.rows, first);
     });

@@ -26,9 +26,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant
     const T* z[kWarp];
   };
   __shared__ Shared all_shared[kWarps];
-  __shared__ __align__(16) Bell<T> bells[kPass];
+  __shared__ SharedBasis<T> basis;
   Walker<T> walker(job.graph, job.walk);
-  share_bells(job.basis, Table::first_nu(), kPass, bells);
+  basis.fill(job.basis, Table::first_nu());
   Shared& shared = all_shared[uniform_warp_in_block()];
   const int lane = lane_index();
 
@@ -38,9 +38,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant
       // A lane without an edge reads the row of one that has, so that 0 z is 0.
       shared.z[lane] = job.z[__shfl_sync(kAllLanes, walker.edge.row, min(lane, walker.count - 1))];
       __syncwarp();
-      typename Table::Tiles z[2];
-      read_rows<Table>(shared.z, job.width, z);
-      const Geometry<T> edge(job.basis, walker.edge.d, walker.has_edge());
+      EdgeRows<Table, T> rows;
+      rows.start_reading(shared.z, job.width);
+      const Geometry<T> edge(job.basis, basis.window, walker.edge.d, walker.has_edge());
       shared.radius[lane] = edge.radius;
       const Reach reach(edge, Table::first_nu());
       walker.look_ahead();
@@ -48,10 +48,12 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant
 #pragma unroll
       for (int first = 0; first < kWarp; first += kRun) {
         if (!reach.has_any_from(first)) break;
+        typename Table::Tiles z[2];
+        rows.take(z);
         Left<P> left[2][Table::kTiles];
         split<P, Split::rounded>(z, left);
-        if (reach.has_any_from(first + kRun)) read_rows<Table>(shared.z + first + kRun, job.width, z);
-        Run<P, 2>{bells, shared.radius, reach, first}.template collect<P::kTerms == 3>(left, env.octet);
+        if (reach.has_any_from(first + kRun)) rows.start_reading(shared.z + first + kRun, job.width);
+        Run<P, 2>{basis.bell, shared.radius, reach, first}.template collect<P::kTerms == 3>(left, env.octet);
       }
       __syncwarp();
     }
@@ -69,15 +71,19 @@ void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& ba
     const auto run = [&](auto slice, auto slices, auto warps) {
       using Table = TableTiles<T, decltype(slice)::value, decltype(slices)::value>;
       dim3 grid = Table::grid(width, basis);
-      const Walk walk(piece.centres, warps, 1, knob("K_ENV_TILE", 64), grid.y * grid.z);
+      const Walk walk(piece.centres, warps, 1, 64, grid.y * grid.z);
       grid.x = walk.blocks;
       launch(envsum<decltype(product), Table, decltype(warps)::value>, {grid, warps * kWarp}, stream,
              Job<T>{piece.graph, walk, piece.chunk.begin, basis, z, width, env});
     };
-    if (env.layout.slice <= 16) return run(Constant<16>{}, Constant<1>{}, Constant<sizeof(T) == 8 ? 12 : 24>{});
-    if constexpr (sizeof(T) == 4) {
-      if (env.layout.slices == 1 || knob("K_ENV_TWO", 1) == 0) return run(Constant<32>{}, Constant<1>{}, Constant<16>{});
-      if (knob("K_ENV_TWO", 1) == 2) return run(Constant<32>{}, Constant<2>{}, Constant<12>{});
+    // As many warps as the registers allow.
+    if constexpr (sizeof(T) == 8) {
+      run(Constant<16>{}, Constant<2>{}, Constant<8>{});
+    } else if (env.layout.slice <= 16) {
+      run(Constant<16>{}, Constant<1>{}, Constant<24>{});
+    } else if (env.layout.slices == 1) {
+      run(Constant<32>{}, Constant<1>{}, Constant<16>{});
+    } else {
       run(Constant<32>{}, Constant<2>{}, Constant<8>{});
     }
   });

@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
       T env[kOctetsInPass][kM] = {};
       int used = 0;  // sensitivities of the pass
       while (runs.next_batch()) {
-        const Geometry<T> edge(job.basis, runs.edge.d, runs.has_edge);
+        const Geometry<T> edge(job.basis, job.basis.window, runs.edge.d, runs.has_edge);
         Entry mine{};
         harmonics<L, T>(edge.u, mine.value);
 #pragma unroll
@@ -260,12 +260,12 @@ template <class T, int L, int kLanes>
 __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) first_backward(const __grid_constant__ Job<T> job) {
   constexpr int kM = components(L);
   __shared__ Shared<T, L, kLanes> all_shared[kBlock / kLanes];
-  __shared__ Values<Bell<T>, kQuad> bells[kPass / kQuad];
+  __shared__ SharedBasis<T> basis;
   const int first_nu = static_cast<int>(blockIdx.y) * kPass;
   const int count = min(kPass, job.basis.count - first_nu);
   Runs<T, kLanes> runs(job);
   runs.rewind();
-  share_bells(job.basis, first_nu, kPass, bells[0].value);
+  basis.fill(job.basis, first_nu);
   auto& shared = all_shared[threadIdx.x / kLanes];
   EdgeTally<T, kLanes> tally(job.graph, job.target);
 
@@ -276,7 +276,7 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) f
     });
     __syncwarp();
     while (runs.next_batch()) {
-      const Geometry<T> edge(job.basis, runs.edge.d, runs.has_edge);
+      const Geometry<T> edge(job.basis, basis.window, runs.edge.d, runs.has_edge);
       const int first = __reduce_min_sync(kAllLanes, edge.end > 0 ? edge.first : job.basis.count);
       const int end = min(count, __reduce_max_sync(kAllLanes, edge.end) - first_nu);
       // The sums of dE/d env with the bells' values, and with those times their leans.
@@ -284,7 +284,7 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) f
       T by_lean[kM] = {};
 #pragma unroll 1
       for (int quad = max(0, first - first_nu) / kQuad; quad * kQuad < end; ++quad) {
-        const Values<Bell<T>, kQuad> these = bells[quad];
+        const auto these = load<Values<Bell<T>, kQuad>>(basis.bell + quad * kQuad);
         Quad<T> value;
         Quad<T> lean;
 #pragma unroll
@@ -326,7 +326,9 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) f
 /// all features; so has a small system, to fill the GPU.
 template <class T, class Run>
 void with_shape(const Job<T>& job, const Run& run) {
-  const bool is_narrow = job.tensors.width <= knob("K_FIRST_WIDTH", 48) && job.centres.count >= knob("K_FIRST_FEW", 4096);
+  constexpr int kMostNarrow = 48;
+  constexpr int kFewestCentres = 4096;
+  const bool is_narrow = job.tensors.width <= kMostNarrow && job.centres.count >= kFewestCentres;
   with_constant<0, 3>(job.tensors.l_max, [&](auto l) {
     with_constant<sizeof(T) == 8 ? 1 : 0, 1>(is_narrow ? 0 : 1, [&](auto is_whole) {
       constexpr int kLanes = decltype(is_whole)::value == 1 ? kWarp : kOctet;

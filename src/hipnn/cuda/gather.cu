@@ -38,29 +38,31 @@ template <class T, int L, int kWidth, int kCount>
 struct Shape {
   static constexpr int kSlice = kWidth;
   static constexpr int kSlices = kCount;
-  static constexpr int kRows = sizeof(T) == 8 || kSlices > 1 ? 8 : 14;  ///< of Q, read at once
-  static constexpr int kWarps = (sizeof(T) == 8 || kSlices > 1 ? 12 : 16) - (L == 3 || sizeof(T) == 8 ? 4 : 0);
+  static constexpr int kRows = sizeof(T) == 8 ? 10 : kSlices == 1 ? 14 : 8;  ///< read at once
+  static constexpr int kWarps = sizeof(T) == 8 ? 8 : (kSlices == 1 ? 16 : 12) - (L == 3 ? 4 : 0);
 };
 
 /// w[a] = sum over nu of s_nu Q_j[nu][a], and out[m][a] += Y_m w[a].
-/// A warp for each centre, a *subwarp* for each edge of a *round*, and a lane for each quad of a
-/// slice. Blocks along y share out the slices. Each edge reads the rows of its own window, widened
+/// A warp for each centre, a *subwarp* for each edge of a *round*, and a lane for each 16 bytes of
+/// a slice. Blocks along y share out the slices. Each edge reads the rows of its own window, widened
 /// to the longest of its round.
 template <class T, int L, class S>
 __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
     gather_tables(const __grid_constant__ Job<T> job) {
   constexpr int kM = components(L);
-  constexpr int kLanes = S::kSlice / kQuad;
+  constexpr int kPack = 16 / sizeof(T);
+  using Pack = Values<T, kPack>;
+  constexpr int kLanes = S::kSlice / kPack;
   constexpr int kRound = kWarp / kLanes;
   struct alignas(16) Entry {
-    T s[14];
+    T s[sizeof(T) == 8 ? 12 : 14];  // such that the entries are staggered over the banks
     const T* rows;  ///< of Q
     Quad<T> u;
   };
   __shared__ Entry all_entries[S::kWarps][kWarp];
-  __shared__ Bell<T> bells[round_up(limits::kSensitivities, kPass) + 2 * kPass];
+  __shared__ SharedBasis<T, limits::kSensitivities + kPass> basis;
   Walker<T> walker(job.graph, job.walk);
-  share_bells(job.basis, 0, job.basis.passes() * kPass, bells);
+  basis.fill(job.basis, 0);
   Entry* const entries = all_entries[uniform_warp_in_block()];
   const int lane = lane_index();
   const Sliced& layout = job.q.layout;
@@ -69,9 +71,9 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
   const MatrixView<T> tables{job.q.data + first_slice * slice_size, layout.size()};
 
   while (walker.next_atom()) {
-    Quad<T> out[S::kSlices][kM] = {};
+    Pack out[S::kSlices][kM] = {};
     while (walker.next_batch()) {
-      const Geometry<T> edge(job.basis, walker.edge.d, walker.has_edge());
+      const Geometry<T> edge(job.basis, basis.window, walker.edge.d, walker.has_edge());
       // A lane without an edge reads the table of one that has, so that 0 Q is 0.
       int table = __shfl_sync(kAllLanes, walker.edge.row, min(lane, walker.count - 1));
       if (job.table_of_row != nullptr) table = job.table_of_row[table];
@@ -88,7 +90,7 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
 #pragma unroll 1
       for (int done = 0; done < longest; done += S::kRows) {
         entries[lane].rows = tables[table] + (first_nu + done) * S::kSlice;
-        const Bell<T>* const mine = bells + min(first_nu + done, layout.rows);
+        const Bell<T>* const mine = basis.bell + min(first_nu + done, layout.rows);
 #pragma unroll
         for (int k = 0; k < S::kRows; k += 2) {
           if (k % 8 == 0 && done + k >= longest) break;
@@ -100,16 +102,16 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
 #pragma unroll 1
         for (int first = 0; first < walker.count; first += kRound, entry += kRound) {
           const int left = __shfl_sync(kAllLanes, length, first) - done;
-          const T* const rows = entry->rows + lane % kLanes * kQuad;
+          const T* const rows = entry->rows + lane % kLanes * kPack;
           if (left <= 0) continue;
-          Quad<T> w[S::kSlices] = {};
+          Pack w[S::kSlices] = {};
           bisect<1, S::kRows / 2>(left >> 1, [&](auto pairs) {
-            Quad<T> q[S::kSlices][2 * pairs];
+            Pack q[S::kSlices][2 * pairs];
 #pragma unroll
             for (int n = 0; n < S::kSlices; ++n) {
 #pragma unroll
               for (int k = 0; k < 2 * pairs; ++k) {
-                q[n][k] = load_constant<Quad<T>>(rows + n * slice_size + k * S::kSlice);
+                q[n][k] = load_constant<Pack>(rows + n * slice_size + k * S::kSlice);
               }
             }
 #pragma unroll
@@ -130,17 +132,21 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
 
     // The sum over the subwarps leaves each lane with one feature.
     const int centre = walker.row - job.first_centre;
-    const int in_slice = lane % 8 * kQuad + lane / 8;
+    const int in_slice = lane % 8 * kPack + lane / 8 % kPack;
 #pragma unroll
     for (int n = 0; n < S::kSlices; ++n) {
       T total[kM];
 #pragma unroll
       for (int m = 0; m < kM; ++m) {
-        const Quad<T>& x = out[n][m];
-        total[m] = lane_sum<kLanes, 8>(fold(16, fold(8, x[0], x[1]), fold(8, x[2], x[3])));
+        const Pack& x = out[n][m];
+        if constexpr (kPack == 2) {
+          total[m] = lane_sum<16>(fold(8, x[0], x[1]));
+        } else {
+          total[m] = lane_sum<kLanes, 8>(fold(16, fold(8, x[0], x[1]), fold(8, x[2], x[3])));
+        }
       }
       const int feature = (first_slice + n) * S::kSlice + in_slice;
-      if (in_slice >= S::kSlice || feature >= job.tensors.width) continue;
+      if (lane / 8 >= kPack || in_slice >= S::kSlice || feature >= job.tensors.width) continue;
       apply_norms<L>(job.tensors, feature, total);
       job.tensors.scalars[centre][feature] = total[0];
       T* const higher =
@@ -161,14 +167,13 @@ void GatherKernels<T>::gather(const Piece<T>& piece, const Basis<T>& basis, cons
     const auto run = [&](auto shape) {
       using S = decltype(shape);
       const int across = q.layout.slices / S::kSlices;
-      const Walk walk(piece.centres, S::kWarps, 1, knob("K_GATHER_TILE", S::kSlices == 1 ? 64 : 32), across);
+      const Walk walk(piece.centres, S::kWarps, 1, S::kSlices == 1 ? 64 : 2 * S::kWarps, across);
       launch(gather_tables<T, kL, S>, {dim3(walk.blocks, across), S::kWarps * kWarp}, stream,
              Job<T>{piece.graph, walk, piece.chunk.begin, basis, q, piece.table_of_row, tensors});
     };
-    if (q.layout.slice == 16) return run(Shape<T, kL, 16, 1>{});
-    if constexpr (sizeof(T) == 4) {
-      q.layout.slices % 2 == 0 && knob("K_GATHER_TWO", 1) ? run(Shape<T, kL, 32, 2>{}) : run(Shape<T, kL, 32, 1>{});
-    }
+    constexpr int kWidest = slice_for<T>(32);
+    if (q.layout.slice < kWidest) return run(Shape<T, kL, 16, 1>{});
+    q.layout.slices % 2 == 0 ? run(Shape<T, kL, kWidest, 2>{}) : run(Shape<T, kL, kWidest, 1>{});
   });
 }
 

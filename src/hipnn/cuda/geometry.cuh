@@ -39,7 +39,7 @@ struct Geometry {
   Radius<T> radius;
   int first, end;  ///< its `Window`
 
-  __device__ __forceinline__ Geometry(const Basis<T>& basis, const Vec3<T>& d, bool counts) {
+  __device__ __forceinline__ Geometry(const Basis<T>& basis, const Window* windows, const Vec3<T>& d, bool counts) {
     const T squared = dot(d, d);
     inverse_r = rsqrt(squared);
     u = {d.x * inverse_r, d.y * inverse_r, d.z * inverse_r};
@@ -48,7 +48,7 @@ struct Geometry {
     const T r = counts ? fma(fma(-guess, guess, squared), inverse_r / 2, guess)
                        : 2 * basis.envelope.cutoff;
     const int bin = min(static_cast<int>(r * basis.bins_per_length), Basis<T>::kBins);
-    const Window window = basis.window[bin];
+    const Window window = windows[bin];
     first = window.first;
     end = window.end;
     const ValueSlope<T> envelope = basis.envelope(r);
@@ -64,12 +64,19 @@ __device__ __forceinline__ Edge<T> no_edge() {
   return {{1, 0, 0}, 0};
 }
 
-/// Copies the bells of a pass to shared memory. The whole thread block calls it.
-template <class T>
-__device__ __forceinline__ void share_bells(const Basis<T>& basis, int first, int count,
-                                            Bell<T>* shared) {
-  for (int k = threadIdx.x; k < count; k += blockDim.x) shared[k] = basis.bell[first + k];
-  __syncthreads();
-}
+/// A `Basis`'s arrays in shared memory, where other reads cannot hold them up or push them out.
+template <class T, int kBells = kPass>
+struct alignas(16) SharedBasis {
+  Bell<T> bell[kBells];
+  Window window[Basis<T>::kBins + 1];
+
+  /// Takes the bells from `first` on. The whole thread block calls it.
+  __device__ __forceinline__ void fill(const Basis<T>& basis, int first) {
+    const int count = min(kBells, basis.passes() * kPass - first);
+    for (int k = threadIdx.x; k < count; k += blockDim.x) bell[k] = basis.bell[first + k];
+    for (int k = threadIdx.x; k <= Basis<T>::kBins; k += blockDim.x) window[k] = basis.window[k];
+    __syncthreads();
+  }
+};
 
 }  // namespace halo::hipnn::gpu

@@ -34,11 +34,23 @@ __device__ __forceinline__ void multiply_bfloats(float (&sum)[4], const uint4& a
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_first), "r"(b_second));
 }
 
-/// sum[8][8] += a[8][4] b[4][8]
-__device__ __forceinline__ void multiply_doubles(double& left, double& right, double a, double b) {
-  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-      : "+d"(left), "+d"(right)
-      : "d"(a), "d"(b));
+/// sum[16][8] += a[16][8] b[8][8], laid out as in `multiply_tf32`. Hopper does it twice as fast in
+/// one instruction.
+__device__ __forceinline__ void multiply_doubles(double (&sum)[4], const double (&a)[4],
+                                                 const double (&b)[2]) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+#else
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(sum[k % 2 * 2]), "+d"(sum[k % 2 * 2 + 1])
+        : "d"(a[k]), "d"(b[k / 2]));
+  }
+#endif
 }
 
 __device__ __forceinline__ unsigned shared_address(const void* place) {

@@ -26,7 +26,7 @@ NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, boo
   if (layer.reduction == Reduction::invariants) {
     const auto on_invariants = [&](int a, int k) { return layer.mixing_weight(a, k, width); };
     const int values = invariant_count(layer.l_max, layer.n_max) * width;
-    mixing_ = Weights<T>(kind, features, values, on_invariants, layer.mixing.bias);
+    mixing_ = Weights<T>(kind, features, values, on_invariants);
     unmixing_ = Weights<T>(kind, values, features, transposed(on_invariants));
     invariants_.n_max = layer.n_max;
     invariants_.features = features;
@@ -89,7 +89,7 @@ auto NeighborSum<T>::take_workspace(Arena& arena, int centres, int tables) const
   if (mixing_) {
     work.invariants = invariants_;
     work.invariants.value = arena.take<T>(centres, unmixing_.outputs());
-    work.invariants.moments = arena.take<T>(centres, 2 * kInvariantRows);
+    work.invariants.moments = arena.take<T>(centres, 2 * kPaddedInvariants);
   }
   return work;
 }

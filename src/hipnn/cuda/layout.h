@@ -3,7 +3,6 @@
 
 #include "core/cuda/runtime.h"
 #include "hipnn/features.h"
-#include "hipnn/cuda/knob.h"
 
 namespace halo::hipnn::gpu {
 

@@ -51,7 +51,7 @@ struct Tf32Product {
 
 struct Float64Product {
   using Real = double;
-  static constexpr int kTerms = 4;
+  static constexpr int kTerms = 1;
 
   template <int N>
   struct Operand {
@@ -60,9 +60,9 @@ struct Float64Product {
     __device__ __forceinline__ void set(int k, double x) { value[k] = x; }
   };
 
-  __device__ __forceinline__ static void add_term(int k, Quad<double>& sum, const Operand<4>& left,
+  __device__ __forceinline__ static void add_term(int /*term*/, Quad<double>& sum, const Operand<4>& left,
                                                   const Operand<2>& right) {
-    ptx::multiply_doubles(sum[k % 2 * 2], sum[k % 2 * 2 + 1], left.value[k], right.value[k / 2]);
+    ptx::multiply_doubles(sum.value, left.value, right.value);
   }
 };
 

@@ -25,32 +25,67 @@ struct Job {
   int first_centre;
 };
 
-/// A warp's centre. Lanes stride over its features, and keep their first in registers. The other
-/// invariants cost less to compute again than to keep, so each sweep starts from their tensors.
+constexpr int kMostThreads = 256;
+
+/// A thread block's centre. Each thread keeps one feature in registers. Where there are more, each
+/// sweep works out the others again.
 template <class T, int L>
-struct Centre {
-  using Row = T[kInvariantRows];
-
-  const Job<T>& job;
-  const int index = job.centres[warp_in_grid()] - job.first_centre;
-  T* const mean = job.j.moments[index];
-  T* const inverse_deviation = mean + kInvariantRows;
-
+class Centre {
+ public:
   struct Feature {
     T out[components(L)];
-    Row value;
+    T value[kInvariantRows];
   };
-  Feature first = feature(min(lane_index(), job.tensors.width - 1));
+  using Row = Values<T, kPaddedInvariants>;
+  static_assert(kInvariantRows <= kPaddedInvariants && kPaddedInvariants == 16);
+
+  const int index;
+
+  __device__ __forceinline__ explicit Centre(const Job<T>& job)
+      : index(job.centres[static_cast<int>(blockIdx.x)] - job.first_centre),
+        job_(job),
+        first_(feature(min(static_cast<int>(threadIdx.x), job.tensors.width - 1))) {}
 
   __device__ __forceinline__ T& tensor(int m, int a) const {
-    const Tensors<T>& all = job.tensors;
+    const Tensors<T>& all = job_.tensors;
     if (m == 0) return all.scalars[index][a];
-    return all.higher[index][all.layout.place(0, a) + (m - 1) * all.layout.slice];
+    const int slice = all.layout.slice;
+    return all.higher[index][(a & -slice) * all.layout.rows + (a & (slice - 1)) + (m - 1) * slice];
   }
   __device__ __forceinline__ T& stored(int k, int a) const {
-    return job.j.value[index][k * job.tensors.width + a];
+    return job_.j.value[index][k * job_.tensors.width + a];
   }
 
+  /// Calls visit(a, feature) for this thread's features below `end`.
+  template <class Visit>
+  __device__ __forceinline__ void sweep(int end, Visit visit) const {
+    if (threadIdx.x < end) visit(static_cast<int>(threadIdx.x), first_);
+#pragma unroll 1
+    for (int a = threadIdx.x + kMostThreads; a < end; a += kMostThreads) visit(a, feature(a));
+  }
+
+  /// Turns each thread's partial sums into means over the features. Each call needs its own `sums`.
+  __device__ __forceinline__ Row average(Row row, Row (&sums)[kMostThreads / kWarp + 1]) const {
+#pragma unroll
+    for (int level = 0; level < 4; ++level) {
+#pragma unroll
+      for (int k = 0; k < 8; ++k) {
+        if (k < 8 >> level) row[k] = fold(1 << level, row[2 * k], row[2 * k + 1]);
+      }
+    }
+    T total = lane_sum<16>(row[0]);
+    if (blockDim.x > kWarp) {
+      if (lane_index() < 16) sums[1 + warp_in_block()][lane_index()] = total;
+      __syncthreads();
+      total = 0;
+      for (int warp = 0; warp < blockDim.x / kWarp; ++warp) total += sums[1 + warp][lane_index() % 16];
+    }
+    if (threadIdx.x < 16) sums[0][threadIdx.x] = total / T(job_.j.features);
+    __syncthreads();
+    return sums[0];
+  }
+
+ private:
   __device__ __forceinline__ Feature feature(int a) const {
     Feature found;
 #pragma unroll
@@ -59,93 +94,83 @@ struct Centre {
     return found;
   }
 
-  /// Calls visit(a, out, I) for the features below `end`.
-  template <class Visit>
-  __device__ __forceinline__ void sweep(int end, Visit visit) const {
-    Feature current = first;
-#pragma unroll 1
-    for (int a = lane_index(); a < end; a += kWarp) {
-      if (a >= kWarp) current = feature(a);
-      visit(a, current.out, current.value);
-    }
-  }
-
-  /// Turns each lane's partial sums into means over the features.
-  __device__ __forceinline__ void average(Row& sum) const {
-    for_each_invariant<L>(job.j.n_max,
-                          [&](int row, int) { sum[row] = lane_sum(sum[row]) / T(job.j.features); });
-  }
+  const Job<T>& job_;
+  Feature first_;
 };
 
 /// The invariants I of `out`, and with a group norm J = (I - mean I) / sqrt(var I + eps), as
-/// [centres][K][F]. A warp for each centre, a lane for each feature.
+/// [centres][K][F]. A thread block for each centre, a thread for each feature.
 template <class T, int L>
-__global__ void __launch_bounds__(kBlock) find_invariants(const __grid_constant__ Job<T> job) {
-  if (warp_in_grid() >= job.centres.count) return;
-  const Centre<T, L> centre{job};
+__global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 3 : 1) find_invariants(const __grid_constant__ Job<T> job) {
+  using Row = typename Centre<T, L>::Row;
+  __shared__ Row sums[2][kMostThreads / kWarp + 1];
+  const Centre<T, L> centre(job);
   const Invariants<T>& j = job.j;
-  T mean[kInvariantRows] = {};
-  T scale[kInvariantRows] = {};
+  Row mean{};
+  Row scale{};
   if (j.normalised) {
-    centre.sweep(j.features, [&](int, const T*, const T* value) {
-      for_each_invariant<L>(j.n_max, [&](int row, int) { mean[row] += value[row]; });
+    centre.sweep(j.features, [&](int, const auto& feature) {
+      for_each_invariant<L>(j.n_max, [&](int row, int) { mean[row] += feature.value[row]; });
     });
-    centre.average(mean);
-    centre.sweep(j.features, [&](int, const T*, const T* value) {
+    mean = centre.average(mean, sums[0]);
+    centre.sweep(j.features, [&](int, const auto& feature) {
       for_each_invariant<L>(j.n_max, [&](int row, int) {
-        scale[row] += (value[row] - mean[row]) * (value[row] - mean[row]);
+        scale[row] += (feature.value[row] - mean[row]) * (feature.value[row] - mean[row]);
       });
     });
-    centre.average(scale);
+    scale = centre.average(scale, sums[1]);
   }
-  for_each_invariant<L>(j.n_max, [&](int row, int) {
-    scale[row] = j.normalised ? 1 / sqrt(scale[row] + j.eps) : 1;
-    if (lane_index() != 0) return;
-    centre.mean[row] = mean[row];
-    centre.inverse_deviation[row] = scale[row];
-  });
-  centre.sweep(job.tensors.width, [&](int a, const T*, const T* value) {
+  for_each_invariant<L>(
+      j.n_max, [&](int row, int) { scale[row] = j.normalised ? rsqrt(scale[row] + j.eps) : 1; });
+  if (threadIdx.x == 0) store(j.moments[centre.index], Values<Row, 2>{{mean, scale}});
+  centre.sweep(job.tensors.width, [&](int a, const auto& feature) {
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      centre.stored(k, a) = (value[row] - mean[row]) * scale[row];
+      centre.stored(k, a) = (feature.value[row] - mean[row]) * scale[row];
     });
   });
 }
 
 /// dE/dI = (dE/dJ - mean dE/dJ - J mean(J dE/dJ)) / sqrt(var I + eps), and from it dE/d out.
-/// That replaces `out`. A warp for each centre, a lane for each feature.
+/// That replaces `out`. A thread block for each centre, a thread for each feature.
 template <class T, int L>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 2 : 1)
     differentiate_invariants(const __grid_constant__ Job<T> job) {
-  if (warp_in_grid() >= job.centres.count) return;
-  const Centre<T, L> centre{job};
+  using Row = typename Centre<T, L>::Row;
+  __shared__ Row sums[2][kMostThreads / kWarp + 1];
+  const Centre<T, L> centre(job);
   const Invariants<T>& j = job.j;
-  const auto normalised = [&](const T* value, int row) {
-    return (value[row] - centre.mean[row]) * centre.inverse_deviation[row];
+  const auto moments = load_constant<Values<Row, 2>>(j.moments[centre.index]);
+  const auto normalised = [&](const auto& feature, int row) {
+    return (feature.value[row] - moments[0][row]) * moments[1][row];
   };
-  T mean[kInvariantRows] = {};
-  T overlap[kInvariantRows] = {};
+  Row mean{};
+  Row overlap{};
   if (j.normalised) {
-    centre.sweep(j.features, [&](int a, const T*, const T* value) {
+    centre.sweep(j.features, [&](int a, const auto& feature) {
       for_each_invariant<L>(j.n_max, [&](int row, int k) {
         mean[row] += centre.stored(k, a);
-        overlap[row] += centre.stored(k, a) * normalised(value, row);
+        overlap[row] += centre.stored(k, a) * normalised(feature, row);
       });
     });
-    centre.average(mean);
-    centre.average(overlap);
+    mean = centre.average(mean, sums[0]);
+    overlap = centre.average(overlap, sums[1]);
   }
   // The padding's tensors are zero and stay so.
-  centre.sweep(j.features, [&](int a, T* out, const T* value) {
+  centre.sweep(j.features, [&](int a, auto feature) {
     T grad_invariant[kInvariantRows] = {};
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
       grad_invariant[row] =
-          (centre.stored(k, a) - mean[row] - normalised(value, row) * overlap[row]) *
-          centre.inverse_deviation[row];
+          (centre.stored(k, a) - mean[row] - normalised(feature, row) * overlap[row]) * moments[1][row];
     });
-    invariants_gradient<L, T>(out, grad_invariant, out);
+    invariants_gradient<L, T>(feature.out, grad_invariant, feature.out);
 #pragma unroll
-    for (int m = 0; m < components(L); ++m) centre.tensor(m, a) = out[m];
+    for (int m = 0; m < components(L); ++m) centre.tensor(m, a) = feature.out[m];
   });
+}
+
+template <class T>
+Grid grid_for(const Tensors<T>& tensors, const Piece<T>& piece) {
+  return {dim3(piece.centres.count), std::min(kMostThreads, round_up(tensors.width, kWarp))};
 }
 
 }  // namespace
@@ -155,7 +180,7 @@ void ReductionKernels<T>::reduce_to_invariants(const Tensors<T>& tensors,
                                                const Invariants<T>& invariants,
                                                const Piece<T>& piece, cudaStream_t stream) {
   with_constant<0, 3>(tensors.l_max, [&](auto l) {
-    launch(find_invariants<T, decltype(l)::value>, warp_each(piece.centres.count), stream,
+    launch(find_invariants<T, decltype(l)::value>, grid_for(tensors, piece), stream,
            Job<T>{tensors, invariants, piece.centres, piece.chunk.begin});
   });
 }
@@ -165,7 +190,7 @@ void ReductionKernels<T>::expand_invariants(const Tensors<T>& tensors,
                                             const Invariants<T>& invariants, const Piece<T>& piece,
                                             cudaStream_t stream) {
   with_constant<0, 3>(tensors.l_max, [&](auto l) {
-    launch(differentiate_invariants<T, decltype(l)::value>, warp_each(piece.centres.count), stream,
+    launch(differentiate_invariants<T, decltype(l)::value>, grid_for(tensors, piece), stream,
            Job<T>{tensors, invariants, piece.centres, piece.chunk.begin});
   });
 }

@@ -5,6 +5,9 @@
 
 namespace halo::hipnn::gpu {
 
+/// The rows of formulas/invariants.h, padded to a power of two.
+constexpr int kPaddedInvariants = 16;
+
 template <class T>
 struct Invariants {
   int n_max = 0;
@@ -12,7 +15,7 @@ struct Invariants {
   bool normalised = false;
   T eps = 0;
   MatrixView<T> value;    ///< [centres][K][F]: J, and later dE/dJ
-  MatrixView<T> moments;  ///< [centres][2][kInvariantRows]: mean I, and 1 / sqrt(var I + eps)
+  MatrixView<T> moments;  ///< [centres][2][kPaddedInvariants]: mean I, and 1 / sqrt(var I + eps)
 };
 
 template <class T>

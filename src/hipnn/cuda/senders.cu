@@ -51,19 +51,21 @@ class ScalarEdges {
   static constexpr int kOctets = 2;
 
   __device__ __forceinline__ ScalarEdges(Batch<T>& batch, int width) : batch_(batch), width_(width) {
-    read_rows<Table>(batch.scalars, width, u_);
+    rows_.start_reading(batch.scalars, width);
   }
 
   __device__ __forceinline__ void add(const Run<P, kOctets>& run, bool has_next, const Table& q,
                                       Table& grad_q) {
     typename Table::Tiles w_slope[kOctets] = {};
     run.template expand<false>(q.octet, w_slope, w_slope);
+    typename Table::Tiles u[kOctets];
+    rows_.take(u);
+    if (has_next) rows_.start_reading(batch_.scalars + run.first + kOctets * kOctet, width_);
     T grad_r[kOctets][2] = {};
 #pragma unroll
-    for (int k = 0; k < kOctets; ++k) add_columns(u_[k], w_slope[k], grad_r[k]);
+    for (int k = 0; k < kOctets; ++k) add_columns(u[k], w_slope[k], grad_r[k]);
     Left<P> left[kOctets][Table::kTiles];
-    split<P, Split::cut>(u_, left);
-    if (has_next) read_rows<Table>(batch_.scalars + run.first + kOctets * kOctet, width_, u_);
+    split<P, Split::cut>(u, left);
 
     // The sums over the eight packs.
     const int lane = lane_index();
@@ -76,15 +78,14 @@ class ScalarEdges {
  private:
   Batch<T>& batch_;
   int width_;
-  typename Table::Tiles u_[kOctets];
+  EdgeRows<Table, T> rows_;
 };
 
 /// The edges of a tensor layer, 8 at a time, with w and w' from Q:
 ///   U = sum over m of Y_m G_i[m]      dE/dY_m = G_i[m] . w
 ///   dE/dQ[nu] += s_nu U               dE/dr = U . w'
-/// L1 is faster when adjacent lanes read adjacent packs. So for G, lane 8 t + g stands in for lane
-/// 4 g + t of the products, and shuffles carry w and U between the two. As soon as a lane has used
-/// the G of one of its two edges, it reads that of the next run's.
+/// The sums with G are done by the lanes that read it. As soon as a lane has used the G of one of
+/// its two edges, it reads that of the next run's.
 template <class P, class Table, int L, bool kNorms>
 class TensorEdges {
  public:
@@ -102,8 +103,6 @@ class TensorEdges {
                                       Table& grad_q) {
     const int lane = lane_index();
     const int pair = run.first + lane / 8 * 2;
-    const auto to_readers = [&](T x) { return __shfl_sync(kAllLanes, x, lane % 8 * 4 + lane / 8); };
-    const auto from_readers = [&](T x) { return __shfl_sync(kAllLanes, x, lane % 4 * 8 + lane / 4); };
     typename Table::Tiles w[1] = {};
     typename Table::Tiles w_slope[1] = {};
     typename Table::Tiles u[1];
@@ -171,9 +170,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
   using Edges = std::conditional_t<L == 0, ScalarEdges<P, Table>, TensorEdges<P, Table, L, kNorms>>;
   constexpr int kRun = Edges::kOctets * kOctet;
   __shared__ Batch<T> batches[kWarps];
-  __shared__ __align__(16) Bell<T> bells[kPass];
+  __shared__ SharedBasis<T> basis;
   Walker<T> walker(job.graph, job.walk);
-  share_bells(job.basis, Table::first_nu(), kPass, bells);
+  basis.fill(job.basis, Table::first_nu());
   Batch<T>& batch = batches[uniform_warp_in_block()];
   EdgeTally<T> tally(job.graph, job.target);
   const int lane = lane_index();
@@ -205,7 +204,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
       Edges edges(batch, job.g.width);
 
       const Vec3<T>& d = walker.edge.d;
-      const Geometry<T> edge(job.basis, {-d.x, -d.y, -d.z}, counts);
+      const Geometry<T> edge(job.basis, basis.window, {-d.x, -d.y, -d.z}, counts);
       if constexpr (L > 0) batch.u[lane] = {{edge.u.x, edge.u.y, edge.u.z, 0}};
       batch.radius[lane] = edge.radius;
       batch.gradient[lane] = {};
@@ -215,7 +214,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
 
 #pragma unroll 1
       for (int first = 0; reach.has_any_from(first); first += kRun) {
-        edges.add({bells, batch.radius, reach, first}, reach.has_any_from(first + kRun), q, grad_q);
+        edges.add({basis.bell, batch.radius, reach, first}, reach.has_any_from(first + kRun), q, grad_q);
       }
       __syncwarp();
       const Quad<T> sum = batch.gradient[lane];
@@ -243,24 +242,24 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
       const auto run = [&](auto table, auto warps) {
         using Table = typename decltype(table)::type;
         dim3 grid = Table::grid(tensors.width, basis);
-        const Walk walk(piece.senders, warps, 1, knob("K_SEND_TILE", 48), grid.y * grid.z);
+        const Walk walk(piece.senders, warps, 1, 64, grid.y * grid.z);
         grid.x = walk.blocks;
         launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value>, {grid, warps * kWarp}, stream,
                Job<T>{piece.graph, walk, basis, piece.chunk, tensors, q, piece.table_of_row, piece.target});
       };
+      // As many warps as the registers allow.
       if constexpr (sizeof(T) == 8) {
-        run(Type<TableTiles<T, 16, 1>>{}, Constant<8>{});
+        run(Type<TableTiles<T, 16, kL == 0 ? 2 : 1>>{}, Constant<8>{});
       } else if (q.layout.slice <= 16) {
         run(Type<TableTiles<T, 16, 1>>{}, Constant<kL == 0 ? 20 : kL == 3 ? 12 : 16>{});
+      } else if constexpr (kL == 0) {
+        q.layout.slices > 1 ? run(Type<TableTiles<T, 32, 2>>{}, Constant<8>{})
+                            : run(Type<TableTiles<T, 32, 1>>{}, Constant<12>{});
+      } else if constexpr (kL == 2 && kNorms) {
+        basis.count > 2 * kOctet ? run(Type<TableTiles<T, 32, 1>>{}, Constant<8>{})
+                                 : run(Type<TableTiles<T, 32, 1, 2>>{}, Constant<12>{});
       } else {
-        if constexpr (kL == 0) {
-          if (q.layout.slices > 1 && knob("K_SEND_TWO", 1)) return run(Type<TableTiles<T, 32, 2>>{}, Constant<8>{});
-        }
-        if constexpr (kL == 2 && kNorms && P::kTerms == 3) {
-          if (knob("K_SEND", 0) == 1) return run(Type<TableTiles<T, 32, 1>>{}, Constant<12>{});
-          if (knob("K_SEND", 0) == 2 && basis.count <= 16) return run(Type<TableTiles<T, 32, 1, 2>>{}, Constant<12>{});
-        }
-        run(Type<TableTiles<T, 32, 1>>{}, Constant<kL < 2 ? 12 : 8>{});
+        run(Type<TableTiles<T, 32, 1>>{}, Constant<kL == 1 ? 12 : 8>{});
       }
     });
   });

@@ -83,19 +83,53 @@ struct TableTiles {
   }
 };
 
-/// One row of features for each of 16 edges, as tiles.
+// L1 is several times faster when adjacent lanes read adjacent packs. So lane 8 t + g can read in
+// place of lane 4 g + t of the products. These two carry values between them.
+template <class T>
+__device__ __forceinline__ T to_readers(T x) {
+  return __shfl_sync(kAllLanes, x, lane_index() % 8 * 4 + lane_index() / 8);
+}
+
+template <class T>
+__device__ __forceinline__ T from_readers(T x) {
+  return __shfl_sync(kAllLanes, x, lane_index() % 4 * 8 + lane_index() / 4);
+}
+
+/// One row of features for each of 16 edges, on its way to becoming tiles.
 template <class Table, class T>
-__device__ __forceinline__ void read_rows(const T* const* rows, int width,
-                                          typename Table::Tiles (&x)[2]) {
+class EdgeRows {
+ public:
+  __device__ __forceinline__ void start_reading(const T* const* rows, int width) {
+    const int pack = kInOrder ? lane_index() % 8 : lane_index() / 4;
+    const int pair = kInOrder ? lane_index() / 8 : lane_index() % 4;
 #pragma unroll
-  for (int octet = 0; octet < 2; ++octet) {
-    const auto two = load<Values<const T*, 2>>(rows + octet * kOctet + lane_index() % 4 * 2);
+    for (int octet = 0; octet < 2; ++octet) {
+      const auto two = load<Values<const T*, 2>>(rows + octet * kOctet + 2 * pair);
 #pragma unroll
-    for (int k = 0; k < 2 * Table::kSlices; ++k) {
-      const int feature = Table::feature_of(k / 2, lane_index() / 4, width);
-      Table::put(x[octet], k / 2, k % 2, load_constant<typename Table::Pack>(two[k % 2] + feature));
+      for (int k = 0; k < 2 * Table::kSlices; ++k) {
+        const auto feature = static_cast<unsigned>(Table::feature_of(k / 2, pack, width));
+        packs_[octet][k / 2][k % 2] = load_constant<typename Table::Pack>(two[k % 2] + feature);
+      }
     }
   }
-}
+
+  __device__ __forceinline__ void take(typename Table::Tiles (&x)[2]) const {
+#pragma unroll
+    for (int k = 0; k < 4 * Table::kSlices; ++k) {
+      const int n = k / 4;
+#pragma unroll
+      for (int c = 0; c < Table::kPack; ++c) {
+        const T value = packs_[k / 2 % 2][n][k % 2][c];
+        Table::at(x[k / 2 % 2], n, k % 2, c) = kInOrder ? from_readers(value) : value;
+      }
+    }
+  }
+
+ private:
+  /// Short packs gain less than the shuffles cost.
+  static constexpr bool kInOrder = sizeof(typename Table::Pack) == 16;
+
+  typename Table::Pack packs_[2][Table::kSlices][2];
+};
 
 }  // namespace halo::hipnn::gpu

@@ -146,15 +146,14 @@ struct Panel<double, kDepth, 1> {
     template <int N>
     __device__ __forceinline__ void multiply(int step, const Fragment (&b)[N],
                                              Quad<double> (&sum)[N]) const {
+      const auto upper = load<Quad<double>>(mine_ + step * kStepDepth);
+      const auto lower = load<Quad<double>>(mine_ + 8 * kStride + step * kStepDepth);
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const auto a = load<Quad<double>>(mine_ + 8 * half * kStride + step * kStepDepth);
+      for (int k = 0; k < kQuad; k += 2) {
 #pragma unroll
-        for (int k = 0; k < kQuad; ++k) {
-#pragma unroll
-          for (int n = 0; n < N; ++n) {
-            ptx::multiply_doubles(sum[n][2 * half], sum[n][2 * half + 1], a[k], b[n][k]);
-          }
+        for (int n = 0; n < N; ++n) {
+          ptx::multiply_doubles(sum[n].value, {upper[k], lower[k], upper[k + 1], lower[k + 1]},
+                                {b[n][k], b[n][k + 1]});
         }
       }
     }

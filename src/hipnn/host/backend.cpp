@@ -211,7 +211,7 @@ class HostBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_host_backend(const Parameters& parameters, const Settings& settings) {
-  if (settings.precision != Precision::float64) {
+  if (settings.precision == Precision::mixed) {
     return std::make_unique<HostBackend<float>>(parameters, settings);
   }
   return std::make_unique<HostBackend<double>>(parameters, settings);
