@@ -33,7 +33,6 @@ struct FewRows : ManyRows {
 struct Float64 : ManyRows {
   static constexpr int kRowTiles = 2;
   static constexpr int kAhead = 1;
-  static constexpr int kBlocksPerProcessor = 1;
 };
 
 /// The sizes of a thread block's tile that follow from a tiling.

@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant
       // A lane without an edge reads the row of one that has, so that 0 z is 0.
       shared.z[lane] = job.z[__shfl_sync(kAllLanes, walker.edge.row, min(lane, walker.count - 1))];
       __syncwarp();
-      EdgeRows<Table, T> rows;
+      EdgeRows<Table, T, false> rows;  // here the shuffles would cost more than they save
       rows.start_reading(shared.z, job.width);
       const Geometry<T> edge(job.basis, basis.window, walker.edge.d, walker.has_edge());
       shared.radius[lane] = edge.radius;
@@ -78,7 +78,7 @@ void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& ba
     };
     // As many warps as the registers allow.
     if constexpr (sizeof(T) == 8) {
-      run(Constant<16>{}, Constant<2>{}, Constant<8>{});
+      env.layout.slices == 1 ? run(Constant<16>{}, Constant<1>{}, Constant<12>{}) : run(Constant<16>{}, Constant<2>{}, Constant<8>{});
     } else if (env.layout.slice <= 16) {
       run(Constant<16>{}, Constant<1>{}, Constant<24>{});
     } else if (env.layout.slices == 1) {

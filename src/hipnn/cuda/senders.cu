@@ -78,7 +78,7 @@ class ScalarEdges {
  private:
   Batch<T>& batch_;
   int width_;
-  EdgeRows<Table, T> rows_;
+  EdgeRows<Table, T, Table::kSlices != 1> rows_;
 };
 
 /// The edges of a tensor layer, 8 at a time, with w and w' from Q:
@@ -249,7 +249,10 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
       };
       // As many warps as the registers allow.
       if constexpr (sizeof(T) == 8) {
-        run(Type<TableTiles<T, 16, kL == 0 ? 2 : 1>>{}, Constant<8>{});
+        if constexpr (kL == 0) {
+          if (q.layout.slices > 1) return run(Type<TableTiles<T, 16, 2>>{}, Constant<8>{});
+        }
+        run(Type<TableTiles<T, 16, 1>>{}, Constant<8>{});
       } else if (q.layout.slice <= 16) {
         run(Type<TableTiles<T, 16, 1>>{}, Constant<kL == 0 ? 20 : kL == 3 ? 12 : 16>{});
       } else if constexpr (kL == 0) {

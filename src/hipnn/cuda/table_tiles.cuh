@@ -95,8 +95,9 @@ __device__ __forceinline__ T from_readers(T x) {
   return __shfl_sync(kAllLanes, x, lane_index() % 4 * 8 + lane_index() / 4);
 }
 
-/// One row of features for each of 16 edges, on its way to becoming tiles.
-template <class Table, class T>
+/// One row of features for each of 16 edges, on its way to becoming tiles. With `kInOrder`,
+/// adjacent lanes read adjacent packs.
+template <class Table, class T, bool kInOrder>
 class EdgeRows {
  public:
   __device__ __forceinline__ void start_reading(const T* const* rows, int width) {
@@ -126,9 +127,6 @@ class EdgeRows {
   }
 
  private:
-  /// Short packs gain less than the shuffles cost.
-  static constexpr bool kInOrder = sizeof(typename Table::Pack) == 16;
-
   typename Table::Pack packs_[2][Table::kSlices][2];
 };
 
