@@ -11,8 +11,12 @@ import sys
 from pathlib import Path
 
 import modes
+from nep import nep
+from precision import precision
 from report import plot_rates, table
 from session import LammpsError, kokkos_lmp, query_gpu
+from shapes import shapes
+from shipped import ROOT, SHIPPED
 from workloads import WORKLOADS
 
 # Each measurement, with its default workloads and sizes.
@@ -20,7 +24,10 @@ MODES = {
     "compare": (modes.compare, list(WORKLOADS), [32_000, 1000]),
     "dynamics": (modes.dynamics, [], [32_000, 1000]),
     "ensemble": (modes.ensemble, ["si-ts2", "water-ts2"], [32_000, 1000]),
-    "capacity": (modes.sizes, ["water-ts2"], [32_000, 1_000_000, 3_000_000]),
+    "capacity": (modes.capacity, list(modes.LARGEST), []),
+    "nep": (nep, [], [1000, 32_768, 1_000_000]),
+    "shapes": (shapes, [], [32_000]),
+    "precision": (precision, ["water-ts2"], [32_000]),
     "flatness": (modes.sizes, ["si-ts2"], [10_000, 32_000, 100_000]),
     "scaling": (modes.scaling, ["si-ts2"], [32_000]),
     "halo": (modes.halo, ["si-ts2", "water-ts2"], [32_000]),
@@ -43,6 +50,12 @@ def hardware(style: str) -> str:
     return names[0] if names else platform.machine()
 
 
+def positive(word: str) -> int:
+    if int(word) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(word)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python bench/hipnn", description=__doc__)
     commands = parser.add_subparsers(dest="mode", metavar="MODE")
@@ -50,21 +63,44 @@ def parse_arguments() -> argparse.Namespace:
         summary = (measure.__doc__ or "").splitlines()[0]
         add = commands.add_parser(name, help=summary, description=measure.__doc__).add_argument
         if workloads:
-            add("--workloads", nargs="+", choices=WORKLOADS, default=workloads)
-        add("--atoms", nargs="+", type=int, help=f"approximate sizes (default: {atoms})")
+            shipped = SHIPPED if name in ("capacity", "flatness", "precision") else {}
+            add("--workloads", nargs="+", choices=[*WORKLOADS, *shipped], default=workloads)
+        add(
+            "--atoms",
+            nargs="+",
+            type=int,
+            help=f"approximate sizes (default: {atoms or 'by model'})",
+        )
         add("--style", choices=["halo/kk", "cuda", "cpu"], help="cuda and cpu: the plain style")
         add("--keywords", default="", help='for pair_style, such as "memory 70"')
+        tested = "fast" if name == "precision" else None
+        add("--precision", choices=["mixed", "double", "fast"], default=tested)
+        add("--memory", type=float, metavar="GB", help="the model's budget; LAMMPS takes more")
         add("--seconds", type=float, default=0.5, help="to time each case for, at least 20 steps")
         add("--no-pair-time", dest="pair_time", action="store_false", help="spares halo/kk a run")
-        add("--models", type=Path, default=modes.ROOT / "build/bench", help="keeps exported models")
+        add("--models", type=Path, default=ROOT / "build/bench", help="keeps exported models")
         add("--json", type=Path, help="where to save the results")
         if name == "compare":
             add("--no-peer", dest="peer", action="store_false", help="time the plugin alone")
+        if name == "nep":
+            add("--gpumd", type=Path, required=True, help="the program")
+            add("--potential", type=Path, required=True, help="a NEP file of silicon")
+            add("--steps", type=positive, help="of a run (default: 100 to 1,000, by size)")
+            add("--runs", type=positive, default=3, help="of which the median counts")
+        if name == "shapes":
+            add("--baseline", type=Path, required=True, help="the other build's plugin folder")
+            add("--count", type=positive, default=12)
+            add("--seed", type=int, default=0)
+            add("--widths", nargs=2, type=positive, default=[8, 48], metavar=("LEAST", "MOST"))
+        if name == "precision":
+            add("--shipped", nargs="*", choices=SHIPPED, default=list(SHIPPED), help="to check")
+            add("--steps", type=int, default=100_000, help="of each NVE run; 0 for none")
+            add("--drift-atoms", type=positive, default=1000, help="for the error and the drift")
         if name == "scaling":
             add("--ranks", nargs="+", type=int, default=[1, 2, 4, 8, 16])
     add = commands.add_parser("plot", help="Draw rate against size.").add_argument
     add("results", type=Path, nargs="+", help="JSON files of compare or capacity")
-    add("-o", "--output", type=Path, default=modes.ROOT / "docs/rate.png")
+    add("-o", "--output", type=Path, default=ROOT / "docs/rate.png")
 
     words = sys.argv[1:]
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
@@ -82,9 +118,12 @@ def main() -> int:
 
     measure, _, atoms = MODES[options.mode]
     options.style = options.style or ("cpu" if options.mode in CPU_MODES else default_style())
-    if options.style == "cpu" and measure is not modes.sizes and 1000 in atoms:
+    if options.style == "cpu" and (1000 in atoms or measure in (shapes, precision)):
         atoms = [1000]  # one core would take hours over hippynn's larger systems
     options.atoms = options.atoms or atoms
+    for keyword in ("precision", "memory"):
+        if getattr(options, keyword) is not None:
+            options.keywords += f" {keyword} {getattr(options, keyword)}"
     options.pair_time &= options.mode == "compare"
     options.models = options.models.resolve()
 
@@ -92,7 +131,7 @@ def main() -> int:
     print(", ".join(result.values()), flush=True)
     try:
         rows = measure(options)
-    except (LammpsError, ValueError) as error:
+    except (LammpsError, OSError, ValueError) as error:
         sys.exit(str(error))
     print(table(rows))
     if options.json:

@@ -15,25 +15,30 @@ from cores import sustained_flops
 from rank_work import work_ms
 from seeded_models import model_file
 from session import Case, Session, Timing, time_at_once, time_cases
-from workloads import SILICON, WORKLOADS, System, Workload
+from shipped import SHIPPED
+from workloads import WORKLOADS
 
 Row = dict[str, Any]
 
-ROOT = Path(__file__).resolve().parents[2]
+LARGEST = {"water-ts2": 8_000_000, "Si.hipnn": 25_000_000}  # atoms, of `capacity`
 ENSEMBLE_MEMBERS = 4
 # Assumed for the prediction: seconds a message, and bytes a second out of one GPU.
 LINKS = {8: (10e-6, 150e9), 512: (20e-6, 25e9)}  # NVLink in a node; a 200 Gb/s card for each GPU
 
 
-def _case(options: Namespace, workload: Workload, atoms: int, members: int = 1) -> Case:
-    model = model_file(workload, options.models, members)
-    system = workload.material.build(atoms)
-    return Case(workload.name, model, system, options.style, options.keywords)
+def named_case(options: Namespace, name: str, atoms: int, members: int = 1) -> Case:
+    """`name` is a workload or a shipped model."""
+    if name in SHIPPED:
+        model, system = SHIPPED[name].path, SHIPPED[name].build(atoms)
+    else:
+        model = model_file(WORKLOADS[name], options.models, members)
+        system = WORKLOADS[name].material.build(atoms)
+    return Case(name, model, system, options.style, options.keywords)
 
 
 def _cases(options: Namespace, members: int = 1) -> list[Case]:
     return [
-        _case(options, WORKLOADS[name], atoms, members)
+        named_case(options, name, atoms, members)
         for atoms in options.atoms
         for name in options.workloads
     ]
@@ -104,6 +109,17 @@ def sizes(options: Namespace) -> list[Row]:
     return rows
 
 
+def capacity(options: Namespace) -> list[Row]:
+    """Rate and memory up to the sizes that should fit a GPU of 80 GB."""
+    rows = []
+    for name in options.workloads:
+        atoms = options.atoms or [32_000, 1_000_000, LARGEST.get(name, 3_000_000)]
+        own = sizes(Namespace(**vars(options) | {"workloads": [name], "atoms": atoms}))
+        best = max(own, key=lambda row: row.get("rate", 0))
+        rows += [row | {"rate_vs_best": _ratio(row, best, "rate")} for row in own]
+    return rows
+
+
 def ensemble(options: Namespace) -> list[Row]:
     """The cost of an ensemble of four, in single models."""
     results = _timed(options, _cases(options) + _cases(options, ENSEMBLE_MEMBERS))
@@ -115,31 +131,13 @@ def ensemble(options: Namespace) -> list[Row]:
     ]
 
 
-def _liquid_water(atoms: int) -> System:
-    text = (ROOT / "examples/water/water.data").read_text()
-    length = float(re.findall(r"(\S+) xlo xhi", text)[0])
-    table = np.loadtxt(text.split("Atoms # atomic")[1].splitlines())
-    cube = System(("O", "H"), table[:, 1].astype(int) - 1, table[:, 2:5] % length, length)
-    copies = max(1, round((atoms / cube.atoms) ** (1 / 3)))
-    return cube.repeated(copies, copies, copies)
-
-
 def dynamics(options: Namespace) -> list[Row]:
     """Real dynamics with the shipped, trained models: hot silicon and liquid water."""
-    cases = []
-    for atoms in options.atoms:
-        for model, system, kelvin, picoseconds in [
-            ("Si.hipnn", SILICON.build(atoms), 1000, 0.001),
-            ("water.hipnn", _liquid_water(atoms), 300, 0.0005),
-        ]:
-            motion = f"""
-                neigh_modify every 1 delay 0 check yes
-                velocity all create {kelvin} 2025 mom yes loop geom
-                timestep {picoseconds}
-                fix motion all nve
-            """
-            path = ROOT / "potentials" / model
-            cases.append(Case(model, path, system, options.style, options.keywords, motion, 100))
+    cases = [
+        replace(named_case(options, name, atoms), dynamics=model.motion, warm_up=100)
+        for atoms in options.atoms
+        for name, model in SHIPPED.items()
+    ]
     return [row for _, _, row in _timed(options, cases)]
 
 

@@ -14,7 +14,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         if value >= 1e6:
             return f"{value / 1e6:.3g} M"
-        return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
+        return f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
     return f"{value:,}" if type(value) is int else str(value)
 
 

@@ -15,7 +15,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from workloads import System
+import numpy as np
+
+from workloads import Floats, System
 
 LIST_INTERVAL = 20  # steps between forced list builds
 SIDE_BY_SIDE_ATOMS = 200_000  # in all the processes that are alive together
@@ -49,6 +51,14 @@ class Case:
     def ranks(self) -> int:
         return math.prod(self.grid)
 
+    @property
+    def pair_commands(self) -> str:
+        device = "" if self.style == "halo/kk" else f"device {self.style}"
+        return f"""
+            pair_style halo {device} {self.keywords}
+            pair_coeff * * "{self.model}" {" ".join(self.system.elements)}
+        """
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -78,6 +88,7 @@ def query_gpu(field_name: str) -> str:
 class Session:
     def __init__(self, case: Case) -> None:
         self.case = case
+        self.is_used = False
         command = ["lmp"]
         if case.style == "halo/kk":
             command = [kokkos_lmp(), "-k", "on", "g", "1", "-sf", "kk"]
@@ -114,11 +125,13 @@ class Session:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return _number(r"^VmHWM:\s*(\d+) kB", status) * 2**10
 
-    def set_up(self) -> None:
+    def set_up(self, other: Case | None = None) -> None:
+        """`other` replaces the case, and keeps its process: its style, ranks and environment."""
+        self.case = other or self.case
         case, system = self.case, self.case.system
-        self.send("# wait until LAMMPS has started")
+        self.send("clear" if self.is_used else "# wait until LAMMPS has started")
+        self.is_used = True
         self.bytes_at_start = self._resident_bytes()
-        device = "" if case.style == "halo/kk" else f"device {case.style}"
         with tempfile.TemporaryDirectory() as scratch:
             system.write_data(Path(scratch, "data"))
             start = self.send(f"""
@@ -126,8 +139,7 @@ class Session:
                 processors {" ".join(map(str, case.grid))}
                 read_data "{scratch}/data"
                 replicate {" ".join(map(str, system.copies))}
-                pair_style halo {device} {case.keywords}
-                pair_coeff * * "{case.model}" {" ".join(system.elements)}
+                {case.pair_commands}
                 neighbor 1.0 bin
                 {case.dynamics}
                 thermo_style custom step pe fnorm
@@ -141,8 +153,16 @@ class Session:
     def run(self, steps: int) -> tuple[float, float]:
         """Seconds a step: the whole, and the slowest rank's pair time."""
         output = self.send(f"run {steps}")
+        self.cpu_share = _number(r"^(\S+)% CPU use", output) / 100
         pair = _number(r"^Pair +\|[^|]+\|[^|]+\| *(\S+)", output)
         return _number(r"Loop time of (\S+)", output) / steps, pair / steps
+
+    def forces(self) -> Floats:
+        """[atoms][3], in the order of their IDs."""
+        with tempfile.TemporaryDirectory() as scratch:
+            layout = "sort id header no format float %.10g"
+            self.send(f'write_dump all custom "{scratch}/forces" fx fy fz modify {layout}')
+            return np.loadtxt(Path(scratch, "forces"))
 
     def time(self, seconds: float, alone: bool) -> Timing:
         """The median of up to three runs of whole list intervals, for about `seconds` in all."""

@@ -18,8 +18,9 @@ SENSITIVITIES = 20
 NOISE = 0.08  # Å, on each coordinate of a lattice site
 LARGEST_TILE = 100_000  # atoms; LAMMPS's `replicate` makes larger systems
 
-NUMBERS = {"H": 1, "O": 8, "Al": 13, "Si": 14}
+NUMBERS = {"H": 1, "O": 8, "Al": 13, "Si": 14, "C": 6, "N": 7, "Mg": 12, "S": 16}
 MASSES = {"H": 1.008, "O": 15.999, "Al": 26.9815, "Si": 28.0855}
+MASSES |= {"C": 12.011, "N": 14.007, "Mg": 24.305, "S": 32.06}
 FCC = np.array([[0, 0, 0], [0, 2, 2], [2, 0, 2], [2, 2, 0]]) / 4
 WATER = np.array([[0, 0, 0], [0.757, 0.586, 0], [-0.757, 0.586, 0]])  # O, H, H in Å
 

@@ -1,0 +1,85 @@
+"""Networks of random shapes, in this build of the plugin and in another."""
+
+import math
+import statistics
+import sys
+import tempfile
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from modes import Row
+from random_models import Shape, random_shapes, write_model
+from session import LIST_INTERVAL, Case, Session
+
+ROUNDS = 3
+TOLERANCE = 1e-4  # of the RMS force, on the RMS difference; and in eV an atom
+
+
+def _step_ms(session: Session, steps: int) -> float:
+    seconds, _ = session.run(steps)
+    # On a core, the process's own time leaves out the machine's other jobs.
+    return 1e3 * seconds * (session.cpu_share if session.case.style == "cpu" else 1)
+
+
+def _compare(ours: Session, baseline: Session, seconds: float) -> Row:
+    """The two take turns, and each counts its fastest run."""
+    forces = baseline.forces()
+    difference = float(np.linalg.norm(ours.forces() - forces) / np.linalg.norm(forces))
+    energy_difference = abs(ours.energy - baseline.energy) / ours.case.system.atoms
+    agree = difference < TOLERANCE and energy_difference < TOLERANCE
+    if not agree:
+        print(f"{ours.case.name}: the two builds' results differ", file=sys.stderr)
+
+    pair = (ours, baseline)
+    rounds = [[_step_ms(session, LIST_INTERVAL) for session in pair]]
+    intervals = 1e3 * seconds / (ROUNDS * LIST_INTERVAL * sum(rounds[0]))
+    steps = math.ceil(intervals) * LIST_INTERVAL
+    for _ in range(ROUNDS if steps > LIST_INTERVAL else ROUNDS - 1):
+        rounds.append([_step_ms(session, steps) for session in pair])
+    step_ms, baseline_ms = np.min(rounds, axis=0).tolist()
+    return {
+        "failed": not agree,
+        "force_difference": difference,
+        "step_ms": step_ms,
+        "baseline_ms": baseline_ms,
+        "gain": baseline_ms / step_ms,
+    }
+
+
+def _columns(shape: Shape) -> Row:
+    names = ["kind", "features", "layers", "elements", "sensitivities", "atom_layers", "cutoff"]
+    return {name: getattr(shape, name) for name in names}
+
+
+def shapes(options: Namespace) -> list[Row]:
+    """Seeded random shapes, against another build of the plugin.
+
+    A shape fails if the two builds' energies or forces differ.
+    """
+    if not (options.baseline / "haloplugin.so").is_file():
+        raise ValueError(f"--baseline: there is no haloplugin.so in {options.baseline}")
+    environments = [{}, {"LAMMPS_PLUGIN_PATH": str(options.baseline.resolve())}]
+    rows: list[Row] = []
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        pool = stack.enter_context(ThreadPoolExecutor(2))
+        sessions: list[Session] = []  # one for each build, since starting on a GPU takes seconds
+        for index, shape in enumerate(random_shapes(options.count, options.seed, *options.widths)):
+            model = folder / f"shape-{index}.hipnn"
+            write_model(shape, model)
+            for atoms in options.atoms:
+                case = Case(model.stem, model, shape.system(atoms), options.style, options.keywords)
+                sessions = sessions or [
+                    stack.enter_context(closing(Session(replace(case, environment=environment))))
+                    for environment in environments
+                ]
+                list(pool.map(Session.set_up, sessions, [case, case]))
+                row = _columns(shape) | {"atoms": case.system.atoms}
+                rows.append(row | _compare(sessions[0], sessions[1], options.seconds))
+    mean = statistics.geometric_mean(row["gain"] for row in rows)
+    return [*rows, {"kind": "geometric mean", "failed": False, "gain": mean}]
