@@ -14,17 +14,44 @@ Vec3<double> gradient_of(const T* gradient, std::int64_t edge) {
   return {gradient[3 * edge], gradient[3 * edge + 1], gradient[3 * edge + 2]};
 }
 
+template <class S>
+Vec3<double> separation_of(const SpatialGraph<S>& graph, std::int64_t edge) {
+  const Vec3<S>& d = graph.separation()[edge];
+  return {d.x, d.y, d.z};
+}
+
 void add_to(Vec3<double>& sum, double sign, const Vec3<double>& v) {
   sum = {sum.x + sign * v.x, sum.y + sign * v.y, sum.z + sign * v.z};
 }
 
-template <class T>
-void add_atom_virials(const Graph& graph, const NeighborList& list, const T* gradient,
-                      const Tallies& tallies) {
-  for (std::ptrdiff_t centre = 0; centre < graph.owned(); ++centre) {
+/// Of some of `centres`, by row. Returns what `EdgeForces::add` does.
+template <bool WithVirial, class S, class T>
+std::array<double, 6> add_forces(const SpatialGraph<S>& graph, const PartAtoms& centres,
+                                 Range range, const T* gradient, Vec3<double>* force) {
+  double virial[6] = {};
+  for (int k = range.begin; k < range.end; ++k) {
+    const int centre = centres[k];
+    Vec3<double> on_centre{};
+    for (std::int64_t edge = graph.first()[centre]; edge < graph.first()[centre + 1]; ++edge) {
+      const Vec3<double> g = gradient_of(gradient, edge);
+      if constexpr (WithVirial) add_edge_virial<6>(separation_of(graph, edge), g, virial);
+      add_to(on_centre, 1, g);
+      add_to(force[graph.neighbor()[edge]], -1, g);
+    }
+    add_to(force[centre], 1, on_centre);
+    if constexpr (!WithVirial) virial[0] += 0 * (on_centre.x + on_centre.y + on_centre.z);
+  }
+  return {virial[0], virial[1], virial[2], virial[3], virial[4], virial[5]};
+}
+
+template <class S, class T>
+void add_atom_virials(const SpatialGraph<S>& graph, const NeighborList& list,
+                      const PartAtoms& centres, const T* gradient, const Tallies& tallies) {
+  for (int k = 0; k < centres.size(); ++k) {
+    const std::ptrdiff_t centre = centres[k];
     for (std::int64_t edge = graph.first()[centre]; edge < graph.first()[centre + 1]; ++edge) {
       const std::ptrdiff_t neighbor = list.atom_in(graph.neighbor()[edge]);
-      const Vec3<double>& d = graph.separation()[edge];
+      const Vec3<double> d = separation_of(graph, edge);
       const Vec3<double> g = gradient_of(gradient, edge);
       if (tallies.virial != nullptr) {
         const Vec3<double> half{g.x / 2, g.y / 2, g.z / 2};
@@ -40,33 +67,25 @@ void add_atom_virials(const Graph& graph, const NeighborList& list, const T* gra
 
 }  // namespace
 
-template <class T>
-std::array<double, 6> EdgeForces::add(const Graph& graph, const NeighborList& list,
-                                      const T* gradient, const Tallies& tallies) {
-  const std::size_t rows = graph.rows();
-  Vec3<double>* const forces = forces_.reserve(threads_ * rows);
+template <class S, class T>
+std::array<double, 6> EdgeForces::add(const SpatialGraph<S>& graph, const NeighborList& list,
+                                      const T* gradient, const Request& request, Part part) {
+  const Tallies& tallies = request.tallies;
+  const PartAtoms centres(list, part);
+  const std::size_t rows = centres.rows();
+  Vec3<double>* const forces = forces_.reserve(threads_ * static_cast<std::size_t>(graph.rows()));
   std::vector<std::array<double, 6>> virials(threads_);
-  for_each_part({0, graph.owned()}, threads_, [&](int part, Range centres) {
-    Vec3<double>* force = forces + part * rows;
+  for_each_part({0, centres.size()}, threads_, [&](int thread, Range range) {
+    Vec3<double>* force = forces + thread * rows;
     std::fill_n(force, rows, Vec3<double>{});
-    std::array<double, 6> virial{};
-    for (int centre = centres.begin; centre < centres.end; ++centre) {
-      Vec3<double> on_centre{};
-      for (std::int64_t edge = graph.first()[centre]; edge < graph.first()[centre + 1]; ++edge) {
-        const Vec3<double> g = gradient_of(gradient, edge);
-        add_edge_virial<6>(graph.separation()[edge], g, virial.data());
-        add_to(on_centre, 1, g);
-        add_to(force[graph.neighbor()[edge]], -1, g);
-      }
-      add_to(force[centre], 1, on_centre);
-    }
-    virials[part] = virial;
+    virials[thread] = request.totals ? add_forces<true>(graph, centres, range, gradient, force)
+                                     : add_forces<false>(graph, centres, range, gradient, force);
   });
 
-  for_each_part({0, graph.rows()}, threads_, [&](int /*part*/, Range range) {
+  for_each_part({0, centres.rows()}, threads_, [&](int /*thread*/, Range range) {
     for (int row = range.begin; row < range.end; ++row) {
       Vec3<double> sum{};
-      for (int part = 0; part < threads_; ++part) add_to(sum, 1, forces[part * rows + row]);
+      for (int thread = 0; thread < threads_; ++thread) add_to(sum, 1, forces[thread * rows + row]);
       double* force = tallies.force + 3 * static_cast<std::ptrdiff_t>(list.atom_in(row));
       force[0] += sum.x;
       force[1] += sum.y;
@@ -74,7 +93,7 @@ std::array<double, 6> EdgeForces::add(const Graph& graph, const NeighborList& li
     }
   });
   if (tallies.virial != nullptr || tallies.centroid_virial != nullptr) {
-    add_atom_virials(graph, list, gradient, tallies);
+    add_atom_virials(graph, list, centres, gradient, tallies);
   }
 
   std::array<double, 6> total{};
@@ -84,9 +103,11 @@ std::array<double, 6> EdgeForces::add(const Graph& graph, const NeighborList& li
   return total;
 }
 
-template std::array<double, 6> EdgeForces::add(const Graph&, const NeighborList&, const float*,
-                                               const Tallies&);
-template std::array<double, 6> EdgeForces::add(const Graph&, const NeighborList&, const double*,
-                                               const Tallies&);
+template std::array<double, 6> EdgeForces::add(const SpatialGraph<float>&, const NeighborList&,
+                                               const float*, const Request&, Part);
+template std::array<double, 6> EdgeForces::add(const SpatialGraph<double>&, const NeighborList&,
+                                               const float*, const Request&, Part);
+template std::array<double, 6> EdgeForces::add(const SpatialGraph<double>&, const NeighborList&,
+                                               const double*, const Request&, Part);
 
 }  // namespace halo

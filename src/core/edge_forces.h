@@ -14,11 +14,13 @@ class EdgeForces {
  public:
   explicit EdgeForces(int threads = 1) : threads_(threads) {}
 
-  /// `gradient` is dE/dd, as [edges][3] of float or double. Adds to the forces and to the per-atom
-  /// virials that `tallies` has, and returns this rank's virial.
-  template <class T>
-  std::array<double, 6> add(const Graph& graph, const NeighborList& list, const T* gradient,
-                            const Tallies& tallies);
+  /// `gradient` is dE/dd, as [edges][3] of float or double. For the edges of one part's centres,
+  /// adds to the forces and to the per-atom virials that are requested, and returns their virial.
+  /// Where no totals are requested, that is only NaN for a gradient that is not finite, and else
+  /// zero.
+  template <class S, class T>
+  std::array<double, 6> add(const SpatialGraph<S>& graph, const NeighborList& list,
+                            const T* gradient, const Request& request, Part part = Part::all);
 
   std::size_t memory_bytes() const { return forces_.bytes(); }
 

@@ -19,98 +19,188 @@ void check_positions(const NeighborList& list, const Atoms& atoms) {
   }
 }
 
-/// Writes the neighbours that are not beyond the cutoff, which includes those at NaN.
-int select_neighbors(const NeighborList list, const Atoms atoms, int centre, double cutoff,
-                     bool has_unseen_types, int* selected) {
-  const int listed = list.count[centre];
-  int count = 0;
-  for (int slot = 0; slot < listed; ++slot) {
-    const int atom = list.neighbor(centre, slot);
-    if (has_unseen_types && atoms.element(atom) < 0) continue;
-    const Vec3<double> d = atoms.separation(centre, atom);
-    // Whether a pair is in the skin is unpredictable, so this does not branch on it.
-    selected[count] = atom;
-    count += dot(d, d) >= cutoff * cutoff ? 0 : 1;
-  }
-  return count;
-}
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 }  // namespace
 
-void Graph::select(const NeighborList& list, const Atoms& atoms, double cutoff) {
-  check_positions(list, atoms);
-  owned_ = list.owned;
-  element_.resize(list.rows);
-  for (int row = 0; row < list.rows; ++row) element_[row] = atoms.element(list.atom_in(row));
-
-  first_selected_.assign(owned_, 0);
-  std::int64_t listed = 0;
-  for (int k = 0; k < list.centres; ++k) {
-    first_selected_[list.centre[k]] = listed;
-    listed += list.count[list.centre[k]];
+PartAtoms::PartAtoms(const NeighborList& list, Part part) : size_(list.owned), rows_(list.rows) {
+  const int boundary = list.atoms_by_part == nullptr ? list.owned : list.boundary;
+  if (part == Part::boundary) {
+    atoms_ = list.atoms_by_part;
+    size_ = boundary;
+  } else if (part == Part::interior) {
+    atoms_ = list.atoms_by_part == nullptr ? nullptr : list.atoms_by_part + boundary;
+    size_ = list.owned - boundary;
+    rows_ = size_ == 0 ? 0 : list.owned;
   }
-  selected_.reserve(listed);
-
-  const bool has_unseen_types =
-      std::any_of(element_.begin(), element_.end(), [](int element) { return element < 0; });
-  first_.assign(static_cast<std::size_t>(owned_) + 1, 0);
-  for_each_part({0, list.centres}, threads_, [&](int /*part*/, Range range) {
-    for (int k = range.begin; k < range.end; ++k) {
-      const int centre = list.centre[k];
-      if (element_[centre] < 0) continue;
-      first_[centre + 1] = select_neighbors(list, atoms, centre, cutoff, has_unseen_types,
-                                            selected_.data() + first_selected_[centre]);
-    }
-  });
-  std::partial_sum(first_.begin(), first_.end(), first_.begin());
 }
 
-void Graph::fill(const NeighborList& list, const Atoms& atoms) {
-  int* const neighbor = neighbor_.reserve(edges());
-  Vec3<double>* const separation = separation_.reserve(edges());
-
-  struct Finding {
-    double closest_squared = std::numeric_limits<double>::infinity();
-    int bad_centre = -1;
-    int bad_neighbor = -1;
+template <class T>
+class SpatialGraph<T>::Search {
+ public:
+  struct Found {
+    std::int64_t edges = 0;
+    double closest_squared = kInfinity;  ///< in the skin too; 0 if some distance is NaN
   };
-  std::vector<Finding> findings(threads_);
-  for_each_part({0, owned_}, threads_, [&, list, atoms](int part, Range range) {
-    Finding finding;
-    for (int centre = range.begin; centre < range.end; ++centre) {
-      const int* selected = selected_.data() + first_selected_[centre];
-      for (std::int64_t edge = first_[centre]; edge < first_[centre + 1]; ++edge) {
-        const int atom = *selected++;
-        const Vec3<double> d = atoms.separation(centre, atom);
-        const double squared = dot(d, d);
-        if (!is_sound_distance(squared) && finding.bad_centre < 0) {
-          finding.bad_centre = centre;
-          finding.bad_neighbor = atom;
-        }
-        finding.closest_squared = std::min(finding.closest_squared, squared);
-        neighbor[edge] = list.row(atom);
-        separation[edge] = d;
+
+  Search(const SpatialGraph& graph, const NeighborList& list, const Atoms& atoms, double cutoff)
+      : list_(list),
+        atoms_(atoms),
+        graph_(graph),
+        cutoff_squared_(cutoff * cutoff),
+        has_unseen_types_(std::any_of(graph.element_.begin(), graph.element_.end(),
+                                      [](int element) { return element < 0; })) {}
+
+  /// Writes a centre's edges, and stops at `room` of them. All passes run this one copy of the
+  /// code, so that they round alike and agree on the edges.
+  __attribute__((noinline)) Found write_edges(int centre, std::int64_t room, int* neighbor,
+                                              Vec3<T>* separation) const {
+    const int listed = graph_.listed_[centre];
+    if (listed == 0) return {};
+    const bool is_table = list_.first == nullptr;
+    const int* entry = is_table ? list_.table + centre * list_.atom_stride : list_.first[centre];
+    const std::int64_t stride = is_table ? list_.slot_stride : 1;
+    // Copies, which the stores cannot change.
+    const Atoms atoms = atoms_;
+    const int* row_of_atom = graph_.row_of_atom_.data();
+    const double cutoff_squared = cutoff_squared_;
+    const bool has_unseen_types = has_unseen_types_;
+
+    Found found;
+    double sum = 0;
+    for (int slot = 0; slot < listed && found.edges < room; ++slot) {
+      const int atom = entry[slot * stride] & NeighborList::kIndexMask;
+      if (has_unseen_types && atoms.element(atom) < 0) continue;
+      const Vec3<double> d = atoms.separation(centre, atom);
+      const double squared = dot(d, d);
+      // Whether a pair is in the skin is unpredictable, so this does not branch on it.
+      neighbor[found.edges] = row_of_atom[atom];
+      separation[found.edges] = {static_cast<T>(d.x), static_cast<T>(d.y), static_cast<T>(d.z)};
+      found.edges += squared < cutoff_squared ? 1 : 0;
+      found.closest_squared = std::min(found.closest_squared, squared);
+      sum += squared;
+    }
+    if (std::isnan(sum)) found.closest_squared = 0;
+    return found;
+  }
+
+  /// From the least `closest_squared` of all centres. Throws `BadGeometry`.
+  double closest_distance(double squared) const {
+    if (squared >= cutoff_squared_) return kInfinity;
+    for (int centre = 0; centre < list_.owned && !is_sound_distance(squared); ++centre) {
+      for (int slot = 0; slot < graph_.listed_[centre]; ++slot) {
+        const int atom = list_.neighbor(centre, slot);
+        const Vec3<double> d = atoms_.separation(centre, atom);
+        if (atoms_.element(atom) < 0 || dot(d, d) >= cutoff_squared_) continue;
+        if (!is_sound_distance(dot(d, d))) throw BadGeometry(centre, atom);
       }
     }
-    findings[part] = finding;
-  });
-
-  closest_distance_ = std::numeric_limits<double>::infinity();
-  for (const Finding& finding : findings) {
-    if (finding.bad_centre >= 0) throw BadGeometry(finding.bad_centre, finding.bad_neighbor);
-    closest_distance_ = std::min(closest_distance_, std::sqrt(finding.closest_squared));
+    return std::sqrt(squared);
   }
+
+ private:
+  const NeighborList& list_;
+  const Atoms& atoms_;
+  const SpatialGraph& graph_;
+  double cutoff_squared_;
+  bool has_unseen_types_;
+};
+
+template <class T>
+void SpatialGraph<T>::build(const NeighborList& list, const Atoms& atoms, double cutoff,
+                            const std::function<void()>& admit) {
+  check_positions(list, atoms);
+  element_.resize(list.rows);
+  for (int row = 0; row < list.rows; ++row) element_[row] = atoms.element(list.atom_in(row));
+  row_of_atom_.resize(list.atoms);
+  for (int atom = 0; atom < list.atoms; ++atom) row_of_atom_[atom] = list.row(atom);
+  listed_.assign(list.owned, 0);
+  for (int k = 0; k < list.centres; ++k) {
+    const int centre = list.centre[k];
+    if (element_[centre] >= 0) listed_[centre] = list.count[centre];
+  }
+  first_.resize(static_cast<std::size_t>(list.owned) + 1);
+
+  const Search search(*this, list, atoms, cutoff);
+  const bool is_filled = threads_ == 1 && fill_in_one_pass(search);
+  if (!is_filled) count_edges(search);
+  most_edges_ = 0;
+  for (int centre = 0; centre < owned(); ++centre) {
+    most_edges_ = std::max(most_edges_, static_cast<int>(first_[centre + 1] - first_[centre]));
+  }
+  admit();
+  if (!is_filled) fill_as_counted(search);
+  std::fill_n(separation_.data() + edges(), kSpareEdges, Vec3<T>{});
 }
 
-std::size_t Graph::selection_bytes() const {
-  return element_.capacity() * sizeof(int) +
-         (first_.capacity() + first_selected_.capacity()) * sizeof(std::int64_t) +
-         selected_.bytes();
+/// Fails if the edges outgrow the room that an earlier build left.
+template <class T>
+bool SpatialGraph<T>::fill_in_one_pass(const Search& search) {
+  const auto capacity =
+      static_cast<std::int64_t>(std::min(neighbor_.capacity(), separation_.capacity()));
+  if (capacity < kSpareEdges) return false;
+  double closest_squared = kInfinity;
+  for (int centre = 0; centre < owned(); ++centre) {
+    const std::int64_t first = first_[centre];
+    const auto found = search.write_edges(centre, capacity - first, neighbor_.data() + first,
+                                          separation_.data() + first);
+    first_[centre + 1] = first + found.edges;
+    if (first_[centre + 1] > capacity - kSpareEdges) return false;
+    closest_squared = std::min(closest_squared, found.closest_squared);
+  }
+  closest_distance_ = search.closest_distance(closest_squared);
+  return true;
 }
 
-std::size_t Graph::memory_bytes() const {
-  return selection_bytes() + neighbor_.bytes() + separation_.bytes();
+template <class T>
+void SpatialGraph<T>::count_edges(const Search& search) {
+  const int longest = listed_.empty() ? 0 : *std::max_element(listed_.begin(), listed_.end());
+  // The gaps keep the threads out of each other's cache lines.
+  const std::size_t room = longest + 2 * kSpareEdges;
+  std::vector<int> neighbors(threads_ * room);
+  std::vector<Vec3<T>> separations(threads_ * room);
+  std::vector<double> closest_squared(threads_);
+  for_each_part({0, owned()}, threads_, [&](int part, Range centres) {
+    double closest = kInfinity;
+    for (int centre = centres.begin; centre < centres.end; ++centre) {
+      const auto found =
+          search.write_edges(centre, longest, &neighbors[part * room], &separations[part * room]);
+      first_[centre + 1] = found.edges;
+      closest = std::min(closest, found.closest_squared);
+    }
+    closest_squared[part] = closest;
+  });
+  std::partial_sum(first_.begin(), first_.end(), first_.begin());
+  closest_distance_ =
+      search.closest_distance(*std::min_element(closest_squared.begin(), closest_squared.end()));
 }
+
+template <class T>
+void SpatialGraph<T>::fill_as_counted(const Search& search) {
+  int* const neighbor = neighbor_.reserve(edges() + kSpareEdges);
+  Vec3<T>* const separation = separation_.reserve(edges() + kSpareEdges);
+  for_each_part({0, owned()}, threads_, [&](int /*part*/, Range centres) {
+    for (int centre = centres.begin; centre < centres.end; ++centre) {
+      const std::int64_t first = first_[centre];
+      search.write_edges(centre, first_[centre + 1] - first, neighbor + first, separation + first);
+    }
+  });
+}
+
+template <class T>
+std::size_t SpatialGraph<T>::least_bytes() const {
+  return memory_bytes() - neighbor_.bytes() - separation_.bytes() +
+         (edges() + kSpareEdges) * (sizeof(int) + sizeof(Vec3<T>));
+}
+
+template <class T>
+std::size_t SpatialGraph<T>::memory_bytes() const {
+  return (element_.capacity() + row_of_atom_.capacity() + listed_.capacity()) * sizeof(int) +
+         first_.capacity() * sizeof(std::int64_t) + neighbor_.bytes() + separation_.bytes();
+}
+
+template class SpatialGraph<float>;
+template class SpatialGraph<double>;
 
 void EdgesByNeighbor::build(const Graph& graph, const int* centres, int count) {
   const std::size_t rows = graph.rows();

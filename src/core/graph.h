@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "core/buffer.h"
@@ -11,51 +12,81 @@
 
 namespace halo {
 
-/// Edges grouped by centre, in the order of the owned atoms.
+/// The owned atoms of one part of a list.
+class PartAtoms {
+ public:
+  PartAtoms(const NeighborList& list, Part part);
+
+  int size() const { return size_; }
+  /// Null where they are the first `size()` atoms.
+  const int* data() const { return atoms_; }
+  int operator[](int k) const { return atoms_ == nullptr ? k : atoms_[k]; }
+  /// These atoms and their neighbours lie in the first `rows()` rows.
+  int rows() const { return rows_; }
+
+ private:
+  const int* atoms_ = nullptr;
+  int size_;
+  int rows_;
+};
+
+/// Edges grouped by centre, in the order of the owned atoms and then of the list.
 class Graph {
  public:
-  explicit Graph(int threads = 1) : threads_(threads) {}
-
-  /// Throws `BadGeometry`.
-  void build(const NeighborList& list, const Atoms& atoms, double cutoff) {
-    select(list, atoms, cutoff);
-    fill(list, atoms);
-  }
-
-  /// The two halves of `build`. After `select` the sizes, `first` and `element` are known, and
-  /// nothing is allocated for the edges yet.
-  void select(const NeighborList& list, const Atoms& atoms, double cutoff);
-  void fill(const NeighborList& list, const Atoms& atoms);
-
-  int owned() const { return owned_; }
+  int owned() const { return static_cast<int>(first_.size()) - 1; }
   int rows() const { return static_cast<int>(element_.size()); }
   std::int64_t edges() const { return first_.back(); }
+  /// Of one centre.
+  int most_edges() const { return most_edges_; }
   /// [owned + 1]: centre i has the edges from first()[i] up to first()[i + 1].
   const std::int64_t* first() const { return first_.data(); }
   /// [edges]: the neighbour's row
   const int* neighbor() const { return neighbor_.data(); }
-  /// [edges]: d = x_neighbour - x_centre
-  const Vec3<double>* separation() const { return separation_.data(); }
   /// [rows]: as `Atoms::element`
   const int* element() const { return element_.data(); }
   /// Infinite without edges.
   double closest_distance() const { return closest_distance_; }
 
-  std::size_t memory_bytes() const;
-  static constexpr std::size_t kBytesPerEdge = sizeof(int) + sizeof(Vec3<double>);
-  /// What `memory_bytes` is without the edges.
-  std::size_t selection_bytes() const;
+  /// The arrays of edges are this much longer, so that a SIMD vector may start at any edge.
+  static constexpr int kSpareEdges = 16;
 
- private:
-  int threads_;
-  int owned_ = 0;
+ protected:
+  int most_edges_ = 0;
   double closest_distance_ = 0;
   std::vector<int> element_;
   std::vector<std::int64_t> first_{0};
-  std::vector<std::int64_t> first_selected_;  ///< [owned]: where a centre starts in `selected_`
-  Buffer<int> selected_;                      ///< the neighbours, as atoms
   Buffer<int> neighbor_;
-  Buffer<Vec3<double>> separation_;
+};
+
+/// A graph with the edges' separations, which are taken in float64 and then rounded to T.
+template <class T>
+class SpatialGraph : public Graph {
+ public:
+  explicit SpatialGraph(int threads = 1) : threads_(threads) {}
+
+  /// `admit` is called once the sizes, `first` and `element` are known, and before anything is
+  /// allocated for the edges. Throws `BadGeometry`.
+  void build(
+      const NeighborList& list, const Atoms& atoms, double cutoff,
+      const std::function<void()>& admit = [] {});
+
+  /// [edges]: d = x_neighbour - x_centre
+  const Vec3<T>* separation() const { return separation_.data(); }
+
+  std::size_t memory_bytes() const;
+  /// What `memory_bytes` is with no more room than the edges need.
+  std::size_t least_bytes() const;
+
+ private:
+  class Search;
+  bool fill_in_one_pass(const Search& search);
+  void count_edges(const Search& search);
+  void fill_as_counted(const Search& search);
+
+  int threads_;
+  std::vector<int> row_of_atom_;  ///< as `NeighborList::row`, whose branch is unpredictable
+  std::vector<int> listed_;       ///< [owned]: the length of a centre's list, or 0 if it is unseen
+  Buffer<Vec3<T>> separation_;
 };
 
 /// The edges of some centres, grouped by the neighbour's row.

@@ -3,7 +3,7 @@ add_library(halo_hipnn STATIC
   cpu/block_pass.cpp cpu/chunks.cpp cpu/kernels.cpp cpu/packed_block.cpp cpu/tile.cpp
   cpu/waves.cpp
   file/read_model.cpp file/read_network.cpp file/safetensors.cpp
-  host/backend.cpp
+  host/backend.cpp host/sorted_list.cpp
   reference/atom_block.cpp reference/kernels.cpp)
 target_link_libraries(halo_hipnn PUBLIC halo_core)
 halo_simd_sources(halo_hipnn cpu/simd/routines.cpp)

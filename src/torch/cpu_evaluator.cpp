@@ -76,7 +76,7 @@ class CpuEvaluator final : public Evaluator {
     }
     Totals totals;
     totals.closest_distance = graph_.closest_distance();
-    totals.virial = forces_.add(graph_, list_, gradient, request.tallies);
+    totals.virial = forces_.add(graph_, list_, gradient, request);
     for (int i = 0; i < list_.owned; ++i) {
       const double energy = manifest_.energy_scale * results.energies[i];
       totals.energy += energy;
@@ -95,7 +95,7 @@ class CpuEvaluator final : public Evaluator {
   std::unique_ptr<Program> program_;
   Settings settings_;
   NeighborList list_;
-  Graph graph_;
+  SpatialGraph<double> graph_;
   EdgeForces forces_;
   Buffer<std::int64_t> species_, ends_;
   Buffer<T> vectors_;  ///< afterwards the gradient, if its units change

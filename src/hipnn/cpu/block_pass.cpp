@@ -9,13 +9,21 @@ namespace halo::hipnn::cpu {
 namespace {
 
 /// Scalars for each atom of a tile, in the one array that holds in turn the environment, the
-/// messages of a batch, and the gradients of J, of the environment and of Q.
+/// messages of a batch, and the gradients of J, of the environment and of Q. A first layer keeps
+/// the partial sums of one centre behind the tile's environment.
 template <class T>
 std::size_t sums_size(const PackedBlock<T>& block) {
-  static_assert(kBatch <= kTile);
-  const Panels<T>& v = block.weights.forward;
-  const int sums = block.order == Order::weights_first ? v.columns : block.components * v.depth;
+  static_assert(kMessages <= kTile && kMostLanes <= kTile);
+  const int rows = block.components + (block.order == Order::one_hot ? 1 : 0);
+  const int sums = block.order == Order::weights_first ? block.weights.forward.columns
+                                                       : rows * block.weights.backward.columns;
   return std::max(sums, block.invariants * block.layer.width);
+}
+
+/// Of `CentreEdges::kept`, for each edge.
+template <class T>
+int kept_size(const PackedBlock<T>& block) {
+  return 2 * block.layer.width + block.layer.sensitivities;
 }
 
 template <class T>
@@ -28,10 +36,14 @@ void add_row(const T* from, int width, T* to) {
   for (int k = 0; k < width; ++k) to[k] += from[k];
 }
 
+bool overlap(Range a, Range b) {
+  return a.begin < b.end && b.begin < a.end;
+}
+
 template <class T>
 class BlockPass {
  public:
-  BlockPass(const PackedBlock<T>& block, const BlockTask<T>& task, const Graph& graph,
+  BlockPass(const PackedBlock<T>& block, const BlockTask<T>& task, const SpatialGraph<T>& graph,
             Chunks& chunks, const Workspace<T>& workspace, int threads)
       : block_(block),
         routines_(block.routines),
@@ -42,45 +54,53 @@ class BlockPass {
         centres_(chunks.centres()),
         workspace_(workspace),
         threads_(threads),
+        scatters_(block.order == Order::weights_first && task.backward &&
+                  workspace.way_back == WayBack::by_centre),
         lookahead_{block, task, graph, chunks, workspace.tape},
         weights_(block.weights) {
     // No pair is close enough for the last sensitivities, so their weights are left out.
     const int in_use = block.sensitivities_beyond(graph.closest_distance());
-    if (block.order == Order::environment_first) {
-      weights_.forward.depth = weights_.backward.columns = in_use * layer_.inputs;
-    } else if (block.order == Order::weights_first) {
+    if (block.order == Order::weights_first) {
       weights_.forward.columns = weights_.backward.depth = in_use * layer_.width;
+    } else {
+      weights_.forward.depth = in_use * layer_.inputs;
+      weights_.backward.columns = block.padded(weights_.forward.depth);
     }
   }
 
   void run() {
-    const Range all{0, static_cast<int>(centres_.size())};
+    const Range places = chunks_.places_of(task_.part);
+    if (places.size() == 0) return;
     if (block_.order == Order::one_hot) {
-      run_centres(all, all);
+      run_centres(places, places);
     } else if (block_.order == Order::environment_first) {
       pad_input();
-      run_centres(all, all);
+      run_centres(places, places);
       if (task_.backward) collect_input_gradients();
     } else {
       for (const Range chunk : chunks_.chunks()) {
+        if (!overlap(chunk, places)) continue;
+        // A chunk that spans both parts keeps its Q in the workspace from one to the other.
         chunks_.find_senders(graph_, chunk);
-        for (const Waves::Wave& wave : chunks_.waves().all()) run_wave(wave, chunk);
+        for (const Waves::Wave& wave : chunks_.waves().all()) {
+          if (overlap(wave.centres, places)) run_wave(wave, chunk);
+        }
       }
     }
   }
 
  private:
   template <class Work>
-  void for_each_tile(Range places, const Work& work) const {
+  void for_each_tile(Range places, int size, const Work& work) const {
     for_each_part(places, threads_, [&](int part, Range range) {
-      for (int begin = range.begin; begin < range.end; begin += kTile) {
-        work(part, Range{begin, std::min(begin + kTile, range.end)});
+      for (int begin = range.begin; begin < range.end; begin += size) {
+        work(part, Range{begin, std::min(begin + size, range.end)});
       }
     });
   }
 
   // A thread's memory is its sums, then its tile, then its tape.
-  T* sums_of(int part) const { return workspace_.of_thread[part]; }
+  T* sums_of(int part) const { return workspace_.of_threads + part * workspace_.thread_stride; }
   T* tile_of(int part) const { return sums_of(part) + kTile * sums_size(block_); }
 
   Tape<T> tape_of(int part, Range tile, Range chunk) const {
@@ -88,63 +108,92 @@ class BlockPass {
       return Tape<T>::over(workspace_.tape, block_, centres_.size(), tile.begin);
     }
     Tape<T> tape = Tape<T>::over(tile_of(part) + kTile * Tile<T>::size(block_), block_, kTile, 0);
-    if (block_.order == Order::weights_first) {
+    if (block_.order == Order::weights_first && !scatters_) {
       // The senders read `grad_out` once all centres of the chunk are done.
       tape.arrays.out = workspace_.of_centres + (tile.begin - chunk.begin) * out_size();
     }
     return tape;
   }
 
+  int rows_in_reach() const {
+    return task_.part == Part::interior ? graph_.owned() : graph_.rows();
+  }
   std::ptrdiff_t out_size() const { return block_.components * layer_.width; }
-  MatrixView<T> q() const { return {workspace_.of_senders, weights_.forward.columns}; }
+  /// Going backward by centre, a sender's dE/dQ lies behind its Q.
+  MatrixView<T> q() const {
+    return {workspace_.of_senders, (scatters_ ? 2 : 1) * weights_.forward.columns};
+  }
+  MatrixView<T> grad_q() const { return q().from(0, weights_.forward.columns); }
   MatrixView<T> padded_input() const { return {workspace_.of_rows, layer_.inputs}; }
   /// Neighbours are shared between threads, so each thread adds to a copy of its own.
   MatrixView<T> padded_gradient(int part) const {
     return padded_input().from(std::ptrdiff_t{graph_.rows()} * (part + 1));
   }
 
-  CentreEdges<T> start_centre(int place) const {
-    lookahead_.beyond_centre(place);
-    const std::int64_t first = chunks_.first_edge()[place];
-    return {static_cast<int>(graph_.first()[centres_[place] + 1] - first),
-            graph_.neighbor() + first, graph_.separation() + first,
-            task_.grad_separation + 3 * first};
+  /// Describes the edges of a tile's centres, and computes their geometry.
+  void find_edges(int part, Range places, CentreEdges<T>* edges) const {
+    T* room = sums_of(part) + workspace_.edges_offset;
+    for (int k = 0; k < places.size(); ++k) {
+      const std::int64_t first = chunks_.first_edge()[places.begin + k];
+      const auto count = static_cast<int>(graph_.first()[centres_[places.begin + k] + 1] - first);
+      edges[k] = {count,
+                  graph_.neighbor() + first,
+                  graph_.separation() + first,
+                  task_.grad_separation + 3 * first,
+                  room,
+                  nullptr};
+      room += std::ptrdiff_t{block_.padded(count)} * kGeometrySize;
+    }
+    for (int k = 0; k < places.size() && scatters_; ++k) {
+      edges[k].kept = room;
+      room += std::ptrdiff_t{block_.padded(edges[k].count)} * kept_size(block_);
+    }
+    routines_.find_geometry(layer_, edges, places.size(), sums_backward_by_centre());
   }
 
-  /// A backward pass alone needs Q only for the senders, so it makes it at the last moment.
+  bool sums_backward_by_centre() const {
+    return task_.backward && (block_.order != Order::weights_first || scatters_);
+  }
+
+  /// Where only the senders need Q, it is made at the last moment.
   void run_wave(const Waves::Wave& wave, Range chunk) const {
     const Waves& waves = chunks_.waves();
-    if (task_.forward) {
-      for_each_tile(wave.entering, [&](int part, Range tile) {
-        apply_weights(part, waves.entering() + tile.begin, tile.size());
+    const bool centres_need_q = task_.forward || scatters_;
+    if (centres_need_q) {
+      for_each_tile(wave.entering, kTile, [&](int /*part*/, Range tile) {
+        apply_weights(waves.entering() + tile.begin, tile.size());
       });
     }
     run_centres(wave.centres, chunk);
     if (!task_.backward) return;
-    for_each_tile(wave.leaving, [&](int part, Range tile) {
-      if (!task_.forward) apply_weights(part, waves.leaving() + tile.begin, tile.size());
-      return_messages(part, waves.leaving() + tile.begin, tile.size(), chunk);
+    for_each_tile(wave.leaving, kTile, [&](int part, Range tile) {
+      const int* rows = waves.leaving() + tile.begin;
+      if (!centres_need_q) apply_weights(rows, tile.size());
+      if (!scatters_) return_messages(part, rows, tile.size(), chunk);
+      apply_weights_backward(part, rows, tile.size());
     });
   }
 
   void run_centres(Range centres, Range chunk) const {
-    for_each_tile(centres, [&](int part, Range places) {
+    for_each_tile(centres, block_.tile, [&](int part, Range places) {
       const Tape<T> tape = tape_of(part, places, chunk);
       Tile<T> tile(block_, tile_of(part), places.size());
-      if (task_.forward) forward(part, places, tile, tape);
-      if (task_.backward) backward(part, places, tile, tape);
+      CentreEdges<T> edges[kTile];
+      if (task_.forward || sums_backward_by_centre()) find_edges(part, places, edges);
+      if (task_.forward) forward(part, places, edges, tile, tape);
+      if (task_.backward) backward(part, places, edges, tile, tape);
     });
   }
 
-  void forward(int part, Range places, Tile<T>& tile, const Tape<T>& tape) const {
+  void forward(int part, Range places, const CentreEdges<T>* edges, Tile<T>& tile,
+               const Tape<T>& tape) const {
     if (block_.order == Order::weights_first) {
       for (int k = 0; k < places.size(); ++k) {
-        routines_.sum_messages(layer_, start_centre(places.begin + k), q(),
-                               chunks_.waves().slot_of_row(), sums_of(part),
-                               tape.arrays.out + k * out_size());
+        lookahead_.before_forward(places.begin + k);
+        sum_messages(part, edges[k], tape.arrays.out + k * out_size());
       }
     } else {
-      sum_environments(part, places, tape.arrays.out);
+      sum_environments(part, places, edges, tape.arrays.out);
     }
 
     const int* centre = centres_.data() + places.begin;
@@ -163,7 +212,8 @@ class BlockPass {
     }
   }
 
-  void backward(int part, Range places, Tile<T>& tile, const Tape<T>& tape) const {
+  void backward(int part, Range places, const CentreEdges<T>* edges, Tile<T>& tile,
+                const Tape<T>& tape) const {
     const int* centre = centres_.data() + places.begin;
     const MatrixView<T> grad_output = tile.rows(block_.outputs);
     for (int k = 0; k < places.size(); ++k) {
@@ -173,53 +223,70 @@ class BlockPass {
     for (int k = 0; k < places.size() && block_.order != Order::one_hot; ++k) {
       add_row(tile.rows(block_.inputs)[k], block_.inputs, task_.grad_input[centre[k]]);
     }
-    if (block_.order != Order::weights_first)
-      sum_environments_backward(part, places, tape.arrays.out);
+    if (block_.order != Order::weights_first) {
+      sum_environments_backward(part, places, edges, tape.arrays.out);
+    }
+    for (int k = 0; k < places.size() && scatters_; ++k) {
+      lookahead_.before_backward(places.begin + k);
+      if (!task_.forward) sum_messages(part, edges[k], nullptr);
+      routines_.scatter_messages(layer_, edges[k], tape.arrays.out + k * out_size(),
+                                 chunks_.waves().slot_of_row(), grad_q());
+    }
+  }
+
+  void sum_messages(int part, const CentreEdges<T>& edges, T* out) const {
+    routines_.sum_messages(layer_, edges, q(), chunks_.waves().slot_of_row(), sums_of(part), out);
+  }
+
+  /// Of the tile's atom k, or its gradient: [M][nu][b]
+  MatrixView<T> environment(int part, int k) const {
+    return MatrixView<T>{sums_of(part), weights_.backward.columns}.from(k * block_.components);
   }
 
   /// out = V environment
-  void sum_environments(int part, Range places, T* out) const {
-    const int depth = weights_.forward.depth;
-    const MatrixView<T> environment{sums_of(part), block_.components * depth};
+  void sum_environments(int part, Range places, const CentreEdges<T>* edges, T* out) const {
     for (int k = 0; k < places.size(); ++k) {
-      const CentreEdges<T> edges = start_centre(places.begin + k);
-      std::fill_n(environment[k], environment.stride, T{});
+      lookahead_.before_forward(places.begin + k);
+      const MatrixView<T> own = environment(part, k);
       if (block_.order == Order::one_hot) {
-        routines_.sum_elements(layer_, edges, graph_.element(), environment[k]);
+        routines_.sum_elements(layer_, edges[k], graph_.element(), environment(part, kTile).data,
+                               own);
       } else {
-        routines_.sum_features(layer_, edges, padded_input().data, environment[k]);
+        std::fill_n(own.data, own.stride, T{});
+        routines_.sum_features(layer_, edges[k], padded_input().data, own.data);
       }
     }
-    multiply(places.size() * block_.components, {environment.data, depth}, weights_.forward, out);
+    multiply(places.size() * block_.components, environment(part, 0), weights_.forward, out);
   }
 
-  void sum_environments_backward(int part, Range places, const T* grad_out) const {
-    const MatrixView<T> grad_environment{sums_of(part), block_.components * weights_.forward.depth};
+  void sum_environments_backward(int part, Range places, const CentreEdges<T>* edges,
+                                 const T* grad_out) const {
     multiply(places.size() * block_.components, {grad_out, layer_.width}, weights_.backward,
-             grad_environment.data);
+             environment(part, 0).data);
     for (int k = 0; k < places.size(); ++k) {
-      const CentreEdges<T> edges = start_centre(places.begin + k);
+      lookahead_.before_backward(places.begin + k);
       if (block_.order == Order::one_hot) {
-        routines_.sum_elements_backward(layer_, edges, graph_.element(), grad_environment[k]);
+        routines_.sum_elements_backward(layer_, edges[k], graph_.element(), environment(part, k));
       } else {
-        routines_.sum_features_backward(layer_, edges, padded_input().data, grad_environment[k],
-                                        padded_gradient(part).data);
+        routines_.sum_features_backward(layer_, edges[k], padded_input().data,
+                                        environment(part, k).data, padded_gradient(part).data);
       }
     }
   }
 
   void pad_input() const {
-    for_each_part({0, graph_.rows()}, threads_, [&](int part, Range rows) {
+    for_each_part({0, rows_in_reach()}, threads_, [&](int part, Range rows) {
       for (int row = rows.begin; row < rows.end; ++row) {
         copy_padded(task_.input[row], block_.inputs, padded_input()[row], layer_.inputs);
       }
-      if (task_.backward)
-        std::fill(padded_gradient(part).data, padded_gradient(part + 1).data, T{});
+      if (task_.backward) {
+        std::fill(padded_gradient(part).data, padded_gradient(part)[rows_in_reach()], T{});
+      }
     });
   }
 
   void collect_input_gradients() const {
-    for_each_part({0, graph_.rows()}, threads_, [&](int /*part*/, Range rows) {
+    for_each_part({0, rows_in_reach()}, threads_, [&](int /*part*/, Range rows) {
       for (int row = rows.begin; row < rows.end; ++row) {
         for (int part = 0; part < threads_; ++part) {
           add_row(padded_gradient(part)[row], block_.inputs, task_.grad_input[row]);
@@ -229,33 +296,43 @@ class BlockPass {
   }
 
   /// Q = V z
-  void apply_weights(int part, const int* row, int senders) const {
-    const MatrixView<T> z{tile_of(part), layer_.inputs};
+  void apply_weights(const int* row, int senders) const {
     int slots[kTile];
     for (int k = 0; k < senders; ++k) {
-      std::copy_n(task_.input[row[k]], block_.inputs, z[k]);
       slots[k] = chunks_.waves().slot_of_row()[row[k]];
+      if (scatters_) std::fill_n(grad_q()[slots[k]], weights_.forward.columns, T{});
     }
-    routines_.multiply({senders, z, weights_.forward, nullptr, {}, q(), slots});
+    routines_.multiply({senders, task_.input, weights_.forward, nullptr, {}, q(), slots, row});
   }
 
-  /// The edge gradients of these senders, and grad_input += grad_q V.
+  /// The edge gradients of these senders, and their dE/dQ in the thread's sums.
   void return_messages(int part, const int* row, int senders, Range chunk) const {
     const int* slot = chunks_.waves().slot_of_row();
     const EdgesByNeighbor& groups = chunks_.by_sender();
     const T* grad_out = tape_of(part, chunk, chunk).arrays.out;
-    const MatrixView<T> grad_q{sums_of(part), q().stride};
+    const MatrixView<T> sums{sums_of(part), q().stride};
     for (int k = 0; k < senders; ++k) {
       lookahead_.beyond_sender(row + k, senders - k - 1, chunk, q());
       const std::int64_t* first = groups.first() + row[k];
       const SenderEdges<T> edges{static_cast<int>(first[1] - first[0]), groups.entries() + first[0],
                                  chunks_.first_edge() + chunk.begin, graph_.separation(),
                                  task_.grad_separation};
-      std::fill_n(grad_q[k], grad_q.stride, T{});
-      routines_.sum_messages_backward(layer_, edges, q()[slot[row[k]]], grad_out, grad_q[k]);
+      std::fill_n(sums[k], sums.stride, T{});
+      routines_.sum_messages_backward(layer_, edges, q()[slot[row[k]]], grad_out, sums[k]);
     }
+  }
+
+  /// grad_input += dE/dQ V
+  void apply_weights_backward(int part, const int* row, int senders) const {
     const MatrixView<T> grad_z{tile_of(part), layer_.inputs};
-    multiply(senders, grad_q, weights_.backward, grad_z.data);
+    if (scatters_) {
+      int slots[kTile];
+      for (int k = 0; k < senders; ++k) slots[k] = chunks_.waves().slot_of_row()[row[k]];
+      routines_.multiply(
+          {senders, grad_q(), weights_.backward, nullptr, {}, grad_z, nullptr, slots});
+    } else {
+      multiply(senders, {sums_of(part), q().stride}, weights_.backward, grad_z.data);
+    }
     for (int k = 0; k < senders; ++k) add_row(grad_z[k], block_.inputs, task_.grad_input[row[k]]);
   }
 
@@ -267,11 +344,12 @@ class BlockPass {
   const Routines<T>& routines_;
   const Layer<T>& layer_;
   const BlockTask<T>& task_;
-  const Graph& graph_;
+  const SpatialGraph<T>& graph_;
   Chunks& chunks_;
   const std::vector<int>& centres_;
   const Workspace<T>& workspace_;
   int threads_;
+  bool scatters_;
   Lookahead<T> lookahead_;
   PackedLinear<T> weights_;
 };
@@ -279,12 +357,16 @@ class BlockPass {
 }  // namespace
 
 template <class T>
-Needs needs_of(const PackedBlock<T>& block, bool keeps_tape, int threads) {
+Needs needs_of(const PackedBlock<T>& block, bool keeps_tape, int threads, WayBack way_back) {
   Needs needs;
   needs.per_thread =
       kTile * (sums_size(block) + Tile<T>::size(block) + (keeps_tape ? 0 : Tape<T>::size(block)));
+  needs.per_edge = static_cast<std::size_t>(block.tile) * kGeometrySize;
   if (block.order == Order::environment_first) {
     needs.per_row = static_cast<std::size_t>(1 + threads) * block.layer.inputs;
+  } else if (block.order == Order::weights_first && way_back == WayBack::by_centre) {
+    needs.per_sender = 2 * static_cast<std::size_t>(block.weights.forward.columns);
+    needs.per_edge += static_cast<std::size_t>(block.tile) * kept_size(block);
   } else if (block.order == Order::weights_first) {
     needs.per_sender = block.weights.forward.columns;
     needs.per_centre = keeps_tape ? 0 : block.components * block.layer.width;
@@ -293,16 +375,16 @@ Needs needs_of(const PackedBlock<T>& block, bool keeps_tape, int threads) {
 }
 
 template <class T>
-void run_block(const PackedBlock<T>& block, const BlockTask<T>& task, const Graph& graph,
+void run_block(const PackedBlock<T>& block, const BlockTask<T>& task, const SpatialGraph<T>& graph,
                Chunks& chunks, const Workspace<T>& workspace, int threads) {
   BlockPass<T>(block, task, graph, chunks, workspace, threads).run();
 }
 
-template Needs needs_of(const PackedBlock<float>&, bool, int);
-template Needs needs_of(const PackedBlock<double>&, bool, int);
-template void run_block(const PackedBlock<float>&, const BlockTask<float>&, const Graph&, Chunks&,
-                        const Workspace<float>&, int);
-template void run_block(const PackedBlock<double>&, const BlockTask<double>&, const Graph&, Chunks&,
-                        const Workspace<double>&, int);
+template Needs needs_of(const PackedBlock<float>&, bool, int, WayBack);
+template Needs needs_of(const PackedBlock<double>&, bool, int, WayBack);
+template void run_block(const PackedBlock<float>&, const BlockTask<float>&,
+                        const SpatialGraph<float>&, Chunks&, const Workspace<float>&, int);
+template void run_block(const PackedBlock<double>&, const BlockTask<double>&,
+                        const SpatialGraph<double>&, Chunks&, const Workspace<double>&, int);
 
 }  // namespace halo::hipnn::cpu

@@ -14,6 +14,11 @@ namespace {
 
 using namespace cpu;
 
+// Limits on the bytes of one Q, from timings. Up to the first, the gradients of all the Q that
+// nearby centres read stay in the cache too. Up to the second, the weights do.
+constexpr std::size_t kScatterBytes = 4000;
+constexpr std::size_t kWaveBytes = 6000;
+
 template <class T>
 class CpuKernels final : public BlockKernels<T> {
  public:
@@ -21,8 +26,10 @@ class CpuKernels final : public BlockKernels<T> {
       : threads_(threads),
         cell_(network_cutoff(parameters) / 2),
         blocks_(pack_blocks(parameters)),
+        way_back_(threads == 1 && largest_q() <= kScatterBytes ? WayBack::by_centre
+                                                               : WayBack::by_sender),
         needs_(largest_needs()),
-        chunks_(threads, wave_size()) {
+        chunks_(threads, wave_size(), way_back_ == WayBack::by_sender) {
     std::size_t first = 0;
     for (const Network& network : parameters.networks) {
       first_block_.push_back(first);
@@ -31,9 +38,9 @@ class CpuKernels final : public BlockKernels<T> {
   }
 
   std::size_t least_bytes(const Graph& graph) const override {
-    std::size_t bytes = chunks_.bytes_for(graph, threads_, needs_.per_sender > 0) +
+    std::size_t bytes = chunks_.bytes_for(graph, needs_.per_sender > 0) +
                         chunk_bytes(Chunks::least_capacity(graph)) +
-                        (threads_ * needs_.per_thread + graph.rows() * needs_.per_row) * sizeof(T);
+                        (threads_ * thread_size(graph) + graph.rows() * needs_.per_row) * sizeof(T);
     for (const State& block : blocks_) {
       bytes += block.packed.memory_bytes() + block.tape_size(graph) * sizeof(T);
     }
@@ -43,24 +50,26 @@ class CpuKernels final : public BlockKernels<T> {
   void prepare(const Graph& graph, const NeighborList& list, const Atoms& atoms, bool list_is_new,
                std::size_t spare_bytes) override {
     if (list_is_new) chunks_.sort_rows(list, atoms, cell_);
-    const Chunks::Capacity capacity = affordable_capacity(graph, spare_bytes);
-    chunks_.divide(graph, capacity);
-    of_threads_.reserve(threads_ * needs_.per_thread);
+    const Chunks::Capacity capacity = divide(graph, spare_bytes);
+    of_threads_.reserve(threads_ * thread_size(graph));
     of_rows_.reserve(graph.rows() * needs_.per_row);
-    // With several chunks memory is short, so what an earlier, smaller system left must go.
+    // Where memory may be short, what an earlier system left must go.
     const auto make_room = capacity.senders < graph.rows() ? &Buffer<T>::fit : &Buffer<T>::reserve;
     (of_senders_.*make_room)(capacity.senders * needs_.per_sender);
     (of_centres_.*make_room)(capacity.centres * needs_.per_centre);
     for (State& block : blocks_) block.tape.reserve(block.tape_size(graph));
   }
 
-  void run(const Graph& graph, const BlockTask<T>& task) override {
+  void run(const SpatialGraph<T>& graph, const BlockTask<T>& task) override {
     State& block = blocks_[first_block_[task.network] + task.block];
-    const Workspace<T> workspace{{of_threads_.data(), static_cast<int>(needs_.per_thread)},
+    const Workspace<T> workspace{of_threads_.data(),
+                                 thread_size(graph),
+                                 needs_.per_thread,
                                  of_rows_.data(),
                                  of_senders_.data(),
                                  of_centres_.data(),
-                                 block.keeps_tape ? block.tape.data() : nullptr};
+                                 block.keeps_tape ? block.tape.data() : nullptr,
+                                 way_back_};
     run_block(block.packed, task, graph, chunks_, workspace, threads_);
   }
 
@@ -100,9 +109,20 @@ class CpuKernels final : public BlockKernels<T> {
   Needs largest_needs() const {
     Needs most;
     for (const State& block : blocks_) {
-      const Needs own = needs_of(block.packed, block.keeps_tape, threads_);
-      most = {std::max(most.per_thread, own.per_thread), std::max(most.per_row, own.per_row),
-              std::max(most.per_sender, own.per_sender), std::max(most.per_centre, own.per_centre)};
+      const Needs own = needs_of(block.packed, block.keeps_tape, threads_, way_back_);
+      most = {std::max(most.per_thread, own.per_thread), std::max(most.per_edge, own.per_edge),
+              std::max(most.per_row, own.per_row), std::max(most.per_sender, own.per_sender),
+              std::max(most.per_centre, own.per_centre)};
+    }
+    return most;
+  }
+
+  /// In bytes.
+  std::size_t largest_q() const {
+    std::size_t most = 0;
+    for (const State& block : blocks_) {
+      if (block.packed.order != Order::weights_first) continue;
+      most = std::max(most, block.packed.weights.forward.columns * sizeof(T));
     }
     return most;
   }
@@ -110,9 +130,12 @@ class CpuKernels final : public BlockKernels<T> {
   /// Each wave passes over all the weights, which pays only while they stay in the cache, and
   /// makes threads wait for each other. Otherwise a chunk is one wave.
   int wave_size() const {
-    constexpr std::size_t kNarrowBytes = 6000;  // of one Q
-    const bool waves_pay = threads_ == 1 && needs_.per_sender * sizeof(T) <= kNarrowBytes;
-    return waves_pay ? 2 * kTile : std::numeric_limits<int>::max();
+    if (way_back_ == WayBack::by_centre) return kTile;
+    return threads_ == 1 && largest_q() <= kWaveBytes ? 2 * kTile : std::numeric_limits<int>::max();
+  }
+
+  std::size_t thread_size(const Graph& graph) const {
+    return needs_.per_thread + needs_.per_edge * round_up(graph.most_edges(), kMostLanes);
   }
 
   std::size_t chunk_bytes(Chunks::Capacity capacity) const {
@@ -130,10 +153,27 @@ class CpuKernels final : public BlockKernels<T> {
             least.senders + static_cast<int>(share * (all.senders - least.senders))};
   }
 
+  /// Makes the chunks, and returns the room that they need.
+  Chunks::Capacity divide(const Graph& graph, std::size_t spare_bytes) {
+    // Networks take turns in the workspace, so none can keep it from the boundary to the interior.
+    const bool parts_apart = first_block_.size() > 1;
+    if (way_back_ == WayBack::by_centre && needs_.per_sender > 0) {
+      // Waves need far fewer slots than there are senders, which often spares the chunks.
+      chunks_.divide(graph, {graph.owned(), graph.rows()}, parts_apart);
+      const Chunks::Capacity used{graph.owned(), chunks_.most_slots(graph)};
+      if (chunk_bytes(used) <= chunk_bytes(Chunks::least_capacity(graph)) + spare_bytes)
+        return used;
+    }
+    const Chunks::Capacity capacity = affordable_capacity(graph, spare_bytes);
+    chunks_.divide(graph, capacity, parts_apart);
+    return capacity;
+  }
+
   int threads_;
   double cell_;
   std::vector<State> blocks_;
   std::vector<std::size_t> first_block_;  ///< [networks]
+  WayBack way_back_;
   Needs needs_;
   Chunks chunks_;
   Buffer<T> of_threads_, of_rows_, of_senders_, of_centres_;

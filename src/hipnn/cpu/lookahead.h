@@ -16,7 +16,7 @@ template <class T>
 struct Lookahead {
   const PackedBlock<T>& block;
   const BlockTask<T>& task;
-  const Graph& graph;
+  const SpatialGraph<T>& graph;
   const Chunks& chunks;
   T* kept_tape;  ///< as `Workspace::tape`
 
@@ -31,17 +31,29 @@ struct Lookahead {
     if (size > 0) __builtin_prefetch(bytes + size - 1, 0, kSecondLevel);
   }
 
-  /// To call before summing over the edges of the centre at `place`.
-  HALO_INLINE void beyond_centre(int place) const {
-    const int places = static_cast<int>(chunks.centres().size());
-    if (place + 2 < places) fetch_centre(place + 2);
-    if (place + kTile < places && kept_tape != nullptr) {
-      const Tape<T> tape = Tape<T>::over(kept_tape, block, places, place + kTile);
-      fetch(tape.arrays.out, block.components * block.layer.width);
-      for (std::size_t n = 0; n < block.layers.size(); ++n)
-        fetch(tape.slopes(n), block.layer.width);
-      if (!task.forward) fetch(task.grad_output[chunks.centres()[place + kTile]], block.outputs);
-    }
+  /// To call before summing over the edges of the centre at `place`. Both ask for what the centre
+  /// one tile later needs.
+  HALO_INLINE void before_forward(int place) const {
+    const int later = place + block.tile;
+    if (!has(later)) return;
+    const int centre = chunks.centres()[later];
+    fetch_edges(later);
+    fetch_tape(later);
+    fetch(task.output[centre], block.outputs);
+    if (block.order != Order::one_hot) fetch(task.input[centre], block.inputs);
+    if (task.backward) fetch(task.grad_output[centre], block.outputs);
+    if (task.backward && block.order != Order::one_hot)
+      fetch(task.grad_input[centre], block.inputs);
+  }
+
+  HALO_INLINE void before_backward(int place) const {
+    const int later = place + block.tile;
+    if (!has(later)) return;
+    fetch(task.grad_separation + 3 * chunks.first_edge()[later], 3 * edges_of(later));
+    if (task.forward) return;
+    fetch_edges(later);
+    fetch_tape(later);
+    fetch(task.grad_output[chunks.centres()[later]], block.outputs);
   }
 
   /// To call before summing over the edges of sender `row[0]`, which `more` follow.
@@ -58,21 +70,24 @@ struct Lookahead {
     }
   }
 
-  HALO_INLINE void fetch_centre(int place) const {
-    const int centre = chunks.centres()[place];
-    const std::int64_t first = chunks.first_edge()[place];
-    const std::int64_t edges = graph.first()[centre + 1] - first;
-    fetch(graph.neighbor() + first, edges);
-    fetch(graph.separation() + first, edges);
-    if (!task.forward) {
-      fetch(task.grad_separation + 3 * first, 3 * edges);
-      return;
-    }
-    fetch(task.output[centre], block.outputs);
-    if (block.order != Order::one_hot) fetch(task.input[centre], block.inputs);
-    if (task.backward) fetch(task.grad_output[centre], block.outputs);
-    if (task.backward && block.order != Order::one_hot)
-      fetch(task.grad_input[centre], block.inputs);
+  HALO_INLINE bool has(int place) const {
+    return place < static_cast<int>(chunks.centres().size());
+  }
+
+  HALO_INLINE std::int64_t edges_of(int place) const {
+    return graph.first()[chunks.centres()[place] + 1] - chunks.first_edge()[place];
+  }
+
+  HALO_INLINE void fetch_edges(int place) const {
+    fetch(graph.neighbor() + chunks.first_edge()[place], edges_of(place));
+    fetch(graph.separation() + chunks.first_edge()[place], edges_of(place));
+  }
+
+  HALO_INLINE void fetch_tape(int place) const {
+    if (kept_tape == nullptr) return;
+    const Tape<T> tape = Tape<T>::over(kept_tape, block, chunks.centres().size(), place);
+    fetch(tape.arrays.out, block.components * block.layer.width);
+    for (std::size_t n = 0; n < block.layers.size(); ++n) fetch(tape.slopes(n), block.layer.width);
   }
 };
 

@@ -9,21 +9,21 @@
 namespace halo::hipnn::cpu {
 namespace {
 
-/// The sensitivities whose |t| is below `reach` somewhere from `near` to `far`.
-Window find_window(const Interaction& layer, double near, double far, double reach, int alignment) {
+/// From the first sensitivity that reaches up to some rho from `near` to `far`, to the last that
+/// reaches down to one. A sensitivity reaches to where |t| is `reach`.
+Window find_window(const Interaction& layer, double near, double far, double reach) {
   const double rho_near = radial_coordinate(layer.radial, std::max(near, 1e-100)).value;
   const double rho_far = radial_coordinate(layer.radial, far).value;
   int first = layer.sensitivities();
   int end = 0;
   for (int nu = 0; nu < layer.sensitivities(); ++nu) {
-    const double nearest =
-        std::clamp(layer.peak[nu], std::min(rho_near, rho_far), std::max(rho_near, rho_far));
-    if (std::abs(nearest - layer.peak[nu]) * layer.sharpness[nu] >= reach) continue;
-    first = std::min(first, nu / alignment * alignment);
-    end = nu + 1;
+    const double sharpness = std::abs(layer.sharpness[nu]);
+    if ((std::min(rho_near, rho_far) - layer.peak[nu]) * sharpness < reach) {
+      first = std::min(first, nu);
+    }
+    if ((layer.peak[nu] - std::max(rho_near, rho_far)) * sharpness < reach) end = nu + 1;
   }
-  if (end == 0) return {0, 0};
-  return {static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(end - first)};
+  return {static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(end)};
 }
 
 Order cheapest_order(const Interaction& layer, bool is_first) {
@@ -49,6 +49,8 @@ PackedBlock<T>::PackedBlock(const Block& block, const Activation& network_activa
   layer.inputs = is_first ? inputs : padded(inputs);
   layer.features = interaction.self.outputs;
   layer.width = padded(layer.features);
+  // A narrow block's weights are cheap to fetch, and in a small tile its edges stay in the cache.
+  tile = layer.width * sizeof(T) <= 256 ? kTile / 4 : kTile;
   pack_sensitivities(interaction);
   pack_weights(interaction);
   pack_reduction(interaction);
@@ -62,11 +64,7 @@ template <class T>
 int PackedBlock<T>::sensitivities_beyond(double distance) const {
   // One bin early, since the routines find the bin in T.
   const double bin = std::min(distance / layer.envelope.cutoff, 1.0) * kWindowBins - 1;
-  int count = 0;
-  for (int k = std::max(0, static_cast<int>(bin)); k < kWindowBins; ++k) {
-    count = std::max(count, windows_[k].first + windows_[k].count);
-  }
-  return count;
+  return std::max(windows_[std::max(0, static_cast<int>(bin))].end, windows_.back().end);
 }
 
 template <class T>
@@ -135,18 +133,17 @@ template <class T>
 void PackedBlock<T>::pack_sensitivities(const Interaction& interaction) {
   layer.envelope = interaction.envelope.as<T>();
   layer.radial = interaction.radial;
-  layer.sensitivities = padded(interaction.sensitivities());
-  layer.peak = pack_vector(interaction.peak, layer.sensitivities + routines.lanes);
-  layer.sharpness = pack_vector(interaction.sharpness, layer.sensitivities + routines.lanes);
+  layer.sensitivities = interaction.sensitivities();
+  layer.peak = pack_vector(interaction.peak, interaction.sensitivities());
+  layer.sharpness = pack_vector(interaction.sharpness, interaction.sensitivities());
 
   // Beyond it a sensitivity is below 1.5e-8 or 1.1e-15 of its height.
   const double reach = sizeof(T) == 4 ? 6.0 : 8.3;
   const double step = interaction.envelope.cutoff / kWindowBins;
   for (int bin = 0; bin < kWindowBins; ++bin) {
-    windows_.push_back(find_window(interaction, bin * step, (bin + 1) * step, reach,
-                                   order == Order::one_hot ? routines.lanes : 1));
+    windows_.push_back(find_window(interaction, bin * step, (bin + 1) * step, reach));
   }
-  windows_.push_back({0, 0});
+  windows_.push_back(windows_.back());
   layer.windows = windows_.data();
 }
 
@@ -155,11 +152,7 @@ void PackedBlock<T>::pack_weights(const Interaction& interaction) {
   const int count = interaction.sensitivities();
   const int features = layer.features;
   const auto v = [&](int nu, int a, int b) { return interaction.weight(nu, a, b); };
-  if (order == Order::one_hot) {
-    const int run = layer.sensitivities;
-    weights =
-        pack_linear(inputs * run, features, [&](int k, int a) { return v(k % run, a, k / run); });
-  } else if (order == Order::environment_first) {
+  if (order != Order::weights_first) {
     const int run = layer.inputs;
     weights =
         pack_linear(count * run, features, [&](int k, int a) { return v(k / run, a, k % run); });

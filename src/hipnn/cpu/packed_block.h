@@ -11,6 +11,9 @@
 
 namespace halo::hipnn::cpu {
 
+/// The most atoms of a tile: enough to pay for fetching the weights of a wide block.
+constexpr int kTile = 48;
+
 /// The order of an interaction layer's sums.
 enum class Order : std::uint8_t {
   one_hot,            ///< over edges by element, then the product with V
@@ -48,10 +51,10 @@ class PackedBlock {
   int components;  ///< M
   int invariants;  ///< K; 0 with norms
   int inputs, outputs;
+  int tile;  ///< centres that go through the block together
   Layer<T> layer{};
 
-  /// V. one_hot: from [element][nu] to [a]. environment_first: from [nu][b] to [a].
-  /// weights_first: from [b] to [nu][a].
+  /// V. weights_first: from [b] to [nu][a]. Otherwise: from [nu][b] to [a].
   PackedLinear<T> weights;
   PackedLinear<T> mixing;              ///< from [k][a] to [a]
   std::vector<PackedLayer<T>> layers;  ///< the interaction layer's self term, then the atom layers

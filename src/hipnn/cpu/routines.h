@@ -24,7 +24,8 @@ struct Panels {
   std::ptrdiff_t panel_stride;
 };
 
-/// c = a b + bias + addend. `bias` and `addend.data` may be null, and `addend` may be `c`.
+/// c = (a b + bias + addend) factor, entry by entry. `bias`, `addend.data` and `factor` may be
+/// null, and `addend` may be `c`.
 template <class T>
 struct Product {
   int rows;
@@ -34,12 +35,15 @@ struct Product {
   MatrixView<const T> addend;
   MatrixView<T> c;
   const int* row_of_c = nullptr;  ///< [rows], to scatter the result
+  const int* row_of_a = nullptr;  ///< [rows], to gather the operand
+  const T* factor = nullptr;      ///< laid out as `c`
 };
 
-/// The sensitivities that are not zero to rounding at some distance.
+/// Holds the sensitivities that are not zero to rounding at some distance. Both bounds are
+/// monotonic in the distance. A window is empty where `first` is not below `end`.
 struct Window {
   std::uint16_t first;
-  std::uint16_t count;
+  std::uint16_t end;
 };
 
 constexpr int kWindowBins = 256;
@@ -49,9 +53,9 @@ template <class T>
 struct Layer {
   Envelope<T> envelope;
   Radial radial;
-  int sensitivities;      ///< S, padded
-  const T* peak;          ///< [S and one more vector]
-  const T* sharpness;     ///< as `peak`
+  int sensitivities;      ///< S
+  const T* peak;          ///< [S]
+  const T* sharpness;     ///< [S]
   const Window* windows;  ///< [kWindowBins + 1], by r kWindowBins / cutoff
 
   int inputs;  ///< F, padded; in a first block, the number of elements
@@ -72,8 +76,10 @@ template <class T>
 struct CentreEdges {
   int count;
   const int* neighbor;
-  const Vec3<double>* separation;
+  const Vec3<T>* separation;
   T* grad_separation;  ///< [count][3], added to going backward
+  T* geometry;         ///< [count, padded][kGeometrySize], as `find_geometry` leaves it
+  T* kept;  ///< [count, padded][2 width + S], as `sum_messages` leaves it for `scatter_messages`
 };
 
 /// The edges of one neighbour, the sender.
@@ -82,7 +88,7 @@ struct SenderEdges {
   int count;
   const EdgesByNeighbor::Entry* entries;
   const std::int64_t* first_edge;  ///< by the entries' place
-  const Vec3<double>* separation;  ///< [edges]
+  const Vec3<T>* separation;       ///< [edges]
   T* grad_separation;              ///< [edges][3], added to
 };
 
@@ -110,22 +116,28 @@ struct Routines {
   void (*invariants_backward)(const Layer<T>& layer, int atoms, const InvariantArrays<T>& arrays,
                               T* grad_normalised);
 
+  void (*find_geometry)(const Layer<T>& layer, const CentreEdges<T>* edges, int centres,
+                        bool with_slopes);
   void (*sum_elements)(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                       T* environment);
+                       T* sums, MatrixView<T> environment);
   void (*sum_elements_backward)(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                const int* element, const T* grad_environment);
+                                const int* element, MatrixView<const T> grad_environment);
   void (*sum_features)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
                        T* environment);
   void (*sum_features_backward)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
                                 const T* grad_environment, T* grad_z);
   void (*sum_messages)(const Layer<T>& layer, const CentreEdges<T>& edges, MatrixView<const T> q,
                        const int* slot_of_row, T* messages, T* out);
+  void (*scatter_messages)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* grad_out,
+                           const int* slot_of_row, MatrixView<T> grad_q);
   void (*sum_messages_backward)(const Layer<T>& layer, const SenderEdges<T>& edges, const T* q,
                                 const T* grad_out, T* grad_q);
 };
 
-/// Edges are taken in batches of this many.
-constexpr int kBatch = 32;
+constexpr int kMostLanes = 16;     ///< of a vector, at any SIMD level
+constexpr int kGeometrySize = 11;  ///< scalars for each edge
+constexpr int kMessages = 32;      ///< edges whose messages are summed together
+static_assert(kMostLanes <= Graph::kSpareEdges);
 
 HALO_SIMD_DECLARE(template <class T> Routines<T> routines(int l_max);)
 

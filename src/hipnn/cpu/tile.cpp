@@ -1,13 +1,22 @@
 #include "hipnn/cpu/tile.h"
 
+#include <functional>
 #include <utility>
 
 namespace halo::hipnn::cpu {
 
 template <class T>
-void Tile<T>::multiply(const T* a, const Panels<T>& b, const T* bias, const T* addend, T* c) const {
-  block_.routines.multiply(
-      {atoms_, {a, block_.padded(b.depth)}, b, bias, {addend, b.columns}, {c, b.columns}});
+void Tile<T>::multiply(const T* a, const Panels<T>& b, const T* bias, const T* addend, T* c,
+                       const T* factor) const {
+  block_.routines.multiply({atoms_,
+                            {a, block_.padded(b.depth)},
+                            b,
+                            bias,
+                            {addend, b.columns},
+                            {c, b.columns},
+                            nullptr,
+                            nullptr,
+                            factor});
 }
 
 template <class T>
@@ -72,14 +81,12 @@ void Tile<T>::backward(const Tape<T>& tape, T* grad_normalised) {
   const std::size_t count = static_cast<std::size_t>(atoms_) * block_.layer.width;
   for (int n = static_cast<int>(block_.layers.size()) - 1; n >= 0; --n) {
     const PackedLayer<T>& layer = block_.layers[n];
-    if (layer.res) {
-      multiply(z_, layer.res->backward, nullptr, nullptr, y_);
-    } else {
-      std::swap(z_, y_);
-    }
-    T* grad_y = y_;
     const T* slope = tape.slopes(n);
-    for (std::size_t k = 0; k < count; ++k) grad_y[k] *= slope[k];
+    if (layer.res) {
+      multiply(z_, layer.res->backward, nullptr, nullptr, y_, slope);
+    } else {
+      std::transform(z_, z_ + count, slope, y_, std::multiplies<>());
+    }
 
     if (n == 0) reduce_backward(tape, grad_normalised);
     if (n == 0 && block_.order == Order::one_hot) return;

@@ -9,9 +9,6 @@
 
 namespace halo::hipnn::cpu {
 
-/// Enough atoms to pay for fetching the weights.
-constexpr int kTile = 48;
-
 /// What a run of atoms keeps of the way forward.
 template <class T>
 struct Tape {
@@ -71,7 +68,8 @@ class Tile {
     return block.padded(std::max({block.inputs, block.outputs, block.layer.width}));
   }
 
-  void multiply(const T* a, const Panels<T>& b, const T* bias, const T* addend, T* c) const;
+  void multiply(const T* a, const Panels<T>& b, const T* bias, const T* addend, T* c,
+                const T* factor = nullptr) const;
   void activate(T* slope);
   void reduce(const Tape<T>& tape);
   void reduce_backward(const Tape<T>& tape, T* grad_normalised);

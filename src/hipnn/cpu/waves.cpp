@@ -6,10 +6,19 @@
 
 namespace halo::hipnn::cpu {
 
-/// A counting sort of `senders_` by wave.
-template <class WaveOf>
-void Waves::group(const WaveOf& wave_of, Range Wave::*range, std::vector<int>& grouped) {
-  for (const int row : senders_) ++(waves_[wave_of(row)].*range).end;
+/// While planning, a row's slot stands for a wave: the last that was marked as reading it.
+void Waves::mark_neighbors(const Graph& graph, const int* centres, int wave) {
+  int* const wave_of_row = slot_of_row_.data();
+  const int* const neighbor = graph.neighbor();
+  for (int place = waves_[wave].centres.begin; place < waves_[wave].centres.end; ++place) {
+    const std::int64_t* span = graph.first() + centres[place];
+    for (std::int64_t edge = span[0]; edge < span[1]; ++edge) wave_of_row[neighbor[edge]] = wave;
+  }
+}
+
+/// A counting sort of `senders_` by their marks.
+void Waves::group(Range Wave::*range, std::vector<int>& grouped) {
+  for (const int row : senders_) ++(waves_[slot_of_row_[row]].*range).end;
   int total = 0;
   for (Wave& wave : waves_) {
     const int count = (wave.*range).end;
@@ -17,29 +26,34 @@ void Waves::group(const WaveOf& wave_of, Range Wave::*range, std::vector<int>& g
     total += count;
   }
   grouped.resize(total);
-  for (const int row : senders_) grouped[(waves_[wave_of(row)].*range).end++] = row;
+  for (const int row : senders_) grouped[(waves_[slot_of_row_[row]].*range).end++] = row;
 }
 
-void Waves::plan(Range chunk, const EdgesByNeighbor& by_sender, const std::vector<int>& rows) {
+void Waves::plan(const Graph& graph, const int* centres, Range chunk, int boundary,
+                 const std::vector<int>& rows) {
   waves_.clear();
-  waves_.reserve(chunk.size() / size_ + 1);
-  for (int begin = chunk.begin; begin < chunk.end; begin = waves_.back().centres.end) {
-    waves_.push_back({{begin, begin + std::min(size_, chunk.end - begin)}, {}, {}});
-  }
+  waves_.reserve(chunk.size() / size_ + 2);
+  const auto add_waves = [&](Range places) {
+    for (int begin = places.begin; begin < places.end; begin = waves_.back().centres.end) {
+      waves_.push_back({{begin, begin + std::min(size_, places.end - begin)}, {}, {}});
+    }
+  };
+  const int cut = std::clamp(boundary, chunk.begin, chunk.end);
+  add_waves({chunk.begin, cut});
+  add_waves({cut, chunk.end});
   for (std::vector<int>* array : {&senders_, &entering_, &leaving_, &slot_of_row_}) {
     array->reserve(rows.size());
   }
-  slot_of_row_.resize(rows.size());
+  slot_of_row_.assign(rows.size(), -1);
 
-  const std::int64_t* first = by_sender.first();
+  const int count = static_cast<int>(waves_.size());
+  for (int wave = 0; wave < count; ++wave) mark_neighbors(graph, centres, wave);
   senders_.clear();
   std::copy_if(rows.begin(), rows.end(), std::back_inserter(senders_),
-               [=](int row) { return first[row + 1] > first[row]; });
-  const auto wave_of = [&](std::int64_t entry) {
-    return waves_.size() == 1 ? 0 : by_sender.entries()[entry].place / size_;
-  };
-  group([&](int row) { return wave_of(first[row]); }, &Wave::entering, entering_);
-  group([&](int row) { return wave_of(first[row + 1] - 1); }, &Wave::leaving, leaving_);
+               [&](int row) { return slot_of_row_[row] >= 0; });
+  group(&Wave::leaving, leaving_);
+  for (int wave = count - 2; wave >= 0; --wave) mark_neighbors(graph, centres, wave);
+  group(&Wave::entering, entering_);
   assign_slots();
 }
 
@@ -47,10 +61,10 @@ void Waves::plan(Range chunk, const EdgesByNeighbor& by_sender, const std::vecto
 void Waves::assign_slots() {
   std::vector<int>& free_slots = senders_;
   free_slots.clear();
-  int slots = 0;
+  slots_ = 0;
   for (const Wave& wave : waves_) {
     for (int k = wave.entering.begin; k < wave.entering.end; ++k) {
-      if (free_slots.empty()) free_slots.push_back(slots++);
+      if (free_slots.empty()) free_slots.push_back(slots_++);
       slot_of_row_[entering_[k]] = free_slots.back();
       free_slots.pop_back();
     }
@@ -61,7 +75,7 @@ void Waves::assign_slots() {
 }
 
 std::size_t Waves::bytes_for(const Graph& graph) const {
-  return (graph.owned() / size_ + 1) * sizeof(Wave) + 4 * sizeof(int) * graph.rows();
+  return (graph.owned() / size_ + 2) * sizeof(Wave) + 4 * sizeof(int) * graph.rows();
 }
 
 std::size_t Waves::memory_bytes() const {

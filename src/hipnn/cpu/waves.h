@@ -21,24 +21,30 @@ class Waves {
   /// `size` centres make a wave.
   explicit Waves(int size) : size_(size) {}
 
-  /// `by_sender` has the edges of `chunk`. Within a wave, senders keep their order in `rows`.
-  void plan(Range chunk, const EdgesByNeighbor& by_sender, const std::vector<int>& rows);
+  /// `chunk` is a range of `centres`. Within a wave, senders keep their order in `rows`.
+  /// No wave spans the place `boundary`, so a sender that only the centres before it read, as any
+  /// ghost is, has left by then.
+  void plan(const Graph& graph, const int* centres, Range chunk, int boundary,
+            const std::vector<int>& rows);
 
   const std::vector<Wave>& all() const { return waves_; }
   const int* entering() const { return entering_.data(); }
   const int* leaving() const { return leaving_.data(); }
-  /// [rows], for senders. There are no more slots than senders.
+  /// No more than there are senders.
+  int slots() const { return slots_; }
+  /// [rows], for senders
   const int* slot_of_row() const { return slot_of_row_.data(); }
 
   std::size_t bytes_for(const Graph& graph) const;
   std::size_t memory_bytes() const;
 
  private:
-  template <class WaveOf>
-  void group(const WaveOf& wave_of, Range Wave::*range, std::vector<int>& grouped);
+  void mark_neighbors(const Graph& graph, const int* centres, int wave);
+  void group(Range Wave::*range, std::vector<int>& grouped);
   void assign_slots();
 
   int size_;
+  int slots_ = 0;
   std::vector<Wave> waves_;
   std::vector<int> senders_, entering_, leaving_, slot_of_row_;
 };

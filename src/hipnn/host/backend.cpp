@@ -9,6 +9,7 @@
 #include "core/host_memory.h"
 #include "hipnn/features.h"
 #include "hipnn/host/block_kernels.h"
+#include "hipnn/host/sorted_list.h"
 
 namespace halo::hipnn {
 namespace {
@@ -34,8 +35,8 @@ class HostBackend final : public Backend {
 
   const Memory& memory() const override { return kHostMemory; }
   std::size_t memory_bytes() const override {
-    return graph_.memory_bytes() + edge_forces_.memory_bytes() + kernels_->memory_bytes() +
-           arrays_.bytes();
+    return sorted_.memory_bytes() + graph_.memory_bytes() + edge_forces_.memory_bytes() +
+           kernels_->memory_bytes() + arrays_.bytes();
   }
 
   void set_list(const NeighborList& list) override {
@@ -48,14 +49,17 @@ class HostBackend final : public Backend {
   }
 
   void find_edges(const Step& step) override {
-    graph_.select(list_, step.atoms, network_cutoff(parameters_));
-    const std::size_t array_bytes = take_arrays(Arena());
-    const std::size_t least = graph_.selection_bytes() + graph_.edges() * Graph::kBytesPerEdge +
-                              sizeof(Vec3<double>) * threads_ * graph_.rows() + array_bytes +
-                              kernels_->least_bytes(graph_);
-    const std::size_t spare = budget_.spare_after(least, graph_.owned());
-
-    graph_.fill(list_, step.atoms);
+    const double cutoff = network_cutoff(parameters_);
+    if (list_is_new_) sorted_.sort(list_, step.atoms, cutoff, threads_);
+    std::size_t array_bytes = 0;
+    std::size_t spare = 0;
+    graph_.build(sorted_.list(), step.atoms, cutoff, [&] {
+      array_bytes = take_arrays(Arena());
+      const std::size_t least = sorted_.memory_bytes() + graph_.least_bytes() + array_bytes +
+                                sizeof(Vec3<double>) * threads_ * graph_.rows() +
+                                kernels_->least_bytes(graph_);
+      spare = budget_.spare_after(least, graph_.owned());
+    });
     take_arrays(Arena(arrays_.zeroed(array_bytes, threads_)));
     kernels_->prepare(graph_, list_, step.atoms, list_is_new_, spare);
     list_is_new_ = false;
@@ -63,9 +67,9 @@ class HostBackend final : public Backend {
   }
 
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
-    if (part == Part::interior) return;  // done with the boundary
     BlockTask<T> task;
     task.block = stage.block;
+    task.part = part;
     task.forward = stage.goes_forward();
     task.backward = stage.goes_backward();
     task.grad_separation = grad_separation_.data;
@@ -77,7 +81,7 @@ class HostBackend final : public Backend {
         }
         task.output = features_.value(task.network, task.block);
         task.grad_output = features_.gradient(task.network, task.block);
-        if (task.backward) add_head_gradients(task.network, task.block, step.weight);
+        if (task.backward) add_head_gradients(task.network, task.block, part, step.weight);
         kernels_->run(graph_, task);
       }
       ++task.network;
@@ -131,9 +135,7 @@ class HostBackend final : public Backend {
   }
 
   void add_forces(const Step& step, Part part) override {
-    if (part == Part::interior) return;  // done with the boundary
-    const auto virial =
-        edge_forces_.add(graph_, list_, grad_separation_.data, step.request.tallies);
+    const auto virial = edge_forces_.add(graph_, list_, grad_separation_.data, step.request, part);
     for (int c = 0; c < 6; ++c) totals_.virial[c] += virial[c];
   }
 
@@ -178,11 +180,12 @@ class HostBackend final : public Backend {
   }
 
   /// grad_z += dE/d(the head's value) times the head's weights, for each head of the network.
-  void add_head_gradients(int network, int block, double member_weight) {
+  void add_head_gradients(int network, int block, Part part, double member_weight) {
     for (const HeadRole& role : heads_) {
       if (role.head->network != network) continue;
       const std::vector<double>& weight = role.head->weight[block];
-      sum_over_atoms(nullptr, graph_.owned(), [&](int atom, Totals& /*totals*/) {
+      const PartAtoms atoms(list_, part);
+      sum_over_atoms(atoms.data(), atoms.size(), [&](int atom, Totals& /*totals*/) {
         const double factor =
             member_weight * (role.is_energy() ? 1 : grad_charges_[atom][role.charge]);
         T* grad_z = features_.gradient(network, block)[atom];
@@ -199,7 +202,8 @@ class HostBackend final : public Backend {
 
   NeighborList list_;
   bool list_is_new_ = true;
-  Graph graph_{threads_};
+  SortedList sorted_;
+  SpatialGraph<T> graph_{threads_};
   EdgeForces edge_forces_{threads_};
   Totals totals_;
   Buffer<char> arrays_;  ///< holds the following
@@ -211,7 +215,7 @@ class HostBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_host_backend(const Parameters& parameters, const Settings& settings) {
-  if (settings.precision == Precision::mixed) {
+  if (settings.precision != Precision::float64) {
     return std::make_unique<HostBackend<float>>(parameters, settings);
   }
   return std::make_unique<HostBackend<double>>(parameters, settings);

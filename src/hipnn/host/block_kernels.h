@@ -16,6 +16,7 @@ template <class T>
 struct BlockTask {
   int network = 0;
   int block = 0;
+  Part part = Part::all;  ///< the centres; `Backend` says what a part must finish and leave alone
   bool forward = false;
   bool backward = false;  ///< without `forward`, the same block has run forward before
 
@@ -31,12 +32,12 @@ class BlockKernels {
  public:
   virtual ~BlockKernels() = default;
 
-  /// The memory needed with the smallest chunks. The graph is selected but not yet filled.
+  /// The memory needed with the smallest chunks. The graph may not have its edges yet.
   virtual std::size_t least_bytes(const Graph& /*graph*/) const { return 0; }
   /// Starts an evaluation, which may take `spare_bytes` more than the least.
   virtual void prepare(const Graph& /*graph*/, const NeighborList& /*list*/, const Atoms& /*atoms*/,
                        bool /*list_is_new*/, std::size_t /*spare_bytes*/) {}
-  virtual void run(const Graph& graph, const BlockTask<T>& task) = 0;
+  virtual void run(const SpatialGraph<T>& graph, const BlockTask<T>& task) = 0;
   virtual std::size_t memory_bytes() const { return 0; }
 };
 

@@ -1,5 +1,6 @@
 // The reference kernels take one centre at a time and keep nothing: going backward, they first run
-// the centre forward again. In mixed precision only what passes between blocks is float32.
+// the centre forward again. In mixed precision only the separations and what passes
+// between blocks are float32.
 #include <algorithm>
 #include <utility>
 
@@ -21,14 +22,20 @@ class ReferenceKernels final : public BlockKernels<T> {
  public:
   explicit ReferenceKernels(const Parameters& parameters) : parameters_(parameters) {}
 
-  void run(const Graph& graph, const BlockTask<T>& task) override {
-    for (int centre = 0; centre < graph.owned(); ++centre) {
-      if (graph.element()[centre] >= 0) run_centre(graph, task, centre);
+  void prepare(const Graph& /*graph*/, const NeighborList& list, const Atoms& /*atoms*/,
+               bool /*list_is_new*/, std::size_t /*spare_bytes*/) override {
+    list_ = list;
+  }
+
+  void run(const SpatialGraph<T>& graph, const BlockTask<T>& task) override {
+    const PartAtoms centres(list_, task.part);
+    for (int k = 0; k < centres.size(); ++k) {
+      if (graph.element()[centres[k]] >= 0) run_centre(graph, task, centres[k]);
     }
   }
 
  private:
-  void run_centre(const Graph& graph, const BlockTask<T>& task, int centre) const {
+  void run_centre(const SpatialGraph<T>& graph, const BlockTask<T>& task, int centre) const {
     const Network& network = parameters_.networks[task.network];
     const Block& block = network.blocks[task.block];
     const int inputs = block.interaction.self.inputs;
@@ -43,7 +50,8 @@ class ReferenceKernels final : public BlockKernels<T> {
     const std::int64_t end = graph.first()[centre + 1];
     std::vector<reference::Neighbor> neighbors;
     for (std::int64_t edge = first; edge < end; ++edge) {
-      neighbors.push_back({graph.separation()[edge], features_of(graph.neighbor()[edge])});
+      const Vec3<T>& d = graph.separation()[edge];
+      neighbors.push_back({{d.x, d.y, d.z}, features_of(graph.neighbor()[edge])});
     }
     const reference::AtomBlock atom(block, network.activation, features_of(centre),
                                     std::move(neighbors));
@@ -64,6 +72,7 @@ class ReferenceKernels final : public BlockKernels<T> {
   }
 
   const Parameters& parameters_;
+  NeighborList list_;
 };
 
 }  // namespace

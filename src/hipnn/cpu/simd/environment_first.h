@@ -1,94 +1,82 @@
-// Sums over one centre's edges that come before the product with V. That order is the cheaper one
-// where the input is one-hot, and where there is a single tensor component.
+// A later layer's sums over one centre's edges that come before the product with V. That order is
+// the cheaper one with a single tensor component. For a vector of edges, both directions are small
+// matrix products over the edges' common window. Lanes are features.
 #pragma once
 
-#include "hipnn/cpu/simd/edge_batch.h"
+#include "hipnn/cpu/simd/edge_lanes.h"
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
-/// Calls `work(batch, edge of the batch, edge of the centre, Y, start)`, where Y_m is Y[m][edge of
-/// the batch], and `start` is where the edge's window begins in a row [element][nu].
-template <int L, bool WithSlopes, class T, class Work>
-HALO_INLINE void for_each_edge_by_element(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                          const int* element, const Work& work) {
-  EdgeBatch<T> batch(layer);
-  alignas(64) T y[components(L)][kBatch];
-  for (int first = 0; first < edges.count; first += kBatch) {
-    batch.template take<WithSlopes>(edges, first);
-    batch.template write_harmonics<L>(y);
-    for (int edge = 0; edge < batch.count(); ++edge) {
-      const int run = element[edges.neighbor[first + edge]] * layer.sensitivities;
-      work(batch, edge, first + edge, y, run + batch.window(edge).first);
-    }
-  }
-}
-
-/// environment[m][element of j][nu] += sum over j of Y_m s_nu. Lanes are sensitivities; the layer's
-/// windows start on whole vectors.
-template <class T, int L>
-void sum_elements(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                  T* environment) {
-  constexpr int kM = components(L);
-  const std::ptrdiff_t stride = layer.inputs * layer.sensitivities;
-  const auto add_edge = [=](const EdgeBatch<T>& batch, int edge, int /*index*/, auto y, int start) {
-    T* sums = environment + start;
-    for (int k = 0; k < batch.window(edge).count; k += kLanes<T>) {
-      const auto s = Strip<T, 1>::from(batch.values(edge) + k);
-      s.add_to(sums + k, 1);
-      HALO_UNROLL
-      for (int m = 1; m < kM; ++m) s.add_to(sums + m * stride + k, y[m][edge]);
-    }
-  };
-  for_each_edge_by_element<L, false>(layer, edges, element, add_edge);
-}
-
-/// dE/dY_m = sum over nu of grad_environment s_nu
-/// dE/dr = sum over m, nu of grad_environment Y_m s'_nu
-template <class T, int L>
-void sum_elements_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                           const T* grad_environment) {
-  constexpr int kM = components(L);
-  const std::ptrdiff_t stride = layer.inputs * layer.sensitivities;
-  const auto add_edge = [=](const EdgeBatch<T>& batch, int edge, int index, auto y, int start) {
-    const T* grad_sums = grad_environment + start;
-    Vector<T> grad_r{};
-    Vector<T> grad_y[kM] = {};
-    for (int k = 0; k < batch.window(edge).count; k += kLanes<T>) {
-      const Vector<T> s = load(batch.values(edge) + k);
-      Vector<T> grad_s = load(grad_sums + k);
-      HALO_UNROLL
-      for (int m = 1; m < kM; ++m) {
-        const Vector<T> grad_sum = in_register(load(grad_sums + m * stride + k));
-        grad_s += y[m][edge] * grad_sum;
-        grad_y[m] += s * grad_sum;
-      }
-      grad_r += grad_s * load(batch.slopes(edge) + k);
-    }
-    batch.template add_gradient<L>(edge, grad_r, grad_y, edges.grad_separation + 3 * index);
-  };
-  for_each_edge_by_element<L, true>(layer, edges, element, add_edge);
-}
-
-/// environment[nu][b] += sum over j of s_nu z[j][b]. Lanes are features.
+/// environment[nu][b] += sum over j of s_nu z[j][b]
 template <class T>
 void sum_features(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z, T* environment) {
-  const std::ptrdiff_t inputs = layer.inputs;
-  EdgeBatch<T> batch(layer);
-  for (int first = 0; first < edges.count; first += kBatch) {
-    batch.template take<false>(edges, first);
-    const int count = batch.count();
+  const int inputs = layer.inputs;
+  Sensitivities<T> s;
+  const auto add_edges = [&](const EdgeLanes<T>& lanes, int first) {
+    find_sensitivities<false, T>(layer, lanes, s.rows, nullptr);
     const int* neighbor = edges.neighbor + first;
-    for_each_vector_group<T>(layer.inputs, [&](auto size, int b) {
-      using Part = Strip<T, decltype(size)::kValue>;
-      for (int edge = 0; edge < count; ++edge) {
-        const Window window = batch.window(edge);
-        const T* s = batch.values(edge);
-        const Part z_j = Part::from(z + neighbor[edge] * inputs + b);
-        T* sums = environment + window.first * inputs + b;
-        for (int k = 0; k < window.count; ++k, sums += inputs) z_j.add_to(sums, s[k]);
-      }
+    for_each_group<2>(inputs / kLanes<T>, [&](auto vectors, int vector) {
+      const int b = vector * kLanes<T>;
+      const MatrixView<const T> rows{z + b, inputs};
+      add_over_edges<decltype(vectors)::kValue, T>(
+          lanes, s.rows, [=](std::ptrdiff_t edge) { return rows[neighbor[edge]]; },
+          {environment + b, inputs});
     });
+  };
+  for_each_lanes(edges, add_edges);
+}
+
+/// The sums of `sum_features_backward` for a vector of edges: Edges of them at a time, and up to
+/// Vectors vectors of their features. Returns dE/dr.
+template <class T, int Edges, int Vectors>
+HALO_INLINE Vector<T> return_features(const Layer<T>& layer, const EdgeLanes<T>& lanes,
+                                      const int* neighbor, const T* z, const T* grad_environment,
+                                      T* grad_z) {
+  const std::ptrdiff_t inputs = Vectors == 1 ? kLanes<T> : layer.inputs;
+  const bool is_wide = inputs >= 4 * kLanes<T>;
+  Sensitivities<T> s;
+  Sensitivities<T> slope;
+  find_sensitivities<true>(layer, lanes, s.rows, slope.rows);
+  const int count = lanes.count;
+  Vector<T> grad_r[kLanes<T>];
+  HALO_UNROLL
+  for (Vector<T>& sum : grad_r) sum = in_register(Vector<T>{});
+  for (std::ptrdiff_t edge = 0; edge < count; edge += Edges) {
+    // The group's own window is narrower, which is worth finding only for wide rows.
+    const Window window = is_wide ? lanes.template window_of<Edges>(layer, edge) : lanes.window;
+    // A lane without an edge adds zeros to the row of another.
+    std::ptrdiff_t rows[Edges];
+    HALO_UNROLL
+    for (int k = 0; k < Edges; ++k) rows[k] = neighbor[edge + k < count ? edge + k : edge] * inputs;
+    const auto return_strip = [&](auto size, int vector) __attribute__((always_inline)) {
+      using Part = Strip<T, decltype(size)::kValue>;
+      const int b = vector * kLanes<T>;
+      for (int k = 0; k < Edges && is_wide; ++k) {
+        Part::prefetch(z + rows[k] + b);
+        Part::prefetch(grad_z + rows[k] + b);
+      }
+      Part grad_z_j[Edges] = {};
+      Part along_r[Edges] = {};
+      for (std::ptrdiff_t nu = window.first; nu < window.end; ++nu) {
+        const Part grad_sum = Part::held(grad_environment + nu * inputs + b);
+        const T* values = in_pointer(s.rows[nu] + edge);
+        const T* slopes = in_pointer(slope.rows[nu] + edge);
+        HALO_UNROLL
+        for (int k = 0; k < Edges; ++k) {
+          grad_z_j[k].add(values[k], grad_sum);
+          along_r[k].add(slopes[k], grad_sum);
+        }
+      }
+      HALO_UNROLL
+      for (int k = 0; k < Edges; ++k) {
+        const std::ptrdiff_t at = rows[k] + b;
+        grad_r[edge + k] = along_r[k].add_dot(Part::from(z + at), grad_r[edge + k]);
+        grad_z_j[k].add_to(grad_z + at, 1);
+      }
+    };
+    for_each_group<Vectors>(static_cast<int>(inputs / kLanes<T>), return_strip);
   }
+  return sum_each<T>(grad_r);
 }
 
 /// grad_z[j][b] += sum over nu of s_nu grad_environment[nu][b]
@@ -96,34 +84,16 @@ void sum_features(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z
 template <class T>
 void sum_features_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
                            const T* grad_environment, T* grad_z) {
-  const std::ptrdiff_t inputs = layer.inputs;
-  EdgeBatch<T> batch(layer);
-  for (int first = 0; first < edges.count; first += kBatch) {
-    batch.template take<true>(edges, first);
-    for (int edge = 0; edge < batch.count(); ++edge) {
-      const Window window = batch.window(edge);
-      const T* s = batch.values(edge);
-      const T* slope = batch.slopes(edge);
-      const std::ptrdiff_t row = edges.neighbor[first + edge] * inputs;
-      Vector<T> grad_r{};
-      for_each_vector_group<T>(
-          layer.inputs, [&](auto size, int b) __attribute__((always_inline)) {
-            using Part = Strip<T, decltype(size)::kValue>;
-            Part grad_z_j{};
-            Part along_r{};
-            const T* grad_sums = grad_environment + window.first * inputs + b;
-            for (int k = 0; k < window.count; ++k, grad_sums += inputs) {
-              const Part grad_sum = Part::held(grad_sums);
-              grad_z_j.add(s[k], grad_sum);
-              along_r.add(slope[k], grad_sum);
-            }
-            grad_r += along_r.add_dot(Part::from(z + row + b), Vector<T>{});
-            grad_z_j.add_to(grad_z + row + b, 1);
-          });
-      batch.template add_gradient<0>(edge, grad_r, nullptr,
-                                     edges.grad_separation + 3 * (first + edge));
-    }
-  }
+  for_each_lanes(edges, [&](const EdgeLanes<T>& lanes, int first) {
+    const int* neighbor = edges.neighbor + first;
+    const Vector<T> grad_r = layer.inputs == kLanes<T>
+                                 ? return_features<T, edges_at_once<T>(2), 1>(
+                                       layer, lanes, neighbor, z, grad_environment, grad_z)
+                                 : return_features<T, edges_at_once<T>(6), 3>(
+                                       layer, lanes, neighbor, z, grad_environment, grad_z);
+    add_points<T>({grad_r * lanes.u.x, grad_r * lanes.u.y, grad_r * lanes.u.z}, lanes.count,
+                  edges.grad_separation + 3 * first);
+  });
 }
 
 }  // namespace halo::hipnn::cpu::HALO_SIMD

@@ -55,6 +55,20 @@ HALO_INLINE V in_register(V value) {
   return value;
 }
 
+/// The same for an address. GCC would otherwise keep one offset for each step of an unrolled loop,
+/// and run out of registers.
+template <class T>
+HALO_INLINE T* in_pointer(T* address) {
+  __asm__("" : "+r"(address));
+  return address;
+}
+
+/// `count` is a whole number of vectors.
+template <class T>
+HALO_INLINE void clear(T* scalars, int count) {
+  for (int k = 0; k < count; k += kLanes<T>) store(scalars + k, in_register(Vector<T>{}));
+}
+
 /// N vectors that lie `stride` scalars apart.
 template <int N, class T>
 HALO_INLINE void load_column(const T* from, int stride, Vector<T>* column) {
@@ -99,6 +113,11 @@ struct Strip {
     for (int n = 0; n < N; ++n) part[n] += factor * other.part[n];
   }
 
+  HALO_INLINE void scale(const Strip& factors) {
+    HALO_UNROLL
+    for (int n = 0; n < N; ++n) part[n] *= factors.part[n];
+  }
+
   /// scalars += factor this
   HALO_INLINE void add_to(T* scalars, T factor) const {
     HALO_UNROLL
@@ -111,6 +130,13 @@ struct Strip {
   HALO_INLINE Vector<T> add_dot(const Strip& other, Vector<T> sum) const {
     HALO_UNROLL
     for (int n = 0; n < N; ++n) sum += part[n] * other.part[n];
+    return sum;
+  }
+
+  HALO_INLINE Vector<T> dot(const Strip& other) const {
+    Vector<T> sum = part[0] * other.part[0];
+    HALO_UNROLL
+    for (int n = 1; n < N; ++n) sum += part[n] * other.part[n];
     return sum;
   }
 

@@ -2,6 +2,7 @@
 #include "hipnn/cpu/routines.h"
 
 #include "hipnn/cpu/simd/environment_first.h"
+#include "hipnn/cpu/simd/one_hot.h"
 #include "hipnn/cpu/simd/pointwise.h"
 #include "hipnn/cpu/simd/product.h"
 #include "hipnn/cpu/simd/weights_first.h"
@@ -16,6 +17,7 @@ Routines<T> routines(int l_max) {
   table.multiply = multiply<T>;
   table.softplus = softplus<T>;
   table.silu = silu<T>;
+  table.find_geometry = find_geometry<T>;
   table.sum_features = sum_features<T>;
   table.sum_features_backward = sum_features_backward<T>;
   with_count<4>(l_max + 1, [&](auto orders) {
@@ -30,6 +32,7 @@ Routines<T> routines(int l_max) {
     }
     if constexpr (kL > 0) {
       table.sum_messages = sum_messages<T, kL>;
+      table.scatter_messages = scatter_messages<T, kL>;
       table.sum_messages_backward = sum_messages_backward<T, kL>;
     }
   });
