@@ -21,13 +21,16 @@ struct GpuIdentity {
 
 GpuIdentity identify_gpu(int cuda_device);
 
+/// Makes this GPU current for good, unless the caller has one of its own.
+void keep_gpu_current(int cuda_device);
+
 using MakeEvaluator = std::function<std::unique_ptr<Evaluator>()>;
 
 /// Makes an evaluator that is built, run and destroyed with this GPU current. The caller's own GPU
 /// is current again after each call, so that other libraries can use GPUs in the same thread.
 std::unique_ptr<Evaluator> make_on_gpu(int cuda_device, const MakeEvaluator& make);
 
-/// Wraps a GPU evaluator so that it takes host arrays and a halo that moves host rows.
+/// Wraps a GPU evaluator so that it takes host arrays. Its halo is still given the GPU's rows.
 std::unique_ptr<Evaluator> stage_through_host(std::unique_ptr<Evaluator> on_device,
                                               const Settings& settings);
 

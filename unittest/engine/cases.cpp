@@ -50,6 +50,7 @@ void add_shapes(std::vector<Case>& cases) {
     add(cases, kind + "middle_width", {12, 40}, l_max).middle = 24;
     add(cases, kind + "one_element", {20, 20}, l_max).elements = 1;
     add(cases, kind + "five_elements", {20, 20}, l_max).elements = 5;
+    add(cases, kind + "twenty_elements", {20}, l_max).elements = 20;
     add(cases, kind + "one_hot_residual", {3, 3}, l_max).elements = 3;
   }
   for (int l_max = 0; l_max <= 3; ++l_max) {

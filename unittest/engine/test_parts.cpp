@@ -1,0 +1,189 @@
+// A list that is split into boundary and interior, on the host's kernels.
+#include <algorithm>
+#include <cstring>
+
+#include "cases.h"
+#include "core/error.h"
+
+namespace halo::test {
+namespace {
+
+/// Splits the list for another evaluator, and checks the promises that let messages leave early.
+class Splitter final : public Evaluator, private Halo {
+ public:
+  Splitter(std::unique_ptr<Evaluator> evaluator, const System& system)
+      : evaluator_(std::move(evaluator)), system_(system) {}
+
+  void set_list(const NeighborList& list) override {
+    std::vector<bool> on_boundary(list.owned);
+    for (int row = list.owned; row < list.rows; ++row) {
+      on_boundary[system_.owner(list.atom_in(row))] = true;
+    }
+    order_.clear();
+    for (int atom = 0; atom < list.owned; ++atom) {
+      for (int slot = 0; slot < list.count[atom]; ++slot) {
+        if (list.row(list.neighbor(atom, slot)) >= list.owned) on_boundary[atom] = true;
+      }
+      order_.push_back(atom);
+    }
+    const auto interior = std::stable_partition(order_.begin(), order_.end(),
+                                                [&](int atom) { return on_boundary[atom]; });
+    list_ = list;
+    list_.atoms_by_part = order_.data();
+    list_.boundary = static_cast<int>(interior - order_.begin());
+    evaluator_->set_list(list_);
+  }
+
+  Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
+    halo_ = &halo;
+    return evaluator_->evaluate(atoms, *this, request);
+  }
+
+  std::size_t memory_bytes() const override { return evaluator_->memory_bytes(); }
+  int boundary() const { return list_.boundary; }
+  int early_starts() const { return early_starts_; }
+
+ private:
+  using Bytes = std::vector<char>;
+
+  static char* row_of(const Rows& rows, int row) {
+    return static_cast<char*>(rows.data) + row * rows.row_bytes();
+  }
+
+  Bytes boundary_rows(const Rows& rows) const {
+    Bytes bytes;
+    for (int k = 0; k < list_.boundary; ++k) {
+      bytes.insert(bytes.end(), row_of(rows, order_[k]), row_of(rows, order_[k] + 1));
+    }
+    return bytes;
+  }
+
+  /// Takes the ghosts' rows away, up to `end`, and leaves NaN for anyone who reads them.
+  void take_ghosts(const Rows& rows, int end) {
+    ghosts_.assign(row_of(rows, list_.owned), row_of(rows, end));
+    std::fill(row_of(rows, list_.owned), row_of(rows, end), kSpoilt);
+    ++early_starts_;
+  }
+
+  /// What was added meanwhile is lost, as it would be in a message that has left.
+  void put_ghosts_back(const Rows& rows) {
+    char* first = row_of(rows, list_.owned);
+    EXPECT_TRUE(std::all_of(first, first + ghosts_.size(), [](char c) { return c == kSpoilt; }));
+    std::copy(ghosts_.begin(), ghosts_.end(), first);
+    ghosts_.clear();
+  }
+
+  void start_forward(const Rows& rows) override {
+    sent_ = boundary_rows(rows);
+    take_ghosts(rows, list_.rows);
+  }
+  void forward(const Rows& rows) override {
+    EXPECT_TRUE(sent_.empty() || sent_ == boundary_rows(rows));
+    sent_.clear();
+    put_ghosts_back(rows);
+    halo_->forward(rows);
+  }
+  void start_reverse(const Rows& rows) override { take_ghosts(rows, list_.rows); }
+  void reverse(const Rows& rows) override {
+    put_ghosts_back(rows);
+    halo_->reverse(rows);
+  }
+  bool returns_forces() const override { return true; }
+  void start_force_return(const Rows& forces) override { take_ghosts(forces, list_.atoms); }
+  void return_forces(const Rows& forces) override { put_ghosts_back(forces); }
+  bool needed() const override { return halo_->needed(); }
+  void sum(double* values, int count) override { halo_->sum(values, count); }
+
+  static constexpr char kSpoilt = static_cast<char>(0xFF);
+
+  std::unique_ptr<Evaluator> evaluator_;
+  const System& system_;
+  NeighborList list_;
+  std::vector<int> order_;
+  Halo* halo_ = nullptr;
+  Bytes sent_, ghosts_;
+  int early_starts_ = 0;
+};
+
+class SplitList : public EngineTest {
+ protected:
+  /// Periodic along x alone, so that only its ends have ghosts. One atom in five is unseen.
+  Structure rod() const {
+    const bool is_slow = backend().settings.kernels == Kernels::reference;
+    Structure rod =
+        disordered(is_slow ? std::array{8, 1, 2} : std::array{24, 3, 3}, shape().elements, 3);
+    rod.element_of_type.push_back(-1);
+    for (std::size_t k = 0; k < rod.x.size(); k += 5) rod.type[k] = shape().elements;
+    for (const int axis : {1, 2}) {
+      rod.box[axis] += 4 * range();
+      for (Point& x : rod.x) x[axis] += 2 * range();
+    }
+    return rod;
+  }
+};
+
+TEST_P(SplitList, GivesTheResultsOfTheWholeList) {
+  const Result expected = evaluate(rod());
+  for (const Folding folding : {Folding::none, Folding::every_other, Folding::all}) {
+    System system(rod(), range(), folding);
+    Splitter splitter(make_evaluator(), system);
+    splitter.set_list(system.list());
+    EXPECT_LT(splitter.boundary(), system.list().owned);
+    EXPECT_EQ(splitter.boundary() == 0, folding == Folding::all);
+    expect_close(system.evaluate(splitter, everything(model())), expected, kDoubleTolerance);
+    EXPECT_GT(splitter.early_starts(), 0);
+  }
+}
+
+TEST_P(SplitList, MayHaveNoInterior) {
+  System system(small_structure(), range(), Folding::none);
+  Splitter splitter(make_evaluator(Precision::mixed), system);
+  splitter.set_list(system.list());
+  EXPECT_EQ(splitter.boundary(), system.list().owned);
+  expect_close(system.evaluate(splitter, everything(model())), evaluate(small_structure()),
+               kMixedTolerance);
+}
+
+/// The budget rises from the least that the error names, so the first chunks are the smallest.
+TEST_P(SplitList, WorksInChunks) {
+  const Result expected = evaluate(rod());
+  System system(rod(), range(), Folding::none);
+  const auto evaluate_within = [&](std::size_t budget) {
+    Splitter splitter(make_evaluator(Precision::float64, budget), system);
+    splitter.set_list(system.list());
+    expect_close(system.evaluate(splitter, everything(model())), expected, kDoubleTolerance);
+    EXPECT_LE(splitter.memory_bytes(), budget);
+  };
+  std::size_t least = 0;
+  try {
+    evaluate_within(1);
+  } catch (const Error& error) {
+    least = std::stoull(std::strstr(error.what(), "need ") + std::strlen("need "));
+  }
+  ASSERT_GT(least, 0U);
+  for (const double share : {1.0, 1.2, 1.4}) {
+    evaluate_within(static_cast<std::size_t>(share * static_cast<double>(least)));
+  }
+}
+
+std::vector<EngineTest::ParamType> cases_on_the_host() {
+  std::vector<Case> cases = small_cases();
+  for (const Case& model : all_cases()) {
+    // The widths go backward by sender, in waves and without.
+    for (const char* name : {"ts2_one_block", "ts2_32", "ts2_64"}) {
+      if (model.name == name) cases.push_back(model);
+    }
+  }
+  std::vector<EngineTest::ParamType> pairs;
+  for (const Backend& backend : all_backends()) {
+    if (backend.settings.device != Device::cpu || !backend.simd.empty()) continue;
+    for (const Case& model : cases) pairs.emplace_back(backend, model);
+  }
+  return pairs;
+}
+
+INSTANTIATE_TEST_SUITE_P(Hipnn, SplitList, ::testing::ValuesIn(cases_on_the_host()),
+                         EngineTest::name);
+
+}  // namespace
+}  // namespace halo::test
