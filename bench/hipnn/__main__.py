@@ -92,6 +92,9 @@ def parse_arguments() -> argparse.Namespace:
             add("--runs", type=positive, default=3, help="of which the median counts")
         if name == "shapes":
             add("--baseline", type=Path, required=True, help="the other build's plugin folder")
+            add(
+                "--workloads", nargs="+", choices=[*WORKLOADS, *SHIPPED], default=[], help="instead"
+            )
             add("--count", type=positive, default=12)
             add("--seed", type=int, default=0)
             add("--widths", nargs=2, type=positive, default=[8, 48], metavar=("LEAST", "MOST"))

@@ -1,15 +1,12 @@
 """The measurements. Each takes the command line's options and returns the rows of a table."""
 
 import math
-import re
 import sys
 import tempfile
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from cores import sustained_flops
 from rank_work import work_ms

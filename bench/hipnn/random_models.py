@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from pair_halo.model_file import FORMAT
+from pair_halo.model_file import FORMAT, ModelFile
 from workloads import ALUMINIUM, NUMBERS, SILICON, WATER_GRID, Floats, Material, System
 
 # hippynn's class, l_max, and the number K of invariants at n_max 4.
@@ -140,8 +140,13 @@ def _description(shape: Shape) -> dict[str, Any]:
     }
 
 
+def write_version_1(content: ModelFile, path: Path) -> None:
+    """Every release reads this version of the format."""
+    metadata = {"format": FORMAT, "version": "1", "model": json.dumps(content.model)}
+    safetensors.numpy.save_file(content.tensors, path, metadata | {"provenance": "{}"})
+
+
 def write_model(shape: Shape, path: Path) -> None:
-    """In version 1 of the format, which every release reads."""
     random = np.random.default_rng(shape.seed)
     width = shape.features
     tensors = {"energy_heads.0.offset": random.normal(0, 1, shape.elements)}
@@ -150,6 +155,5 @@ def write_model(shape: Shape, path: Path) -> None:
         tensors |= {f"networks.0.blocks.{block}.{name}": value for name, value in own.items()}
         tensors[f"energy_heads.0.blocks.{block}.weight"] = random.normal(0, width**-0.5, width)
         tensors[f"energy_heads.0.blocks.{block}.bias"] = random.normal(0, 0.2, 1)
-    metadata = {"format": FORMAT, "version": "1", "model": json.dumps(_description(shape))}
     singles = {name: value.astype(np.float32) for name, value in tensors.items()}
-    safetensors.numpy.save_file(singles, path, metadata | {"provenance": "{}"})
+    write_version_1(ModelFile(_description(shape), singles, {}), path)

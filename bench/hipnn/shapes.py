@@ -5,18 +5,22 @@ import statistics
 import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from modes import Row
-from random_models import Shape, random_shapes, write_model
+from modes import Row, named_case
+from pair_halo import model_file
+from random_models import random_shapes, write_model, write_version_1
 from session import LIST_INTERVAL, Case, Session
 
-ROUNDS = 3
+LEAST_TURNS, MOST_TURNS = 3, 50
+SHAPE_COLUMNS = ["kind", "features", "layers", "elements", "sensitivities", "atom_layers", "cutoff"]
 TOLERANCE = 1e-4  # of the RMS force, on the RMS difference; and in eV an atom
 
 
@@ -37,10 +41,11 @@ def _compare(ours: Session, baseline: Session, seconds: float) -> Row:
 
     pair = (ours, baseline)
     rounds = [[_step_ms(session, LIST_INTERVAL) for session in pair]]
-    intervals = 1e3 * seconds / (ROUNDS * LIST_INTERVAL * sum(rounds[0]))
-    steps = math.ceil(intervals) * LIST_INTERVAL
-    for _ in range(ROUNDS if steps > LIST_INTERVAL else ROUNDS - 1):
-        rounds.append([_step_ms(session, steps) for session in pair])
+    # Short turns see the same load on the machine.
+    intervals = 1e3 * seconds / (LIST_INTERVAL * sum(rounds[0]))
+    turns = int(np.clip(intervals, LEAST_TURNS, MOST_TURNS))
+    steps = math.ceil(intervals / MOST_TURNS) * LIST_INTERVAL
+    rounds += [[_step_ms(session, steps) for session in pair] for _ in range(turns - 1)]
     step_ms, baseline_ms = np.min(rounds, axis=0).tolist()
     return {
         "failed": not agree,
@@ -51,9 +56,20 @@ def _compare(ours: Session, baseline: Session, seconds: float) -> Row:
     }
 
 
-def _columns(shape: Shape) -> Row:
-    names = ["kind", "features", "layers", "elements", "sensitivities", "atom_layers", "cutoff"]
-    return {name: getattr(shape, name) for name in names}
+def _cases(options: Namespace, folder: Path) -> Iterator[tuple[Row, Case]]:
+    """Each with the columns that describe it, and with its model in `folder`."""
+    for name, atoms in product(options.workloads, options.atoms):
+        case = named_case(options, name, atoms)
+        write_version_1(model_file.read(case.model), folder / case.model.name)
+        yield {"workload": name}, replace(case, model=folder / case.model.name)
+    count = 0 if options.workloads else options.count
+    for index, shape in enumerate(random_shapes(count, options.seed, *options.widths)):
+        model = folder / f"shape-{index}.hipnn"
+        write_model(shape, model)
+        columns = {name: getattr(shape, name) for name in SHAPE_COLUMNS}
+        for atoms in options.atoms:
+            system = shape.system(atoms)
+            yield columns, Case(model.stem, model, system, options.style, options.keywords)
 
 
 def shapes(options: Namespace) -> list[Row]:
@@ -69,17 +85,13 @@ def shapes(options: Namespace) -> list[Row]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         pool = stack.enter_context(ThreadPoolExecutor(2))
         sessions: list[Session] = []  # one for each build, since starting on a GPU takes seconds
-        for index, shape in enumerate(random_shapes(options.count, options.seed, *options.widths)):
-            model = folder / f"shape-{index}.hipnn"
-            write_model(shape, model)
-            for atoms in options.atoms:
-                case = Case(model.stem, model, shape.system(atoms), options.style, options.keywords)
-                sessions = sessions or [
-                    stack.enter_context(closing(Session(replace(case, environment=environment))))
-                    for environment in environments
-                ]
-                list(pool.map(Session.set_up, sessions, [case, case]))
-                row = _columns(shape) | {"atoms": case.system.atoms}
-                rows.append(row | _compare(sessions[0], sessions[1], options.seconds))
+        for columns, case in _cases(options, folder):
+            sessions = sessions or [
+                stack.enter_context(closing(Session(replace(case, environment=environment))))
+                for environment in environments
+            ]
+            list(pool.map(Session.set_up, sessions, [case, case]))
+            row = columns | {"atoms": case.system.atoms}
+            rows.append(row | _compare(sessions[0], sessions[1], options.seconds))
     mean = statistics.geometric_mean(row["gain"] for row in rows)
-    return [*rows, {"kind": "geometric mean", "failed": False, "gain": mean}]
+    return [*rows, {next(iter(rows[0])): "geometric mean", "failed": False, "gain": mean}]
