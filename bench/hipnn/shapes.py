@@ -31,7 +31,7 @@ def _step_ms(session: Session, steps: int) -> float:
 
 
 def _compare(ours: Session, baseline: Session, seconds: float) -> Row:
-    """The two take turns, and each counts its fastest run."""
+    """The two take turns. The gain is the median of the turns' ratios."""
     forces = baseline.forces()
     difference = float(np.linalg.norm(ours.forces() - forces) / np.linalg.norm(forces))
     energy_difference = abs(ours.energy - baseline.energy) / ours.case.system.atoms
@@ -46,13 +46,13 @@ def _compare(ours: Session, baseline: Session, seconds: float) -> Row:
     turns = int(np.clip(intervals, LEAST_TURNS, MOST_TURNS))
     steps = math.ceil(intervals / MOST_TURNS) * LIST_INTERVAL
     rounds += [[_step_ms(session, steps) for session in pair] for _ in range(turns - 1)]
-    step_ms, baseline_ms = np.min(rounds, axis=0).tolist()
+    step_ms, baseline_ms = np.median(rounds, axis=0).tolist()
     return {
         "failed": not agree,
         "force_difference": difference,
         "step_ms": step_ms,
         "baseline_ms": baseline_ms,
-        "gain": baseline_ms / step_ms,
+        "gain": statistics.median(theirs / own for own, theirs in rounds),
     }
 
 

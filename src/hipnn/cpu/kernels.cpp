@@ -14,11 +14,6 @@ namespace {
 
 using namespace cpu;
 
-// Limits on the bytes of one Q, from timings. Up to the first, the gradients of all the Q that
-// nearby centres read stay in the cache too. Up to the second, the weights do.
-constexpr std::size_t kScatterBytes = 4000;
-constexpr std::size_t kWaveBytes = 6000;
-
 template <class T>
 class CpuKernels final : public BlockKernels<T> {
  public:
@@ -26,8 +21,7 @@ class CpuKernels final : public BlockKernels<T> {
       : threads_(threads),
         cell_(network_cutoff(parameters) / 2),
         blocks_(pack_blocks(parameters)),
-        way_back_(threads == 1 && largest_q() <= kScatterBytes ? WayBack::by_centre
-                                                               : WayBack::by_sender),
+        way_back_(waves_pay() && scattering_pays() ? WayBack::by_centre : WayBack::by_sender),
         needs_(largest_needs()),
         chunks_(threads, wave_size(), way_back_ == WayBack::by_sender) {
     std::size_t first = 0;
@@ -117,21 +111,35 @@ class CpuKernels final : public BlockKernels<T> {
     return most;
   }
 
-  /// In bytes.
-  std::size_t largest_q() const {
-    std::size_t most = 0;
-    for (const State& block : blocks_) {
-      if (block.packed.order != Order::weights_first) continue;
-      most = std::max(most, block.packed.weights.forward.columns * sizeof(T));
-    }
-    return most;
+  template <class Test>
+  bool all_weights_first(const Test& test) const {
+    return std::all_of(blocks_.begin(), blocks_.end(), [&](const State& block) {
+      return block.packed.order != Order::weights_first || test(block.packed);
+    });
   }
 
   /// Each wave passes over all the weights, which pays only while they stay in the cache, and
-  /// makes threads wait for each other. Otherwise a chunk is one wave.
+  /// makes threads wait for each other.
+  bool waves_pay() const {
+    constexpr std::size_t kNarrowBytes = 6000;  // of one Q
+    return threads_ == 1 && all_weights_first([](const PackedBlock<T>& block) {
+             return block.weights.forward.columns * sizeof(T) <= kNarrowBytes;
+           });
+  }
+
+  /// Going backward by centre saves work for each edge, and moves more for each feature.
+  bool scattering_pays() const {
+    constexpr std::size_t kNarrowBytes = 192;  // of one message
+    return all_weights_first([](const PackedBlock<T>& block) {
+      return block.layer.width * sizeof(T) <= kNarrowBytes &&
+             block.layer.width <= kMostScatterVectors * block.routines.lanes;
+    });
+  }
+
+  /// Without waves, a chunk is one wave.
   int wave_size() const {
-    if (way_back_ == WayBack::by_centre) return kTile;
-    return threads_ == 1 && largest_q() <= kWaveBytes ? 2 * kTile : std::numeric_limits<int>::max();
+    if (!waves_pay()) return std::numeric_limits<int>::max();
+    return way_back_ == WayBack::by_centre ? kTile : 2 * kTile;
   }
 
   std::size_t thread_size(const Graph& graph) const {

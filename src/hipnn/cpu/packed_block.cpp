@@ -137,8 +137,8 @@ void PackedBlock<T>::pack_sensitivities(const Interaction& interaction) {
   layer.peak = pack_vector(interaction.peak, interaction.sensitivities());
   layer.sharpness = pack_vector(interaction.sharpness, interaction.sensitivities());
 
-  // Beyond it a sensitivity is below 2.7e-7 or 1.1e-15 of its height: a few units in the last place,
-  // and less than the rounding of r changes it.
+  // Beyond it a sensitivity is below 2.7e-7 or 1.1e-15 of its height: a few units in the last
+  // place, and less than the rounding of r changes it.
   const double reach = sizeof(T) == 4 ? 5.5 : 8.3;
   const double step = interaction.envelope.cutoff / kWindowBins;
   for (int bin = 0; bin < kWindowBins; ++bin) {

@@ -134,9 +134,10 @@ struct Routines {
                                 const T* grad_out, T* grad_q);
 };
 
-constexpr int kMostLanes = 16;     ///< of a vector, at any SIMD level
-constexpr int kGeometrySize = 11;  ///< scalars for each edge
-constexpr int kMessages = 32;      ///< edges whose messages are summed together
+constexpr int kMostLanes = 16;          ///< of a vector, at any SIMD level
+constexpr int kGeometrySize = 11;       ///< scalars for each edge
+constexpr int kMessages = 32;           ///< edges whose messages are summed together
+constexpr int kMostScatterVectors = 4;  ///< of the width, for `scatter_messages`
 static_assert(kMostLanes <= Graph::kSpareEdges);
 
 HALO_SIMD_DECLARE(template <class T> Routines<T> routines(int l_max);)

@@ -140,14 +140,13 @@ class SpreadGradients {
 
   HALO_INLINE void start(const EdgeLanes<T>& lanes) { write_harmonics<L>(lanes, y[0], kLanes<T>); }
 
-  /// Adds what some features give for dE/dr and dE/dY_m.
-  HALO_INLINE void add(std::ptrdiff_t edge, bool is_first, Vector<T> grad_r,
-                       const Vector<T>* grad_y) {
+  /// From dE/dr and dE/dY_m.
+  HALO_INLINE void set(std::ptrdiff_t edge, Vector<T> grad_r, const Vector<T>* grad_y) {
     const Vec3<Vector<T>> u{broadcast(y[1][edge]), broadcast(y[2][edge]), broadcast(y[3][edge])};
     const Vec3<Vector<T>> grad_u = harmonics_gradient<L, T>(u, grad_y);
     const Vector<T> found[] = {grad_r, grad_u.x, grad_u.y, grad_u.z};
     HALO_UNROLL
-    for (int k = 0; k < 4; ++k) parts_[k][edge] = is_first ? found[k] : parts_[k][edge] + found[k];
+    for (int k = 0; k < 4; ++k) parts_[k][edge] = found[k];
   }
 
   /// dE/dd, with a lane for each edge.
@@ -167,23 +166,22 @@ class SpreadGradients {
 //   U[a] = sum over m of Y_m G_i[m][a]       dE/dY_m = G_i[m] . w       dE/dr = U . dw/dr
 //   grad_q_j[nu][a] += s_nu U[a]
 
-/// The sums of `scatter_messages` for Vectors vectors from feature `a` on.
+/// The sums of `scatter_messages` for a vector of edges, whose features fill Vectors vectors.
 template <class T, int L, int Vectors>
-__attribute__((noinline)) void scatter_strip(const Layer<T>& layer, const EdgeLanes<T>& lanes,
+__attribute__((noinline)) void scatter_lanes(const Layer<T>& layer, const EdgeLanes<T>& lanes,
                                              const Kept<T> kept, const T* grad_out,
-                                             T* const* grad_q, int a,
-                                             SpreadGradients<T, L>& gradients) {
+                                             T* const* grad_q, SpreadGradients<T, L>& gradients) {
   using Part = Strip<T, Vectors>;
   constexpr int kM = components(L);
   constexpr int kEdges = kGroup<T>;
-  const std::ptrdiff_t width = layer.width;
+  constexpr std::ptrdiff_t kWidth = Vectors * kLanes<T>;
   const int count = lanes.count;
   Part g[kM];
   HALO_UNROLL
-  for (int m = 0; m < kM; ++m) g[m] = Part::from(grad_out + m * width + a);
+  for (int m = 0; m < kM; ++m) g[m] = Part::from(grad_out + m * kWidth);
   Part returned[kLanes<T>];
   for (std::ptrdiff_t edge = 0; edge < count; ++edge) {
-    const Part w = Part::held(kept.messages + 2 * edge * width + a);
+    const Part w = Part::held(kept.messages + 2 * edge * kWidth);
     Vector<T> grad_y[kM];
     Part u = g[0];
     HALO_UNROLL
@@ -191,8 +189,8 @@ __attribute__((noinline)) void scatter_strip(const Layer<T>& layer, const EdgeLa
       u.add(gradients.y[m][edge], g[m]);
       grad_y[m] = w.dot(g[m]);
     }
-    const Part along_r = Part::from(kept.messages + (2 * edge + 1) * width + a);
-    gradients.add(edge, a == 0, u.dot(along_r), grad_y);
+    const Part along_r = Part::from(kept.messages + (2 * edge + 1) * kWidth);
+    gradients.set(edge, u.dot(along_r), grad_y);
     returned[edge] = u;
   }
   for (std::ptrdiff_t first = 0; first < count; first += kEdges) {
@@ -205,8 +203,7 @@ __attribute__((noinline)) void scatter_strip(const Layer<T>& layer, const EdgeLa
       u[k] = returned[first + k < count ? first + k : first];
       rows[k] = grad_q[first + k];
     }
-    for (std::ptrdiff_t nu = window.first, at = nu * width + a; nu < window.end;
-         ++nu, at += width) {
+    for (std::ptrdiff_t nu = window.first, at = nu * kWidth; nu < window.end; ++nu, at += kWidth) {
       const T* values = in_pointer(kept.s[nu] + first);
       HALO_UNROLL
       for (int k = 0; k < kEdges; ++k) {
@@ -218,6 +215,7 @@ __attribute__((noinline)) void scatter_strip(const Layer<T>& layer, const EdgeLa
 }
 
 /// By centre, from what `sum_messages` kept. Centres share neighbours, so only one thread may run.
+/// The width is at most kMostScatterVectors vectors.
 template <class T, int L>
 void scatter_messages(const Layer<T>& layer, const CentreEdges<T>& edges, const T* grad_out,
                       const int* slot_of_row, MatrixView<T> grad_q) {
@@ -225,9 +223,9 @@ void scatter_messages(const Layer<T>& layer, const CentreEdges<T>& edges, const 
   for_each_lanes(edges, [&](const EdgeLanes<T>& lanes, int first) {
     const NeighborRows<T, T> rows(edges, first, grad_q, slot_of_row);
     gradients.start(lanes);
-    for_each_group<4>(layer.width / kLanes<T>, [&](auto size, int vector) {
-      scatter_strip<T, L, decltype(size)::kValue>(layer, lanes, {layer, edges, first}, grad_out,
-                                                  rows.of, vector * kLanes<T>, gradients);
+    with_count<kMostScatterVectors>(layer.width / kLanes<T>, [&](auto size) {
+      scatter_lanes<T, L, decltype(size)::kValue>(layer, lanes, {layer, edges, first}, grad_out,
+                                                  rows.of, gradients);
     });
     add_points<T>(gradients.sum(lanes), lanes.count, edges.grad_separation + 3 * first);
   });
@@ -282,7 +280,7 @@ __attribute__((noinline)) void return_messages(const Layer<T>& layer, const Edge
       }
     };
     for_each_vector_group<T>(static_cast<int>(width), return_strip);
-    gradients.add(edge, true, grad_r, grad_y);
+    gradients.set(edge, grad_r, grad_y);
   }
 }
 
