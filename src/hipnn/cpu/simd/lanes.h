@@ -15,15 +15,21 @@ using Integer = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 template <class T>
 using Integers = Vector<Integer<T>>;
 
-template <class T, int... Lane>
-HALO_INLINE Integers<T> count_up(std::integer_sequence<int, Lane...> /*lanes*/) {
-  return Integers<T>{Lane...};
+template <class T, class Rule, int... Lane>
+HALO_INLINE Integers<T> tabulate(Rule rule, std::integer_sequence<int, Lane...> /*lanes*/) {
+  constexpr Integers<T> kValues{rule(Lane)...};
+  return kValues;
 }
 
-/// 0, 1, 2, ...
+/// Lane l is `rule(l)`, which the compiler works out.
+template <class T, class Rule>
+HALO_INLINE Integers<T> tabulate(Rule rule) {
+  return tabulate<T>(rule, std::make_integer_sequence<int, kLanes<T>>());
+}
+
 template <class T>
 HALO_INLINE Integers<T> lane_numbers() {
-  return count_up<T>(std::make_integer_sequence<int, kLanes<T>>());
+  return tabulate<T>([](int l) { return l; });
 }
 
 /// Lane l is lane `index[l]` of `a` followed by `b`. An index wraps round.
@@ -59,10 +65,9 @@ HALO_INLINE Vector<T> look_up(const T* table, int size, Integers<T> index) {
 /// Takes `a` and `b` as runs of Run lanes, and swaps the odd runs of `a` with the even ones of `b`.
 template <int Run, class T>
 HALO_INLINE void swap_runs(Vector<T>& a, Vector<T>& b) {
-  const Integers<T> lane = lane_numbers<T>();
-  const Integers<T> even = lane + (lane & Run) / Run * (kLanes<T> - Run);
-  const Vector<T> first = shuffle(a, b, even);
-  b = shuffle(a, b, even + Run);
+  const Vector<T> first =
+      shuffle(a, b, tabulate<T>([](int l) { return (l & Run) == 0 ? l : l + kLanes<T> - Run; }));
+  b = shuffle(a, b, tabulate<T>([](int l) { return (l & Run) == 0 ? l + Run : l + kLanes<T>; }));
   a = first;
 }
 
@@ -103,35 +108,40 @@ HALO_INLINE Vector<T> choose(const Vec3<Vector<T>>& three, Integers<T> choice) {
   return choice == 0 ? three.x : choice == 1 ? three.y : three.z;
 }
 
+/// Component C of the points, from their three vectors.
+template <int C, class T>
+HALO_INLINE Vector<T> to_lanes(const Vec3<Vector<T>>& runs) {
+  const Vector<T> mixed = choose<T>(runs, tabulate<T>([](int l) {
+                                      return l % 3 == C ? 0 : (l + kLanes<T>) % 3 == C ? 1 : 2;
+                                    }));
+  return shuffle(mixed, mixed, tabulate<T>([](int l) { return (3 * l + C) % kLanes<T>; }));
+}
+
+/// Moves component C of each point to the lane that it has in memory.
+template <int C, class T>
+HALO_INLINE Vector<T> from_lanes(Vector<T> component) {
+  constexpr int kOneThird = 11;  // modulo any number of lanes
+  return shuffle(component, component, tabulate<T>([](int l) {
+                   return (l + 2 * kLanes<T> - C) * kOneThird % kLanes<T>;
+                 }));
+}
+
 /// The components of kLanes points.
 template <class T>
 HALO_INLINE Vec3<Vector<T>> load_points(const Vec3<T>* points) {
   const T* scalars = reinterpret_cast<const T*>(points);
-  const Vec3<Vector<T>> three{load(scalars), load(scalars + kLanes<T>),
-                              load(scalars + 2 * kLanes<T>)};
-  const Integers<T> lane = lane_numbers<T>();
-  const auto component = [&](int c) __attribute__((always_inline)) {
-    const Integers<T> choice = lane % 3 == c                 ? 0
-                               : (lane + kLanes<T>) % 3 == c ? lane * 0 + 1
-                                                             : lane * 0 + 2;
-    const Vector<T> mixed = choose<T>(three, choice);
-    return shuffle(mixed, mixed, (3 * lane + c) % kLanes<T>);
-  };
-  return {component(0), component(1), component(2)};
+  const Vec3<Vector<T>> runs{load(scalars), load(scalars + kLanes<T>),
+                             load(scalars + 2 * kLanes<T>)};
+  return {to_lanes<0, T>(runs), to_lanes<1, T>(runs), to_lanes<2, T>(runs)};
 }
 
 /// Adds the first `count` lanes to `points`, [count][3], and touches nothing beyond them.
 template <class T>
 HALO_INLINE void add_points(const Vec3<Vector<T>>& v, int count, T* points) {
-  const Integers<T> lane = lane_numbers<T>();
-  const auto spread = [&](Vector<T> component, int c) __attribute__((always_inline)) {
-    constexpr int kOneThird = 11;  // modulo any number of lanes
-    return shuffle(component, component, (lane + kLanes<T> - c) * kOneThird & (kLanes<T> - 1));
-  };
-  const Vec3<Vector<T>> three{spread(v.x, 0), spread(v.y, 1), spread(v.z, 2)};
-  Vector<T> runs[3];
-  HALO_UNROLL
-  for (int k = 0; k < 3; ++k) runs[k] = choose<T>(three, (lane + k * kLanes<T>) % 3);
+  const Vec3<Vector<T>> moved{from_lanes<0, T>(v.x), from_lanes<1, T>(v.y), from_lanes<2, T>(v.z)};
+  Vector<T> runs[] = {choose<T>(moved, tabulate<T>([](int l) { return l % 3; })),
+                      choose<T>(moved, tabulate<T>([](int l) { return (l + kLanes<T>) % 3; })),
+                      choose<T>(moved, tabulate<T>([](int l) { return (l + 2 * kLanes<T>) % 3; }))};
 #ifdef __AVX512F__
   // All loads come first, since one would wait for a masked store beside it.
   const std::uint64_t mask = (std::uint64_t{1} << 3 * count) - 1;
