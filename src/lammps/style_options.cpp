@@ -16,8 +16,8 @@ StyleOptions parse_style_options(LAMMPS_NS::LAMMPS* lmp, const std::vector<std::
       options.device = reader.choice<std::optional<Device>>(
           {{"auto", std::nullopt}, {"cpu", Device::cpu}, {"cuda", Device::cuda}});
     } else if (keyword == "precision") {
-      options.precision =
-          reader.choice<Precision>({{"mixed", Precision::mixed}, {"double", Precision::float64}, {"fast", Precision::fast}});
+      options.precision = reader.choice<Precision>(
+          {{"mixed", Precision::mixed}, {"double", Precision::float64}, {"fast", Precision::fast}});
     } else if (keyword == "kernels") {
       options.kernels =
           reader.choice<Kernels>({{"fused", Kernels::fused}, {"reference", Kernels::reference}});

@@ -183,10 +183,10 @@ class CudaEvaluator final : public Evaluator {
   Totals tally(const Results& results, const Request& request) {
     const int owned = graph_.view().list.owned;
     const TotalsView sums = totals_.view(request);
-    const ForceTarget target{request.tallies, sums, manifest_.energy_scale / manifest_.length_scale};
+    const ForceTarget target{request.tallies, sums,
+                             manifest_.energy_scale / manifest_.length_scale};
     launch(tally_edges<T>, warp_each(ceil_div(owned, kAtomsPerWarp)), stream_, graph_.view(),
-           first_edge_.data(), static_cast<const Vec3<T>*>(results.gradient),
-           target);
+           first_edge_.data(), static_cast<const Vec3<T>*>(results.gradient), target);
     graph_.add_forces({0, graph_.view().list.rows}, target, stream_);
     launch(add_energies, thread_each(owned), stream_, results.energies, owned,
            manifest_.energy_scale, request.tallies.energy, sums);

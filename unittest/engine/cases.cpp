@@ -33,6 +33,8 @@ void add_shapes(std::vector<Case>& cases) {
     if (width % 5 == 0) add(cases, "ts1" + suffix, {width, width}, 1).sensitivities = 12;
     if (width > 3) add(cases, "hop" + suffix, {width, width}, 3, 4).sensitivities = 10;
   }
+  add(cases, "ts2_48", {48, 48}, 2).sensitivities = 14;
+  add(cases, "hop_260", {260}, 1, 2).sensitivities = 3;  // more features than a block has threads
   for (const int l_max : {0, 2}) {
     const std::string kind = l_max == 0 ? "plain_" : "ts2_";
     for (const int count : {5, 33, 45}) {

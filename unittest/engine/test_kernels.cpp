@@ -91,32 +91,44 @@ TEST_P(EveryShape, MixedAgreesWithReference) {
 INSTANTIATE_TEST_SUITE_P(Hipnn, EveryShape, ::testing::ValuesIn(shapes_of_every_backend()),
                          EngineTest::name);
 
-/// The GPU chooses other tiles for its products once there are rows enough to fill it.
+/// The GPU maps its threads to atoms in other ways once there are atoms enough to fill it.
 class LargeSystem : public EngineTest {};
 
 TEST_P(LargeSystem, AgreesWithItsCellWholeAndInChunks) {
   const Result expected = replicated(evaluate_reference(small_structure()), 40 * 7 * 5);
   System system(replicated(small_structure(), {40, 7, 5}), range());
+  ASSERT_GE(system.list().owned, 8192);
   std::size_t budget = 0;
   for (int pass = 0; pass < 2; ++pass) {
     const std::unique_ptr<Evaluator> evaluator = make_evaluator(Precision::mixed, budget);
     evaluator->set_list(system.list());
     expect_close(system.evaluate(*evaluator, everything(model())), expected, kMixedTolerance);
-    budget = evaluator->memory_bytes() / 2;
+    budget = evaluator->memory_bytes() / 10 * 9;
   }
 }
 
-std::vector<EngineTest::ParamType> wide_shapes_on_the_gpu() {
+std::vector<EngineTest::ParamType> shapes_on_the_gpu() {
   std::vector<EngineTest::ParamType> pairs;
   for (const EngineTest::ParamType& pair : shapes_of_every_backend()) {
-    const auto& [backend, model] = pair;
-    if (backend.settings.device == Device::cuda && model.shape.widths[0] > 64)
-      pairs.push_back(pair);
+    if (std::get<0>(pair).settings.device == Device::cuda) pairs.push_back(pair);
   }
   return pairs;
 }
 
-INSTANTIATE_TEST_SUITE_P(Hipnn, LargeSystem, ::testing::ValuesIn(wide_shapes_on_the_gpu()),
+INSTANTIATE_TEST_SUITE_P(Hipnn, LargeSystem, ::testing::ValuesIn(shapes_on_the_gpu()),
+                         EngineTest::name);
+
+class FastPrecision : public EngineTest {};
+
+/// Its operands have 11 bits or more.
+TEST_P(FastPrecision, IsCloseToTheReference) {
+  const Result fast = evaluate(small_structure(), Precision::fast, Folding::y_and_z);
+  const Result expected = evaluate_reference(small_structure());
+  EXPECT_TRUE(is_close(fast.force, expected.force, 1e-2));
+  EXPECT_TRUE(is_close(fast.energy, expected.energy, 1e-2));
+}
+
+INSTANTIATE_TEST_SUITE_P(Hipnn, FastPrecision, ::testing::ValuesIn(shapes_on_the_gpu()),
                          EngineTest::name);
 
 class EveryNarrowShape : public EngineTest {};

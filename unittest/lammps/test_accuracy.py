@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from suite import DATA, HIPNN, SW, TORCH, Model, fast_backends, on_models, water
 
-from support.backends import CPU
+from support.backends import CPU, on_backends
 from support.lammps import assert_same, measure
 from support.systems import System, diamond
 
@@ -59,6 +59,29 @@ def test_mixed_drifts_no_more_than_double(lmp, backend, file):
     in_double = drift("double")
     assert in_double < 1e-5
     assert drift("mixed") < in_double + 1e-6
+
+
+@pytest.mark.parametrize(
+    "model",
+    [Model("Si", "Si.hipnn", diamond().rattled(0.1)), Model("water", "water.hipnn", water())],
+    ids=["Si", "water"],
+)
+@on_backends("cuda", "kk")
+def test_fast_is_named_and_errs_by_under_a_millielectronvolt(lmp, backend, model):
+    fast = replace(model, precision="fast")
+    result = lmp.run(fast.script(lmp, backend) + measure() + "\nhalo/check stop yes", backend)
+    assert "precision fast" in result.log
+    assert "halo/check PASSED" in result.log
+    error = np.sqrt(np.mean((result.state().forces - model.expected(lmp).forces) ** 2))
+    assert 1e-5 < error < 1e-3
+
+
+@pytest.mark.parametrize("model", [HIPNN, SW], ids=["hipnn", "sw"])
+def test_fast_gives_way_to_mixed_where_it_has_no_kernels(lmp, model):
+    result = lmp.run(replace(model, precision="fast").script(lmp, CPU) + measure())
+    assert "this run uses precision mixed" in result.log
+    assert "precision mixed, kernels" in result.log
+    assert_same(result.state(), model.expected(lmp), 1e-4)
 
 
 @on_models()

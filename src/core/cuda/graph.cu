@@ -202,7 +202,8 @@ template <class T>
 std::size_t DeviceGraph<T>::needed_bytes() const {
   return slots_ * (sizeof(int) + sizeof(Edge<T>)) +
          (slots_ - view_.first_ghost_slot) * sizeof(int) + view_.list.atoms * sizeof(Site) +
-         view_.list.rows * (sizeof(std::int16_t) + sizeof(ForceSum<T>)) + view_.rows * (sizeof(int) + sizeof(std::int64_t));
+         view_.list.rows * (sizeof(std::int16_t) + sizeof(ForceSum<T>)) +
+         view_.rows * (sizeof(int) + sizeof(std::int64_t));
 }
 
 template <class T>

@@ -66,9 +66,12 @@ std::vector<Window> make_windows(const Interaction& layer, double faintest) {
 template <class T>
 Sensitivities<T>::Sensitivities(const Interaction& layer, bool is_fast)
     : bells_(make_bells<T>(layer)),
-      windows_(make_windows<T>(layer, is_fast ? 3e-5 : sizeof(T) == 4 ? 1e-8 : 1e-18)),
-      basis_{layer.envelope.as<T>(), layer.radial, layer.sensitivities(),
-             T(Basis<T>::kBins / layer.envelope.cutoff), bells_.data(), windows_.data()} {}
+      windows_(make_windows<T>(layer, is_fast          ? 3e-5
+                                      : sizeof(T) == 4 ? 1e-8
+                                                       : 1e-18)),
+      basis_{layer.envelope.as<T>(), layer.radial,
+             layer.sensitivities(),  T(Basis<T>::kBins / layer.envelope.cutoff),
+             bells_.data(),          windows_.data()} {}
 
 template class Sensitivities<float>;
 template class Sensitivities<double>;

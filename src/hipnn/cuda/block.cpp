@@ -30,7 +30,8 @@ DeviceBlock<T>::TwoWay::TwoWay(const DenseKind& kind, const Linear& linear) {
 }
 
 template <class T>
-DeviceBlock<T>::Layer::Layer(const DenseKind& kind, const Linear& linear, const Wrapping& wrapping) : base(kind, linear) {
+DeviceBlock<T>::Layer::Layer(const DenseKind& kind, const Linear& linear, const Wrapping& wrapping)
+    : base(kind, linear) {
   if (wrapping.res) res = TwoWay(kind, *wrapping.res);
   if (wrapping.adjust) adjust = TwoWay(kind, *wrapping.adjust);
 }
@@ -38,12 +39,14 @@ DeviceBlock<T>::Layer::Layer(const DenseKind& kind, const Linear& linear, const 
 template <class T>
 DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
                             bool feeds_coulomb, Precision precision)
-    : kind_(dense_kind_of(block, index == 0, static_cast<int>(heads.size()), precision)), neighbors_(kind_, block.interaction, index == 0) {
+    : kind_(dense_kind_of(block, index == 0, static_cast<int>(heads.size()), precision)),
+      neighbors_(kind_, block.interaction, index == 0) {
   Linear self = block.interaction.self;
   const std::vector<double>& mixing_bias = block.interaction.mixing.bias;
   for (std::size_t a = 0; a < mixing_bias.size(); ++a) self.bias[a] += mixing_bias[a];
   layers_.emplace_back(kind_, self, block.wrapping);
-  for (const AtomLayer& layer : block.atom_layers) layers_.emplace_back(kind_, layer.base, layer.wrapping);
+  for (const AtomLayer& layer : block.atom_layers)
+    layers_.emplace_back(kind_, layer.base, layer.wrapping);
 
   const int count = static_cast<int>(heads.size());
   const auto weight = [&](int h, int a) { return heads[h].head->weight[index][a]; };
@@ -53,7 +56,8 @@ DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<Hea
   for (int h = 0; h < count; ++h) {
     for (int a = 0; heads[h].is_energy() && a < block.outputs; ++a) from_energy[a] += weight(h, a);
   }
-  seed_ = Weights<T>(kind_, block.outputs, feeds_coulomb ? count : 0, transposed(weight), from_energy);
+  seed_ =
+      Weights<T>(kind_, block.outputs, feeds_coulomb ? count : 0, transposed(weight), from_energy);
 }
 
 /// The backward pass needs only each layer's phi', as no gradient by the weights is wanted. So the
@@ -74,12 +78,13 @@ auto DeviceBlock<T>::take_workspace(Arena& arena, int centres, int tables) const
 
 /// For each layer: y = base z (+ the neighbours' part), then z <- res phi(y) + adjust z.
 template <class T>
-void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows,
-                             const Workspace& work, Chain<T>& chain) const {
+void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows, const Workspace& work,
+                             Chain<T>& chain) const {
   const int first_row = piece.chunk.begin;
   neighbors_.forward(piece, rows.input, work.neighbors, chain);
 
-  MatrixView<T> z = rows.input.data == nullptr ? work.neighbors.one_hot : rows.input.from(first_row);
+  MatrixView<T> z =
+      rows.input.data == nullptr ? work.neighbors.one_hot : rows.input.from(first_row);
   for (std::size_t k = 0; k < layers_.size(); ++k) {
     const Layer& layer = layers_[k];
     // The last layer writes straight into the rows that the halo sends.

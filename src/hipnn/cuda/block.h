@@ -28,8 +28,8 @@ class DeviceBlock {
   };
 
   /// Block number `index` of a network with these heads.
-  DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads,
-              bool feeds_coulomb, Precision precision);
+  DeviceBlock(const Block& block, int index, const std::vector<HeadRole>& heads, bool feeds_coulomb,
+              Precision precision);
 
   const DenseKind& dense_kind() const { return kind_; }
   Workspace take_workspace(Arena& arena, int centres, int tables) const;

@@ -17,7 +17,8 @@ void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
   int kept = -1;
   int kept_until = -1;
   for (int k = 0; k < static_cast<int>(steps.size()); ++k) {
-    const auto source_of = [&](const MatrixView<T>& operand, int width, bool may_be_last, bool may_be_kept) {
+    const auto source_of = [&](const MatrixView<T>& operand, int width, bool may_be_last,
+                               bool may_be_kept) {
       int from = k - 1;
       while (from >= 0 && steps[from].output.data != operand.data) --from;
       if (from < 0) return Source::memory;

@@ -73,7 +73,8 @@ class LargeProduct {
     const int tile = column / 8 + static_cast<int>(threadIdx.x / (kSteps * kInStep));
     const int depth = input / kStepDepth;
     const int tiles = depth + in_tile / kInStep < steps ? (step_.outputs + 7) / 8 : 0;
-    const int4* from = static_cast<const int4*>(step_.weights) + (tile * steps + depth) * kInStep + in_tile;
+    const int4* from =
+        static_cast<const int4*>(step_.weights) + (tile * steps + depth) * kInStep + in_tile;
 #pragma unroll
     for (int n = 0; n < kTiles; n += kTilesAtOnce, from += kTilesAtOnce * steps * kInStep) {
       ptx::start_copy(reinterpret_cast<int4*>(weights[n]) + threadIdx.x, from, tile + n < tiles);
@@ -134,7 +135,8 @@ class LargeProduct {
       for (int tile = 0; tile < kTiles; ++tile) {
         Pair& sum = sums_[tile][row];
         const Pair x{{step_.weight_unit * sum[0], step_.weight_unit * sum[1]}};
-        if (8 * tile < left) kAdds ? add_atomically(output + 8 * tile, x) : store(output + 8 * tile, x);
+        if (8 * tile < left)
+          kAdds ? add_atomically(output + 8 * tile, x) : store(output + 8 * tile, x);
         sum = {};
       }
     }
@@ -182,7 +184,8 @@ __global__ void __launch_bounds__(kBlock, 2)
 
 }  // namespace
 
-void launch_large(const DenseKind& kind, const Product<float>& step, int rows, cudaStream_t stream) {
+void launch_large(const DenseKind& kind, const Product<float>& step, int rows,
+                  cudaStream_t stream) {
   dim3 grid = warp_each(ceil_div(rows, kWarpRows));
   constexpr int kBlocksPerProcessor = 3;  // at least; two run at a time
   const int shares = ceil_div(kBlocksPerProcessor * processor_count(), grid.x);

@@ -45,7 +45,8 @@ class WarpRows {
   /// Rows beyond the last repeat it, and so store the same values again.
   __device__ __forceinline__ explicit WarpRows(int rows) {
 #pragma unroll
-    for (int k = 0; k < 2; ++k) rows_[k] = min(warp_in_grid() * kRows + lane_index() / 4 + 8 * k, rows - 1);
+    for (int k = 0; k < 2; ++k)
+      rows_[k] = min(warp_in_grid() * kRows + lane_index() / 4 + 8 * k, rows - 1);
   }
 
   /// For a step with at most kWidth outputs.
@@ -180,19 +181,21 @@ class WarpRows {
   }
 
   /// This lane's share of one kWidth x kWidth square of the weights.
-  __device__ __forceinline__ static const uint4* weights_of(const Product<float>& step, int square) {
+  __device__ __forceinline__ static const uint4* weights_of(const Product<float>& step,
+                                                            int square) {
     return static_cast<const uint4*>(step.weights) + square * (kTiles * kTiles * kParts * kWarp) +
            lane_index();
   }
 
   /// Takes every `stride`-th square of the weights from `first` on.
-  __device__ __forceinline__ void sum_long_input(const Product<float>& step, int first, int stride) {
+  __device__ __forceinline__ void sum_long_input(const Product<float>& step, int first,
+                                                 int stride) {
     const Picked from = pick(step.input_rows);
     const auto read_square = [&](int square) {
       Features<kTiles> x = {};
-      for_each_quad(step.input, from, square * kWidth, step.inputs, [&](int tile, int k, float* place) {
-        x[tile][k] = load_once<Quad<float>>(place);
-      });
+      for_each_quad(
+          step.input, from, square * kWidth, step.inputs,
+          [&](int tile, int k, float* place) { x[tile][k] = load_once<Quad<float>>(place); });
       return x;
     };
     Features<kTiles> ahead = read_square(first);
@@ -216,7 +219,8 @@ class WarpRows {
       for (int j = 0; j < kParts; ++j) {
         uint4 b[kTiles];
 #pragma unroll
-        for (int n = 0; n < kTiles; ++n) b[n] = __ldg(weights + ((n * kTiles + k) * kParts + j) * kWarp);
+        for (int n = 0; n < kTiles; ++n)
+          b[n] = __ldg(weights + ((n * kTiles + k) * kParts + j) * kWarp);
 #pragma unroll
         for (int i = 0; i + j < kParts; ++i) {
 #pragma unroll
@@ -264,7 +268,9 @@ __global__ void __launch_bounds__(kBlock, kTiles <= 2 ? 4 : 2)
 /// The products that make Q and that take dE/dQ back, each a chain of its own. They wait on memory,
 /// and by themselves they need fewer registers, so more warps fit. A warp for each 16 rows.
 template <int kTiles, int kParts, bool kSpreads>
-__global__ void __launch_bounds__(kBlock, kTiles == 1 ? 8 : kTiles == 2 ? 5 : 2)
+__global__ void __launch_bounds__(kBlock, kTiles == 1   ? 8
+                                          : kTiles == 2 ? 5
+                                                        : 2)
     run_narrow_product(int count, const __grid_constant__ Product<float> step) {
   if (warp_in_grid() * kRows >= count) return;
   WarpRows<kTiles, kParts> rows(count);
@@ -286,7 +292,8 @@ void launch_narrow(const DenseKind& kind, const Program<float>& program, cudaStr
       const bool spreads = first.add.data == nullptr;
       const int squares = ceil_div(spreads ? first.outputs : first.inputs, width);
       grid.y = std::min(squares, ceil_div(kBlocksPerProcessor * processor_count(), grid.x));
-      launch(spreads ? run_narrow_product<kTiles, kParts, true> : run_narrow_product<kTiles, kParts, false>,
+      launch(spreads ? run_narrow_product<kTiles, kParts, true>
+                     : run_narrow_product<kTiles, kParts, false>,
              grid, stream, program.rows, first);
     });
   });

@@ -1,6 +1,7 @@
-// Chains of wide layers. A thread block takes a tile of rows through all steps of a chain. It has two panels in shared
-// memory: while it multiplies one, the other receives the next part of the input, or the result,
-// which is often the next step's input. Weights come from the cache straight into registers.
+// Chains of wide layers. A thread block takes a tile of rows through all steps of a chain. It has
+// two panels in shared memory: while it multiplies one, the other receives the next part of the
+// input, or the result, which is often the next step's input. Weights come from the cache straight
+// into registers.
 #include <algorithm>
 
 #include "hipnn/cuda/activation.cuh"
@@ -44,7 +45,8 @@ struct Shape : Tiling {
   static constexpr int kColumns = 8 * Tiling::kColumnTiles * Tiling::kWarpsAcross;
   static constexpr int kStride = Input::kStride;
   static constexpr int kPanel = kRows * kStride;
-  static_assert(kColumns == kWideColumns && kColumns <= Tiling::kDepth && Tiling::kColumnTiles >= 2);
+  static_assert(kColumns == kWideColumns && kColumns <= Tiling::kDepth &&
+                Tiling::kColumnTiles >= 2);
   static_assert(Tiling::kDepth % (Tiling::kAhead * kStepDepth) == 0);
 };
 

@@ -15,8 +15,8 @@ struct Piece {
   cuda::ForceTarget target;
   bool is_fast = false;  ///< `precision fast`
 
-  Range chunk;           ///< rows. Arrays by centre start at its first.
-  RowList centres;       ///< of the chunk
+  Range chunk;      ///< rows. Arrays by centre start at its first.
+  RowList centres;  ///< of the chunk
 
   /// The chunk has a Q for each row that it lists. Where there are several chunks, `senders` names
   /// those rows, and this gives their places. Otherwise each row has the table of its own number.

@@ -52,8 +52,10 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant
         rows.take(z);
         Left<P> left[2][Table::kTiles];
         split<P, Split::rounded>(z, left);
-        if (reach.has_any_from(first + kRun)) rows.start_reading(shared.z + first + kRun, job.width);
-        Run<P, 2>{basis.bell, shared.radius, reach, first}.template collect<P::kTerms == 3>(left, env.octet);
+        if (reach.has_any_from(first + kRun))
+          rows.start_reading(shared.z + first + kRun, job.width);
+        Run<P, 2>{basis.bell, shared.radius, reach, first}.template collect<P::kTerms == 3>(
+            left, env.octet);
       }
       __syncwarp();
     }
@@ -73,12 +75,13 @@ void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& ba
       dim3 grid = Table::grid(width, basis);
       const Walk walk(piece.centres, warps, 1, 64, grid.y * grid.z);
       grid.x = walk.blocks;
-      launch(envsum<decltype(product), Table, decltype(warps)::value>, {grid, warps * kWarp}, stream,
-             Job<T>{piece.graph, walk, piece.chunk.begin, basis, z, width, env});
+      launch(envsum<decltype(product), Table, decltype(warps)::value>, {grid, warps * kWarp},
+             stream, Job<T>{piece.graph, walk, piece.chunk.begin, basis, z, width, env});
     };
     // As many warps as the registers allow.
     if constexpr (sizeof(T) == 8) {
-      env.layout.slices == 1 ? run(Constant<16>{}, Constant<1>{}, Constant<12>{}) : run(Constant<16>{}, Constant<2>{}, Constant<8>{});
+      env.layout.slices == 1 ? run(Constant<16>{}, Constant<1>{}, Constant<12>{})
+                             : run(Constant<16>{}, Constant<2>{}, Constant<8>{});
     } else if (env.layout.slice <= 16) {
       run(Constant<16>{}, Constant<1>{}, Constant<24>{});
     } else if (env.layout.slices == 1) {

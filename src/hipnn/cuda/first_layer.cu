@@ -242,7 +242,8 @@ __device__ __forceinline__ void differentiate_weights(const Job<T>& job, int cen
       for (int m = 0; m < kM; ++m) {
         const Quad<T> g = shared.g[m * kQuads + quad];
 #pragma unroll
-        for (int k = 0; k < kOctets * kQuad; ++k) sum[k % kOctets][m] += g[k / kOctets] * weight[k % kOctets][k / kOctets];
+        for (int k = 0; k < kOctets * kQuad; ++k)
+          sum[k % kOctets][m] += g[k / kOctets] * weight[k % kOctets][k / kOctets];
       }
     }
     __syncwarp();
@@ -257,7 +258,10 @@ __device__ __forceinline__ void differentiate_weights(const Job<T>& job, int cen
 /// For each run, dE/d env; then, with a lane for each edge, dE/dY_m = sum over nu of s_nu dE/d env,
 /// dE/dr likewise with Y_m s'_nu, and the forces. Blocks along y take a pass each.
 template <class T, int L, int kLanes>
-__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) first_backward(const __grid_constant__ Job<T> job) {
+__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
+                                          : L == 3       ? 4
+                                                         : 5)
+    first_backward(const __grid_constant__ Job<T> job) {
   constexpr int kM = components(L);
   __shared__ Shared<T, L, kLanes> all_shared[kBlock / kLanes];
   __shared__ SharedBasis<T> basis;
@@ -271,8 +275,8 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) f
 
   while (runs.next_run()) {
     with_constant<1, kOctetsInPass>((count + kOctet - 1) / kOctet, [&](auto octets) {
-      differentiate_weights<octets>(job, max(runs.row - job.first_centre, 0),
-                                               runs.element, first_nu, shared);
+      differentiate_weights<octets>(job, max(runs.row - job.first_centre, 0), runs.element,
+                                    first_nu, shared);
     });
     __syncwarp();
     while (runs.next_batch()) {
@@ -312,9 +316,9 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : L == 3 ? 4 : 5) f
         grad_y[m] = edge.radius.envelope * by_value[m];
         grad_r += y[m] * (edge.radius.envelope_slope * by_value[m] + edge.radius.tilt * by_lean[m]);
       }
-      tally.add(runs.row, End::centre, runs.has_edge, runs.edge,
-                edge_gradient(edge.u, edge.inverse_r, grad_r,
-                              harmonics_gradient<L, T>(edge.u, grad_y)));
+      tally.add(
+          runs.row, End::centre, runs.has_edge, runs.edge,
+          edge_gradient(edge.u, edge.inverse_r, grad_r, harmonics_gradient<L, T>(edge.u, grad_y)));
     }
     __syncwarp();
   }
@@ -343,7 +347,8 @@ template <class T>
 void FirstLayerKernels<T>::forward(const Piece<T>& piece, const Basis<T>& basis,
                                    const ElementWeights<T>& weights, const Tensors<T>& tensors,
                                    const MatrixView<T>& one_hot, cudaStream_t stream) {
-  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors, one_hot, {}};
+  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis,
+                   weights,     tensors,       one_hot,           {}};
   with_shape(job, [&](auto l, auto lanes, dim3 grid) {
     grid.y = ceil_div(tensors.width, lanes * kQuad);
     launch(first_forward<T, decltype(l)::value, decltype(lanes)::value>, grid, stream, job);
@@ -354,7 +359,8 @@ template <class T>
 void FirstLayerKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
                                     const ElementWeights<T>& weights, const Tensors<T>& tensors,
                                     cudaStream_t stream) {
-  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors, {}, piece.target};
+  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors,
+                   {},          piece.target};
   with_shape(job, [&](auto l, auto lanes, dim3 grid) {
     grid.y = basis.passes();
     launch(first_backward<T, decltype(l)::value, decltype(lanes)::value>, grid, stream, job);

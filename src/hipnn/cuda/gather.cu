@@ -44,8 +44,8 @@ struct Shape {
 
 /// w[a] = sum over nu of s_nu Q_j[nu][a], and out[m][a] += Y_m w[a].
 /// A warp for each centre, a *subwarp* for each edge of a *round*, and a lane for each 16 bytes of
-/// a slice. Blocks along y share out the slices. Each edge reads the rows of its own window, widened
-/// to the longest of its round.
+/// a slice. Blocks along y share out the slices. Each edge reads the rows of its own window,
+/// widened to the longest of its round.
 template <class T, int L, class S>
 __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
     gather_tables(const __grid_constant__ Job<T> job) {
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
   constexpr int kRound = kWarp / kLanes;
   struct alignas(16) Entry {
     T s[sizeof(T) == 8 ? 12 : 14];  // such that the entries are staggered over the banks
-    const T* rows;  ///< of Q
+    const T* rows;                  ///< of Q
     Quad<T> u;
   };
   __shared__ Entry all_entries[S::kWarps][kWarp];
@@ -124,7 +124,8 @@ __global__ void __launch_bounds__(S::kWarps* kWarp, 1)
           T y[kM];
           harmonics<L, T>(Vec3<T>{u[0], u[1], u[2]}, y);
 #pragma unroll
-          for (int k = 0; k < S::kSlices * kM; ++k) add_scaled(out[k / kM][k % kM], y[k % kM], w[k / kM]);
+          for (int k = 0; k < S::kSlices * kM; ++k)
+            add_scaled(out[k / kM][k % kM], y[k % kM], w[k / kM]);
         }
         __syncwarp();
       }

@@ -39,14 +39,15 @@ struct Geometry {
   Radius<T> radius;
   int first, end;  ///< its `Window`
 
-  __device__ __forceinline__ Geometry(const Basis<T>& basis, const Window* windows, const Vec3<T>& d, bool counts) {
+  __device__ __forceinline__ Geometry(const Basis<T>& basis, const Window* windows,
+                                      const Vec3<T>& d, bool counts) {
     const T squared = dot(d, d);
     inverse_r = rsqrt(squared);
     u = {d.x * inverse_r, d.y * inverse_r, d.z * inverse_r};
     // The sensitivities are steep in r, so a Newton step gives it its last bits.
     const T guess = squared * inverse_r;
-    const T r = counts ? fma(fma(-guess, guess, squared), inverse_r / 2, guess)
-                       : 2 * basis.envelope.cutoff;
+    const T r =
+        counts ? fma(fma(-guess, guess, squared), inverse_r / 2, guess) : 2 * basis.envelope.cutoff;
     const int bin = min(static_cast<int>(r * basis.bins_per_length), Basis<T>::kBins);
     const Window window = windows[bin];
     first = window.first;

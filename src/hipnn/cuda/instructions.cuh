@@ -97,7 +97,9 @@ __device__ __forceinline__ int4 load_past_l1(const int4* from) {
 
 __device__ __forceinline__ int2 load_past_l1(const int2* from) {
   int2 x;
-  asm volatile("ld.global.L1::no_allocate.v2.b32 {%0, %1}, [%2];" : "=r"(x.x), "=r"(x.y) : "l"(from));
+  asm volatile("ld.global.L1::no_allocate.v2.b32 {%0, %1}, [%2];"
+               : "=r"(x.x), "=r"(x.y)
+               : "l"(from));
   return x;
 }
 

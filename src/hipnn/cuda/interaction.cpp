@@ -9,7 +9,9 @@ namespace halo::hipnn::gpu {
 
 template <class T>
 NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, bool is_first)
-    : is_first_(is_first), inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)), sensitivities_(layer, kind.is_fast) {
+    : is_first_(is_first),
+      inputs_(is_first ? layer.self.inputs : padded(layer.self.inputs)),
+      sensitivities_(layer, kind.is_fast) {
   const int features = layer.self.outputs;
   const int width = padded(features);
   const int slice = slice_for<T>(width);
@@ -84,8 +86,11 @@ auto NeighborSum<T>::take_workspace(Arena& arena, int centres, int tables) const
   work.tensors.higher = arena.take<T>(centres, tensors_.layout.size());
   work.y = mixing_ ? arena.take<T>(centres, tensors_.width) : work.tensors.scalars;
   if (is_first_) work.one_hot = arena.take<T>(centres, padded(inputs_));
-  work.tables = arena.take<T>(std::max(static_cast<std::size_t>(centres) * env_.size(),
-                                       static_cast<std::size_t>(tables) * q_.size()), 1).data;
+  work.tables = arena
+                    .take<T>(std::max(static_cast<std::size_t>(centres) * env_.size(),
+                                      static_cast<std::size_t>(tables) * q_.size()),
+                             1)
+                    .data;
   if (mixing_) {
     work.invariants = invariants_;
     work.invariants.value = arena.take<T>(centres, unmixing_.outputs());
@@ -111,11 +116,13 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
                                   {inputs_, element_forward_.data(), element_backward_.data()},
                                   work.tensors, work.one_hot, chain.flush());
   } else if (env_to_out_) {
-    EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_, {work.tables, env_}, chain.flush());
+    EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_,
+                                      {work.tables, env_}, chain.flush());
     chain.then_large(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
   } else {
     find_q(piece, {0, piece.tables_to_make}, z, work, chain);
-    GatherKernels<T>::gather(piece, sensitivities_.basis(), {work.tables, q_}, work.tensors, chain.flush());
+    GatherKernels<T>::gather(piece, sensitivities_.basis(), {work.tables, q_}, work.tensors,
+                             chain.flush());
   }
   if (mixing_) {
     ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, piece, chain.flush());
@@ -140,7 +147,8 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
 
   const Range tables = piece.sender_tables;
   if (env_to_out_) find_q(piece, tables, z, work, chain);
-  SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_}, chain.flush());
+  SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_},
+                             chain.flush());
   Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
                                     grad_z.from(tables.begin));
   step.add = step.output;

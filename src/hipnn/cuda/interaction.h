@@ -7,7 +7,8 @@
 
 namespace halo::hipnn::gpu {
 
-/// The neighbours' part of an interaction layer, reduction(out) without the mixing's bias, in the cheapest order:
+/// The neighbours' part of an interaction layer, reduction(out) without the mixing's bias, in the
+/// cheapest order:
 /// - the first layer sums its small environment first;
 /// - a later scalar layer does so too, and goes back weights first;
 /// - a later tensor layer takes the weights first, once for all M components.

@@ -54,7 +54,8 @@ __device__ __forceinline__ V load_constant(const void* from) {
   return load_words<V>(from, [](const WordOf<V>* word) { return __ldg(word); });
 }
 
-/// For data that a processor reads once, and has not written. It passes L1 by, and leaves that to what is read again.
+/// For data that a processor reads once, and has not written. It passes L1 by, and leaves that to
+/// what is read again.
 template <class V>
 __device__ __forceinline__ V load_once(const void* from) {
   return load_words<V>(from, [](const WordOf<V>* word) { return ptx::load_past_l1(word); });

@@ -23,8 +23,8 @@ class Networks {
   /// Starts a step with zero for dE/dq.
   void begin(cudaStream_t stream) const;
   /// `whole` has what all pieces of the step share.
-  void run(const Stage& stage, Part part, const std::vector<bool>& uses_network, const Plan<T>& plan,
-           const Piece<T>& whole, char* workspace, cudaStream_t stream) const;
+  void run(const Stage& stage, Part part, const std::vector<bool>& uses_network,
+           const Plan<T>& plan, const Piece<T>& whole, char* workspace, cudaStream_t stream) const;
 
   /// It lacks the outputs of each network's last block, which only the heads read.
   const Features<T>& features() const { return features_; }

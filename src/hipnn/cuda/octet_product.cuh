@@ -34,7 +34,8 @@ struct Tf32Product {
         part[0][k] = __float_as_uint(x * (1 + 0.72F / (1 << 11)));  // what the cut takes on average
       } else {
         // Veltkamp's split rounds.
-        const float high = kSplit == Split::cut ? ptx::cut_to_tf32(x) : fmaf(x, -8192, __fmul_rn(x, 8193));
+        const float high =
+            kSplit == Split::cut ? ptx::cut_to_tf32(x) : fmaf(x, -8192, __fmul_rn(x, 8193));
         part[0][k] = __float_as_uint(high);
         part[1][k] = __float_as_uint(x - high);
       }
@@ -57,11 +58,13 @@ struct Float64Product {
   struct Operand {
     double value[N];
     template <Split>
-    __device__ __forceinline__ void set(int k, double x) { value[k] = x; }
+    __device__ __forceinline__ void set(int k, double x) {
+      value[k] = x;
+    }
   };
 
-  __device__ __forceinline__ static void add_term(int /*term*/, Quad<double>& sum, const Operand<4>& left,
-                                                  const Operand<2>& right) {
+  __device__ __forceinline__ static void add_term(int /*term*/, Quad<double>& sum,
+                                                  const Operand<4>& left, const Operand<2>& right) {
     ptx::multiply_doubles(sum.value, left.value, right.value);
   }
 };

@@ -1,6 +1,7 @@
 // The two sums with sensitivities, for a *run* of kOctets times 8 edges and one pass, as products
-// on tensor cores. x is a quantity of an edge, and `table` one of an atom. Both come as kTiles tiles
-// whose rows are 16 features. The columns are 8 edges for x, and 8 sensitivities for the table.
+// on tensor cores. x is a quantity of an edge, and `table` one of an atom. Both come as kTiles
+// tiles whose rows are 16 features. The columns are 8 edges for x, and 8 sensitivities for the
+// table.
 #pragma once
 
 #include "hipnn/cuda/geometry.cuh"

@@ -78,7 +78,8 @@ class Centre {
       if (lane_index() < 16) sums[1 + warp_in_block()][lane_index()] = total;
       __syncthreads();
       total = 0;
-      for (int warp = 0; warp < blockDim.x / kWarp; ++warp) total += sums[1 + warp][lane_index() % 16];
+      for (int warp = 0; warp < blockDim.x / kWarp; ++warp)
+        total += sums[1 + warp][lane_index() % 16];
     }
     if (threadIdx.x < 16) sums[0][threadIdx.x] = total / T(job_.j.features);
     __syncthreads();
@@ -101,7 +102,8 @@ class Centre {
 /// The invariants I of `out`, and with a group norm J = (I - mean I) / sqrt(var I + eps), as
 /// [centres][K][F]. A thread block for each centre, a thread for each feature.
 template <class T, int L>
-__global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 3 : 1) find_invariants(const __grid_constant__ Job<T> job) {
+__global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 3 : 1)
+    find_invariants(const __grid_constant__ Job<T> job) {
   using Row = typename Centre<T, L>::Row;
   __shared__ Row sums[2][kMostThreads / kWarp + 1];
   const Centre<T, L> centre(job);
@@ -160,7 +162,8 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 2 : 1)
     T grad_invariant[kInvariantRows] = {};
     for_each_invariant<L>(j.n_max, [&](int row, int k) {
       grad_invariant[row] =
-          (centre.stored(k, a) - mean[row] - normalised(feature, row) * overlap[row]) * moments[1][row];
+          (centre.stored(k, a) - mean[row] - normalised(feature, row) * overlap[row]) *
+          moments[1][row];
     });
     invariants_gradient<L, T>(feature.out, grad_invariant, feature.out);
 #pragma unroll

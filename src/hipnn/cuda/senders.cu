@@ -50,7 +50,8 @@ class ScalarEdges {
   using T = typename P::Real;
   static constexpr int kOctets = 2;
 
-  __device__ __forceinline__ ScalarEdges(Batch<T>& batch, int width) : batch_(batch), width_(width) {
+  __device__ __forceinline__ ScalarEdges(Batch<T>& batch, int width)
+      : batch_(batch), width_(width) {
     rows_.start_reading(batch.scalars, width);
   }
 
@@ -71,7 +72,8 @@ class ScalarEdges {
     const int lane = lane_index();
     const T total = lane_sum<16>(
         fold(8, fold(4, grad_r[0][0], grad_r[0][1]), fold(4, grad_r[1][0], grad_r[1][1])));
-    if (lane < 16) batch_.gradient[run.first + lane / 8 * kOctet + lane % 4 * 2 + lane / 4 % 2][3] = total;
+    if (lane < 16)
+      batch_.gradient[run.first + lane / 8 * kOctet + lane % 4 * 2 + lane / 4 % 2][3] = total;
     run.template collect<false>(left, grad_q.octet);
   }
 
@@ -138,7 +140,8 @@ class TensorEdges {
 
     // The sums over the eight packs.
     const auto fold_edge = [&](int k) {
-      return fold(2, fold(1, grad_u[k].x, grad_u[k].y), fold(1, grad_u[k].z, to_readers(grad_r[k])));
+      return fold(2, fold(1, grad_u[k].x, grad_u[k].y),
+                  fold(1, grad_u[k].z, to_readers(grad_r[k])));
     };
     batch_.gradient[pair + lane / 4 % 2][lane % 4] = fold(4, fold_edge(0), fold_edge(1));
     Left<P> left[1][Table::kTiles];
@@ -198,7 +201,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
       const int centre = (counts ? row : stand_in) - job.chunk.begin;
       batch.scalars[lane] = job.g.scalars[centre];
       if constexpr (L > 0) {
-        batch.higher[lane] = job.g.higher[centre] + blockIdx.y * (components(L) - 1) * Table::kSlice;
+        batch.higher[lane] =
+            job.g.higher[centre] + blockIdx.y * (components(L) - 1) * Table::kSlice;
       }
       __syncwarp();
       Edges edges(batch, job.g.width);
@@ -214,7 +218,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
 
 #pragma unroll 1
       for (int first = 0; reach.has_any_from(first); first += kRun) {
-        edges.add({basis.bell, batch.radius, reach, first}, reach.has_any_from(first + kRun), q, grad_q);
+        edges.add({basis.bell, batch.radius, reach, first}, reach.has_any_from(first + kRun), q,
+                  grad_q);
       }
       __syncwarp();
       const Quad<T> sum = batch.gradient[lane];
@@ -232,7 +237,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
 
 template <class T>
 void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
-                                const Tensors<T>& tensors, const Tables<T>& q, cudaStream_t stream) {
+                                const Tensors<T>& tensors, const Tables<T>& q,
+                                cudaStream_t stream) {
   with_product<T>(piece.is_fast, [&](auto product) {
     // The layers with norms follow the four without.
     with_constant<0, 5>(tensors.l_max + (tensors.norm_scales == nullptr ? 0 : 3), [&](auto kind) {
@@ -244,8 +250,10 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
         dim3 grid = Table::grid(tensors.width, basis);
         const Walk walk(piece.senders, warps, 1, 64, grid.y * grid.z);
         grid.x = walk.blocks;
-        launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value>, {grid, warps * kWarp}, stream,
-               Job<T>{piece.graph, walk, basis, piece.chunk, tensors, q, piece.table_of_row, piece.target});
+        launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value>, {grid, warps * kWarp},
+               stream,
+               Job<T>{piece.graph, walk, basis, piece.chunk, tensors, q, piece.table_of_row,
+                      piece.target});
       };
       // As many warps as the registers allow.
       if constexpr (sizeof(T) == 8) {
@@ -254,7 +262,7 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
         }
         run(Type<TableTiles<T, 16, 1>>{}, Constant<8>{});
       } else if (q.layout.slice <= 16) {
-        run(Type<TableTiles<T, 16, 1>>{}, Constant<kL == 0 ? 20 : kL == 3 ? 12 : 16>{});
+        run(Type<TableTiles<T, 16, 1>>{}, Constant < kL == 0 ? 20 : kL == 3 ? 12 : 16 > {});
       } else if constexpr (kL == 0) {
         q.layout.slices > 1 ? run(Type<TableTiles<T, 32, 2>>{}, Constant<8>{})
                             : run(Type<TableTiles<T, 32, 1>>{}, Constant<12>{});
@@ -262,7 +270,7 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
         basis.count > 2 * kOctet ? run(Type<TableTiles<T, 32, 1>>{}, Constant<8>{})
                                  : run(Type<TableTiles<T, 32, 1, 2>>{}, Constant<12>{});
       } else {
-        run(Type<TableTiles<T, 32, 1>>{}, Constant<kL == 1 ? 12 : 8>{});
+        run(Type<TableTiles<T, 32, 1>>{}, Constant < kL == 1 ? 12 : 8 > {});
       }
     });
   });

@@ -23,7 +23,10 @@ constexpr int kMostChunks = 1024;
 
 template <class T>
 Storage<T>::Storage(const Settings& settings, bool has_senders)
-    : settings_(settings), share_(free_bytes() / std::max(1, settings.ranks_on_device)), graph_(has_senders), plan_(has_senders) {}
+    : settings_(settings),
+      share_(free_bytes() / std::max(1, settings.ranks_on_device)),
+      graph_(has_senders),
+      plan_(has_senders) {}
 
 template <class T>
 std::size_t Storage<T>::bytes() const {
@@ -65,7 +68,8 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   const std::size_t fixed = std::max(with_slack(whole), held);
 
   // Asking the driver is slow, and needless while the last plan's memory serves.
-  const bool is_settled = plan_.chosen().keeps_workspaces && whole <= held && workspace_.bytes() > 0;
+  const bool is_settled =
+      plan_.chosen().keeps_workspaces && whole <= held && workspace_.bytes() > 0;
   const auto take_whole = [&] {
     graph_.fill_slots(stream);
     networks.take_rows(Arena(rows_.reserve(row_bytes)), list);

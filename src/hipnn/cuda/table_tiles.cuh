@@ -65,7 +65,8 @@ struct TableTiles {
   template <class Visit>
   __device__ __forceinline__ void for_each_row(const Tables<T>& tables, int table, Visit visit) {
     const Sliced& layout = tables.layout;
-    const int stride = kSlice > 16 ? kSlice : layout.slice;  // the narrowest slices may be cut short
+    const int stride =
+        kSlice > 16 ? kSlice : layout.slice;  // the narrowest slices may be cut short
     const int nu = first_nu() + lane_index() % 4 * 2;
     const int feature = lane_index() / 4 * kPack;
     T* const first = tables.data + std::int64_t{table} * layout.size() +

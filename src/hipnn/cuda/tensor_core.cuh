@@ -11,9 +11,9 @@
 
 namespace halo::hipnn::gpu {
 
-/// Float32 from half precision, after Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36, 475
-/// (2022): x = (x0 + x1) / scale, with 11 bits in each part, and a b = sum of ai bj over i + j < 2.
-/// That loses the last bit of one value in four, which the rounding of a long sum hides.
+/// Float32 from half precision, after Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36,
+/// 475 (2022): x = (x0 + x1) / scale, with 11 bits in each part, and a b = sum of ai bj over i + j
+/// < 2. That loses the last bit of one value in four, which the rounding of a long sum hides.
 /// `precision fast` takes one part.
 struct HalfScale {
   float value, inverse;
@@ -38,7 +38,8 @@ struct HalfScale {
 
   /// Gives each part of two values one word.
   template <int kParts>
-  __device__ __forceinline__ void split(float first, float second, unsigned (&words)[kParts]) const {
+  __device__ __forceinline__ void split(float first, float second,
+                                        unsigned (&words)[kParts]) const {
     float2 rest{first * value, second * value};
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
@@ -83,8 +84,8 @@ struct Panel<float, kDepth, kParts> {
    public:
     Rows() = default;
     __device__ __forceinline__ explicit Rows(const float* rows)
-        : address_(ptx::shared_address(rows + lane_index() % 16 * kStride +
-                                       lane_index() / 16 * kQuad)),
+        : address_(
+              ptx::shared_address(rows + lane_index() % 16 * kStride + lane_index() / 16 * kQuad)),
           upper_scale_(rows[lane_index() / 4 * kStride + kScale]),
           lower_scale_(rows[(lane_index() / 4 + 8) * kStride + kScale]) {}
 
@@ -105,7 +106,8 @@ struct Panel<float, kDepth, kParts> {
         for (int i = 0; i <= order; ++i) {
 #pragma unroll
           for (int n = 0; n < N; ++n) {
-            ptx::multiply_halves(term[n].value, a[i], b[n][2 * (order - i)], b[n][2 * (order - i) + 1]);
+            ptx::multiply_halves(term[n].value, a[i], b[n][2 * (order - i)],
+                                 b[n][2 * (order - i) + 1]);
           }
         }
       }
