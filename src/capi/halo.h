@@ -87,7 +87,8 @@ const char* halo_units(const char* style, double* electron_volt, double* angstro
 void halo_close(HaloEngine* engine);
 
 /* Gives a full list, which may hold pairs beyond the cutoff. Pair p runs from atom ends[p][0] to
- * the image of atom ends[p][1] that is shifted by shifts[p] cell vectors. */
+ * the image of atom ends[p][1] that is shifted by shifts[p] cell vectors. A pair that is given in
+ * one direction only counts in both. */
 const char* halo_set_pairs(HaloEngine* engine, int atoms, long long pairs, const int* ends,
                            const int* shifts);
 

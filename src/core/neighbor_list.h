@@ -19,7 +19,8 @@ enum class Part : std::uint8_t { all, boundary, interior };
 /// one atom may share a row, and a ghost that is in no list may have none.
 ///
 /// The list must be symmetric. Where owned atom i lists an atom whose row is that of owned atom j,
-/// j lists an atom with i's row at the opposite separation. The GPU kernels rely on this.
+/// j lists an atom with i's row at the opposite separation. The pair terms and the GPU kernels
+/// rely on this.
 struct NeighborList {
   static constexpr int kNoRow = -1;
 

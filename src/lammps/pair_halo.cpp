@@ -299,9 +299,14 @@ void PairHalo::take_list() {
   }
   list_build_.reset();
   halo::NeighborList view = list_view();
-  if (list_holds_withheld_types(lmp, *this, model_->element_of_type)) {
+  // Under neigh_modify include, Kokkos gives only the group's atoms a list, but lists all atoms.
+  const int group = lmp->kokkos == nullptr ? 0 : neighbor->includegroup;
+  if (group != 0 || list_holds_withheld_types(lmp, *this, model_->element_of_type)) {
     sync_host_arrays();
-    const auto keeps = [&](int i, int j) { return cutsq[atom->type[i]][atom->type[j]] > 0; };
+    const auto keeps = [&](int i, int j) {
+      return cutsq[atom->type[i]][atom->type[j]] > 0 &&
+             (group == 0 || (atom->mask[j] & 1 << group) != 0);
+    };
     succeed_together(lmp, [&] {
       if (!pruned_list_) pruned_list_ = std::make_unique<PrunedList>(driver_->space());
       view = pruned_list_->assign(host_list(), keeps);

@@ -163,3 +163,19 @@ def test_types_that_a_fix_settles_after_its_last_trial_are_parted(lmp, backend):
         """
     kept_list, new_list = lmp.run(script, backend).values("energy")[:, 0]
     assert kept_list == pytest.approx(new_list, abs=1e-8)
+
+
+@on_models(SW, HIPNN)
+@fast_backends
+def test_atoms_outside_the_included_group_are_no_neighbours(lmp, backend, model):
+    def forces(backend, rule):
+        script = f"""{model.script(lmp, backend)}
+            group inside id 1:9
+            group outside subtract all inside
+            atom_modify first inside
+            neigh_modify {rule}"""
+        return lmp.run(script + measure(), backend).state().forces
+
+    expected = forces(CPU, "exclude group outside all")
+    assert np.abs(expected[:9]).max() > 0.1
+    np.testing.assert_allclose(forces(backend, "include inside"), expected, rtol=0, atol=1e-8)
