@@ -129,9 +129,11 @@ class CpuKernels final : public BlockKernels<T> {
 
   /// Going backward by centre saves work for each edge, and moves more for each feature.
   bool scattering_pays() const {
-    constexpr std::size_t kNarrowBytes = 192;  // of one message
+    constexpr std::size_t kMessageBytes = 192;
+    constexpr std::size_t kQBytes = 4000;  // its gradient must stay in the cache beside it
     return all_weights_first([](const PackedBlock<T>& block) {
-      return block.layer.width * sizeof(T) <= kNarrowBytes &&
+      return block.layer.width * sizeof(T) <= kMessageBytes &&
+             block.weights.forward.columns * sizeof(T) <= kQBytes &&
              block.layer.width <= kMostScatterVectors * block.routines.lanes;
     });
   }
