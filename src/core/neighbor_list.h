@@ -17,6 +17,9 @@ enum class Part : std::uint8_t { all, boundary, interior };
 /// a model stores per atom: an owned atom's row is its index; a ghost that is an image of an owned
 /// atom may be *folded* onto that atom's row; the other ghosts' rows come after them. The images of
 /// one atom may share a row, and a ghost that is in no list may have none.
+///
+/// The list must be symmetric. Where owned atom i lists an atom whose row is that of owned atom j,
+/// j lists an atom with i's row at the opposite separation. The GPU kernels rely on this.
 struct NeighborList {
   static constexpr int kNoRow = -1;
 

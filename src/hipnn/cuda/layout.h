@@ -3,15 +3,45 @@
 
 #include "core/cuda/runtime.h"
 #include "hipnn/features.h"
+#include "hipnn/cuda/knob.h"
 
 namespace halo::hipnn::gpu {
 
-/// Widths and sensitivity counts are padded to whole quads, so that every row can be moved in
-/// 16-byte accesses. Weights from and to the padding are zero.
+/// Widths are padded to whole quads, so that every row can be moved in 16-byte accesses. Weights
+/// from and to the padding are zero.
 constexpr int kQuad = 4;
 
 constexpr int padded(int count) {
   return round_up(count, kQuad);
+}
+
+/// Rows, in the order in which they are to be taken.
+struct RowList {
+  int* rows = nullptr;
+  int count = 0;
+
+  RowList part(int first, int end) const { return {rows + first, end - first}; }
+};
+
+/// An atom's rows of features, such as the S rows of its Q. They are cut into *slices* of features,
+/// [slices][rows][slice], so that the part which one warp reads is contiguous.
+struct Sliced {
+  int rows = 0;
+  int slices = 0;
+  int slice = 0;
+
+  HALO_INLINE int size() const { return slices * rows * slice; }
+  HALO_INLINE int place(int row, int feature) const {
+    return (feature / slice * rows + row) * slice + feature % slice;
+  }
+  int row_at(int place) const { return place / slice % rows; }
+  int feature_at(int place) const { return place / (slice * rows) * slice + place % slice; }
+};
+
+/// The features of a slice, for a layer of this width.
+template <class T>
+HALO_INLINE constexpr int slice_for(int width) {
+  return sizeof(T) == 8 || width <= 16 ? 16 : 32;
 }
 
 }  // namespace halo::hipnn::gpu
