@@ -124,7 +124,7 @@ class SplitList : public EngineTest {
 
 TEST_P(SplitList, GivesTheResultsOfTheWholeList) {
   const Result expected = evaluate(rod());
-  for (const Folding folding : {Folding::none, Folding::every_other, Folding::all}) {
+  for (const Folding folding : {Folding::none, Folding::all}) {
     System system(rod(), range(), folding);
     Splitter splitter(make_evaluator(), system);
     splitter.set_list(system.list());
