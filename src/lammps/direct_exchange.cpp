@@ -42,7 +42,7 @@ void DirectExchange::plan(NeighborList& list, bool fold) {
   needed_ = context_.lmp->comm->nprocs > 1 || list.rows > list.owned;
   if (!needed_) return;
 
-  // Lists need not be symmetric, so an owner cannot tell who will ask.
+  // Lists need not be symmetric across ranks, so an owner cannot tell who will ask.
   MPI_Alltoall(plan_.ghost_rows_by_rank.data(), 1, MPI_INT, requested_rows_.data(), 1, MPI_INT,
                context_.lmp->world);
   plan_.make_room_for_requests(requested_rows_);

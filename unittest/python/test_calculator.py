@@ -169,6 +169,7 @@ def test_warns_once_of_atoms_closer_than_the_model_sees():
 
 @on_backends("cpu", "cuda")
 def test_a_pair_given_in_one_direction_counts_in_both(backend):
+    backend.executable()
     engine = Engine("Si.hipnn", device=backend.name, precision="double")
     half = np.array([[0, 1, 0, 0, 0], [1, 2, 0, 0, 0], [2, 0, 1, 0, 0]])
     full = np.vstack([half, half[:, [1, 0, 2, 3, 4]] * [1, 1, -1, -1, -1]])

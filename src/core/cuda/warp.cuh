@@ -76,8 +76,8 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream
   check_launch("launching a kernel");
 }
 
-inline dim3 warp_each(std::int64_t items, int tiles = 1) {
-  return dim3(ceil_div(items, kWarpsPerBlock), tiles);
+inline dim3 warp_each(std::int64_t items) {
+  return dim3(ceil_div(items, kWarpsPerBlock));
 }
 
 inline dim3 thread_each(std::int64_t items) {

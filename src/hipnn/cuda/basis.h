@@ -20,7 +20,7 @@ struct alignas(2 * sizeof(T)) Bell {
   T scale, shift;
 };
 
-/// The bells from `first` to before `end` hold all that is not lost in rounding.
+/// The bells from `first` to before `end` are those that matter.
 struct alignas(4) Window {
   std::int16_t first, end;
 };

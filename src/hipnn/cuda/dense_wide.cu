@@ -15,8 +15,7 @@ namespace {
 struct ManyRows {
   static constexpr int kRowTiles = 4;     ///< of 16 rows, for each warp
   static constexpr int kColumnTiles = 2;  ///< of 8 outputs, for each warp
-  static constexpr int kWarpsDown = 1;
-  static constexpr int kWarpsAcross = 8;
+  static constexpr int kWarps = 8;
   static constexpr int kDepth = 128;  ///< inputs in a panel
   static constexpr int kAhead = 2;    ///< tensor-core steps whose weights are fetched at once
   static constexpr int kBlocksPerProcessor = 2;
@@ -40,9 +39,9 @@ struct Float64 : ManyRows {
 template <class T, class Tiling, int kParts>
 struct Shape : Tiling {
   using Input = Panel<T, Tiling::kDepth, kParts>;
-  static constexpr int kThreads = Tiling::kWarpsDown * Tiling::kWarpsAcross * kWarp;
-  static constexpr int kRows = 16 * Tiling::kRowTiles * Tiling::kWarpsDown;
-  static constexpr int kColumns = 8 * Tiling::kColumnTiles * Tiling::kWarpsAcross;
+  static constexpr int kThreads = Tiling::kWarps * kWarp;
+  static constexpr int kRows = 16 * Tiling::kRowTiles;
+  static constexpr int kColumns = 8 * Tiling::kColumnTiles * Tiling::kWarps;
   static constexpr int kStride = Input::kStride;
   static constexpr int kPanel = kRows * kStride;
   static_assert(kColumns == kWideColumns && kColumns <= Tiling::kDepth &&
@@ -133,8 +132,7 @@ class Tile {
   /// Leaves the products for the outputs from `first_column` on in the spare panel.
   __device__ __forceinline__ void multiply_panels(const Product<T>& step, int first_column,
                                                   bool has_input) {
-    const int warp_row = warp_in_block() / S::kWarpsAcross * 16 * S::kRowTiles;
-    const int warp_column = warp_in_block() % S::kWarpsAcross * 8 * S::kColumnTiles;
+    const int warp_column = warp_in_block() * 8 * S::kColumnTiles;
     const bool has_work = first_column + warp_column < step.outputs;
     const int steps = (step.inputs + kStepDepth - 1) / kStepDepth;
     const int my_steps = has_work ? steps : 0;
@@ -164,7 +162,7 @@ class Tile {
       typename Input::Rows a[S::kRowTiles];
 #pragma unroll
       for (int m = 0; m < S::kRowTiles; ++m) {
-        a[m] = typename Input::Rows(panel_ + (warp_row + 16 * m) * S::kStride);
+        a[m] = typename Input::Rows(panel_ + 16 * m * S::kStride);
       }
       const int count = min(kPanelSteps, my_steps - first);
 #pragma unroll 1
@@ -188,8 +186,7 @@ class Tile {
       }
     }
 
-    T* result =
-        spare_ + (warp_row + lane_index() / 4) * S::kStride + warp_column + lane_index() % 4 * 2;
+    T* result = spare_ + lane_index() / 4 * S::kStride + warp_column + lane_index() % 4 * 2;
 #pragma unroll
     for (int m = 0; m < S::kRowTiles; ++m) {
 #pragma unroll

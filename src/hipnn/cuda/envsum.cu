@@ -73,7 +73,7 @@ void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& ba
     const auto run = [&](auto slice, auto slices, auto warps) {
       using Table = TableTiles<T, decltype(slice)::value, decltype(slices)::value>;
       dim3 grid = Table::grid(width, basis);
-      const Walk walk(piece.centres, warps, 1, 64, grid.y * grid.z);
+      const Walk walk(piece.centres, warps, 64, grid.y * grid.z);
       grid.x = walk.blocks;
       launch(envsum<decltype(product), Table, decltype(warps)::value>, {grid, warps * kWarp},
              stream, Job<T>{piece.graph, walk, piece.chunk.begin, basis, z, width, env});

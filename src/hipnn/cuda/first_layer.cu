@@ -53,7 +53,7 @@ class Runs {
   __device__ __forceinline__ bool next_run() {
     is_open_ = done_ < count_;
     if (job_.weights.elements > 1) {
-      element = max(0, __shfl_sync(kAllLanes, element_ahead(), 0, kLanes));
+      element = __shfl_sync(kAllLanes, element_ahead(), 0, kLanes);
     }
     return __any_sync(kAllLanes, is_open_);
   }
@@ -81,7 +81,7 @@ class Runs {
     if (done_ + lane < count_) ahead_ = edges_[done_ + lane];
   }
   __device__ __forceinline__ int element_ahead() const {
-    return job_.graph.element_of_row[ahead_.row];
+    return max(0, int{job_.graph.element_of_row[ahead_.row]});  // `no_edge` may name an unseen atom
   }
 
   const Job<T>& job_;
@@ -272,11 +272,11 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
   basis.fill(job.basis, first_nu);
   auto& shared = all_shared[threadIdx.x / kLanes];
   EdgeTally<T, kLanes> tally(job.graph, job.target);
+  const int centre = (runs.row < 0 ? job.centres[0] : runs.row) - job.first_centre;
 
   while (runs.next_run()) {
     with_constant<1, kOctetsInPass>((count + kOctet - 1) / kOctet, [&](auto octets) {
-      differentiate_weights<octets>(job, max(runs.row - job.first_centre, 0), runs.element,
-                                    first_nu, shared);
+      differentiate_weights<octets>(job, centre, runs.element, first_nu, shared);
     });
     __syncwarp();
     while (runs.next_batch()) {

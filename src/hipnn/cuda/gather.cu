@@ -20,7 +20,7 @@ struct Job {
   Tensors<T> tensors;
 };
 
-/// Calls run(constant), for a value from 1 to kHighest, after few comparisons.
+/// As `with_constant`, after fewer comparisons.
 template <int kLowest, int kHighest, class Run>
 __device__ __forceinline__ void bisect(int value, const Run& run) {
   constexpr int kMiddle = (kLowest + kHighest) / 2;
@@ -168,7 +168,7 @@ void GatherKernels<T>::gather(const Piece<T>& piece, const Basis<T>& basis, cons
     const auto run = [&](auto shape) {
       using S = decltype(shape);
       const int across = q.layout.slices / S::kSlices;
-      const Walk walk(piece.centres, S::kWarps, 1, S::kSlices == 1 ? 64 : 2 * S::kWarps, across);
+      const Walk walk(piece.centres, S::kWarps, S::kSlices == 1 ? 64 : 2 * S::kWarps, across);
       launch(gather_tables<T, kL, S>, {dim3(walk.blocks, across), S::kWarps * kWarp}, stream,
              Job<T>{piece.graph, walk, piece.chunk.begin, basis, q, piece.table_of_row, tensors});
     };

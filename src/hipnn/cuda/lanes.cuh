@@ -73,14 +73,6 @@ __device__ __forceinline__ void multiply_by(Values<T, N>& values, const Values<T
   for (int k = 0; k < N; ++k) values[k] *= factor[k];
 }
 
-template <class T, int N>
-__device__ __forceinline__ T inner(const Values<T, N>& a, const Values<T, N>& b) {
-  T sum = a[0] * b[0];
-#pragma unroll
-  for (int k = 1; k < N; ++k) sum += a[k] * b[k];
-  return sum;
-}
-
 /// Adds to global memory, in one instruction where the GPU has it.
 template <int N>
 __device__ __forceinline__ void add_atomically(float* to, const Values<float, N>& x) {
@@ -117,7 +109,7 @@ struct Type {
 template <int N>
 using Constant = std::integral_constant<int, N>;
 
-/// Calls `run` with `value`, which lies in [kLowest, kHighest], as a constant.
+/// Calls `run` with `value`, clamped to [kLowest, kHighest], as a constant.
 #pragma nv_exec_check_disable
 template <int kLowest, int kHighest, class Run>
 HALO_INLINE void with_constant(int value, const Run& run) {

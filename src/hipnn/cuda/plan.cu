@@ -34,6 +34,12 @@ __global__ void number_tables(RowList senders, int* table_of_row) {
 }  // namespace
 
 template <class T>
+std::size_t Plan<T>::needed_bytes(const NeighborList& list, const Cut& cut) const {
+  if (!lists_senders(cut)) return 0;
+  return sizeof(int) * (cut.chunks.back().first_sender + cut.chunks.back().senders + list.rows);
+}
+
+template <class T>
 std::size_t Plan<T>::memory_bytes() const {
   return senders_.bytes() + table_of_row_.bytes();
 }

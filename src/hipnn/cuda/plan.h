@@ -27,9 +27,12 @@ class Plan {
   /// Without `has_senders`, the model has one block and no row needs a table.
   explicit Plan(bool has_senders) : has_senders_(has_senders) {}
 
+  /// What adopting the cut takes, without slack.
+  std::size_t needed_bytes(const NeighborList& list, const Cut& cut) const;
   std::size_t memory_bytes() const;
 
-  /// Cuts the owned atoms into equal runs. Each is taken to have as many senders as centres.
+  /// Cuts the owned atoms into equal runs. Each of several is taken to have as many senders as
+  /// centres.
   Cut cut(const NeighborList& list, int chunks, bool keeps_workspaces) const;
   /// Finds the true numbers of senders. Waits for the stream.
   void count_senders(const cuda::GraphView<T>& graph, Cut& cut, cudaStream_t stream);

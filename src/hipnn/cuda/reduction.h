@@ -22,7 +22,7 @@ template <class T>
 struct ReductionKernels {
   static void reduce_to_invariants(const Tensors<T>& tensors, const Invariants<T>& invariants,
                                    const Piece<T>& piece, cudaStream_t stream);
-  /// Replaces `tensors.out` by dE/d out.
+  /// Replaces the tensors by dE/d out.
   static void expand_invariants(const Tensors<T>& tensors, const Invariants<T>& invariants,
                                 const Piece<T>& piece, cudaStream_t stream);
 };

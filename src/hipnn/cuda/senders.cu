@@ -248,7 +248,7 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
       const auto run = [&](auto table, auto warps) {
         using Table = typename decltype(table)::type;
         dim3 grid = Table::grid(tensors.width, basis);
-        const Walk walk(piece.senders, warps, 1, 64, grid.y * grid.z);
+        const Walk walk(piece.senders, warps, 64, grid.y * grid.z);
         grid.x = walk.blocks;
         launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value>, {grid, warps * kWarp},
                stream,

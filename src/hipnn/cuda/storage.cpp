@@ -46,14 +46,20 @@ bool Storage<T>::adopt_if_it_fits(int chunks, bool keeps_workspaces, const Netwo
                                   std::size_t room) {
   cudaStream_t stream = cuda::stream_of(settings_);
   Cut cut = plan_.cut(graph_.view().list, chunks, keeps_workspaces);
+  std::size_t workspace = 0;
+  bool plan_grows = false;
   const auto fits = [&] {
-    last_need_ = networks.workspace_bytes(cut);
-    return last_need_ <= workspace_.bytes() || with_slack(last_need_) <= room;
+    const std::size_t senders = plan_.needed_bytes(graph_.view().list, cut);
+    workspace = networks.workspace_bytes(cut);
+    plan_grows = senders > plan_.memory_bytes();
+    last_need_ = workspace + senders;
+    return (workspace <= workspace_.bytes() && !plan_grows) || with_slack(last_need_) <= room;
   };
   if (!fits()) return false;
   plan_.count_senders(graph_.view(), cut, stream);
   if (!fits()) return false;
-  workspace_.reserve(last_need_);
+  if (plan_grows) workspace_.release();  // what it has to spare may be the room for that
+  workspace_.reserve(workspace);
   plan_.adopt(graph_.view(), std::move(cut), stream);
   return true;
 }
@@ -64,7 +70,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   graph_.count_slots(list, stream);
   const std::size_t row_bytes = networks.take_rows(Arena(), list);
   const std::size_t whole = graph_.needed_bytes() + row_bytes;
-  const std::size_t held = bytes() - workspace_.bytes();
+  const std::size_t held = bytes() - workspace_.bytes() - plan_.memory_bytes();
   const std::size_t fixed = std::max(with_slack(whole), held);
 
   // Asking the driver is slow, and needless while the last plan's memory serves.
@@ -83,7 +89,7 @@ void Storage<T>::fit(const NeighborList& list, Networks<T>& networks) {
   const int most_chunks = std::clamp(list.owned / kFewestCentres, 1, kMostChunks);
   if (fixed <= limit) {
     const std::size_t room = limit - fixed;
-    if (workspace_.bytes() > room) workspace_.release();
+    if (workspace_.bytes() + plan_.memory_bytes() > room) workspace_.release();
     if (!is_settled) take_whole();
     if (adopt_if_it_fits(1, true, networks, room)) return;
     // Starting from the last count saves counting for plans that failed before.

@@ -30,7 +30,7 @@ class Storage {
   cuda::DeviceGraph<T> graph_;
   cuda::DeviceBuffer<char> rows_, workspace_;
   Plan<T> plan_;
-  std::size_t last_need_ = 0;  ///< workspace bytes of the last plan tried
+  std::size_t last_need_ = 0;  ///< bytes of the last plan tried, with its workspace
 };
 
 }  // namespace halo::hipnn::gpu

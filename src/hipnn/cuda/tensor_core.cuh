@@ -11,10 +11,10 @@
 
 namespace halo::hipnn::gpu {
 
-/// Float32 from half precision, after Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36,
-/// 475 (2022): x = (x0 + x1) / scale, with 11 bits in each part, and a b = sum of ai bj over i + j
-/// < 2. That loses the last bit of one value in four, which the rounding of a long sum hides.
-/// `precision fast` takes one part.
+/// Float32 from half precision: x = (x0 + x1) / scale, with 11 bits in each part, and
+/// a b = a0 b0 + a0 b1 + a1 b0. That loses the last bit of one value in four, which the rounding of
+/// a long sum hides. `precision fast` takes one part.
+/// After Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36, 475 (2022).
 struct HalfScale {
   float value, inverse;
 

@@ -19,9 +19,8 @@ struct Walk {
 
   /// Takes tiles of about `usual` atoms, such that all blocks have equally many. `across` counts
   /// the blocks along y and z, which take the same atoms.
-  Walk(const RowList& rows, int warps, int blocks_per_processor, int usual, int across)
-      : list(rows) {
-    const int resident = processor_count() * blocks_per_processor;
+  Walk(const RowList& rows, int warps, int usual, int across) : list(rows) {
+    const int resident = processor_count();
     const bool is_small = rows.count < resident * warps;
     blocks = std::min(rows.count, is_small ? std::max(1, resident / across) : resident);
     const int turns = ceil_div(rows.count, std::max(1, blocks * usual));
