@@ -174,8 +174,9 @@ def test_atoms_outside_the_included_group_are_no_neighbours(lmp, backend, model)
             group outside subtract all inside
             atom_modify first inside
             neigh_modify {rule}"""
-        return lmp.run(script + measure(), backend).state().forces
+        # LAMMPS never clears the forces of the other atoms.
+        return lmp.run(script + measure(), backend).state().forces[:9]
 
     expected = forces(CPU, "exclude group outside all")
-    assert np.abs(expected[:9]).max() > 0.1
+    assert np.abs(expected).max() > 0.1
     np.testing.assert_allclose(forces(backend, "include inside"), expected, rtol=0, atol=1e-8)

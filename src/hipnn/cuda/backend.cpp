@@ -14,6 +14,9 @@ namespace halo::hipnn {
 namespace gpu {
 namespace {
 
+/// With more, the kernels outlast their launches, and recording at each list build only costs time.
+constexpr int kMostAtomsToReplay = 4096;
+
 template <class T>
 class CudaBackend final : public Backend {
  public:
@@ -48,7 +51,8 @@ class CudaBackend final : public Backend {
     const Request& request = step.request;
     const bool is_routine = request.member == Request::kMean && request.outputs.empty() &&
                             !request.tallies.are_per_atom();
-    if (!is_routine || settings_.trace != nullptr) return work();
+    if (!is_routine || graph().list.owned > kMostAtomsToReplay || settings_.trace != nullptr)
+      return work();
     const auto address = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data); };
     replays_[{stages.begin, request.totals}].run(
         {lists_, static_cast<std::uintptr_t>(stages.end), address(step.atoms.x),

@@ -30,7 +30,10 @@ template <class T>
 struct alignas(16) Batch {
   const T* scalars[kWarp];  ///< of the centre's G
   const T* higher[kWarp];
-  Quad<T> u[kWarp];
+  union {
+    Edge<T> kept[kWarp];
+    Quad<T> u[kWarp];
+  };
   Radius<T> radius[kWarp];
   Quad<T> gradient[kWarp];  ///< dE/du and dE/dr
 };
@@ -166,6 +169,24 @@ class TensorEdges {
   Pack g_[2][kM];
 };
 
+/// Moves the batch's edges to the chunk's centres to the first lanes, and returns their number. The
+/// others lead to ghosts or to other chunks.
+template <class T>
+__device__ __forceinline__ int keep_centres(const Range& chunk, Walker<T>& walker,
+                                            Batch<T>& batch) {
+  const int row = walker.edge.row;
+  const bool is_kept = walker.has_edge() && row >= chunk.begin && row < chunk.end;
+  int count = 0;
+  const int place = compact_place(is_kept, count);
+  if (count < walker.count) {
+    if (is_kept) batch.kept[place] = walker.edge;
+    __syncwarp();
+    walker.edge = lane_index() < count ? batch.kept[lane_index()] : no_edge<T>();
+    __syncwarp();
+  }
+  return count;
+}
+
 /// A warp for each sender. Each slice and pass adds its own share of the forces.
 template <class P, int L, bool kNorms, class Table, int kWarps, class T = typename P::Real>
 __global__ void __launch_bounds__(kWarps* kWarp, 1)
@@ -194,11 +215,15 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
     }
 
     while (walker.next_batch()) {
-      const int row = walker.edge.row;
-      const bool counts = walker.has_edge() && row >= job.chunk.begin && row < job.chunk.end;
-      // An edge that does not count reads the G of one that does, so that 0 G is 0.
-      const int stand_in = __reduce_max_sync(kAllLanes, counts ? row : job.chunk.begin);
-      const int centre = (counts ? row : stand_in) - job.chunk.begin;
+      const int count = keep_centres(job.chunk, walker, batch);
+      const bool counts = lane < count;
+      if (count == 0) {
+        walker.look_ahead();
+        continue;
+      }
+      // A lane without an edge reads the G of one that has, so that 0 G is 0.
+      const int centre =
+          __shfl_sync(kAllLanes, walker.edge.row, min(lane, count - 1)) - job.chunk.begin;
       batch.scalars[lane] = job.g.scalars[centre];
       if constexpr (L > 0) {
         batch.higher[lane] =
