@@ -207,3 +207,10 @@ def test_odd_names_reach_lammps_as_text(compare, lammps, tmp_path, monkeypatch):
 def test_a_wrong_reference_is_explained(compare, lammps, words, cause):
     options = "--pair-style", "sw", "--lmp", lammps, *words
     assert cause in compare(mixture(["Si"])[:1], *options, model="Si.sw", status=1)[0]
+
+
+def test_the_references_file_is_no_output(command):
+    shutil.copy(POTENTIALS / "Si.sw", "a b.sw")
+    words = "--pair-style", "sw", "--pair-coeff", "* * 'a b.sw' Si", "--json", "a b.sw"
+    assert "it is an input" in command("compare", "Si.sw", "in.xyz", *words, status=1)
+    assert Path("a b.sw").read_text() == (POTENTIALS / "Si.sw").read_text()

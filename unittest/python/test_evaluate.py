@@ -2,6 +2,7 @@
 
 import fcntl
 import gzip
+import io
 import os
 import re
 import struct
@@ -169,3 +170,11 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, stderr=terminal, env=environment)
     os.close(terminal)
     assert re.search(rb"4\d%.*2048/\d+", os.read(screen, 10_000))
+
+
+def test_an_open_end_gets_a_warning_in_any_text_format(command):
+    ase.io.write("POSCAR", ase.io.read(io.StringIO(FRAME), format="extxyz"))
+    words = "evaluate", "Si.sw", "POSCAR", "-o", "out.xyz"
+    assert "newline" not in command(*words)
+    Path("POSCAR").write_text(Path("POSCAR").read_text()[:-16])
+    assert "has no last newline" in command(*words)

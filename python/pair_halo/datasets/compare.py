@@ -1,10 +1,12 @@
 """`pair-halo compare`: a model against the frames' labels, or against another pair style."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from pair_halo.calculator import HaloCalculator
 from pair_halo.datasets import summary
 from pair_halo.datasets.labels import QUANTITIES, Labels
+from pair_halo.datasets.lammps_input import split
 from pair_halo.datasets.lammps_runs import HaloSide, StyleSide
 from pair_halo.datasets.predictions import Chunk, check_outputs, open_calculator, predict
 from pair_halo.datasets.statistics import Statistics
@@ -140,7 +143,9 @@ def run(arguments: Namespace) -> None:
         plot.check_name(arguments.plot)
     calculator = open_calculator(arguments)
     outputs = [path for path in (arguments.json, arguments.plot) if path]
-    check_outputs(outputs, [arguments.frames, calculator.model.path])
+    lines = [arguments.pair_style or "", *arguments.pair_coeff, *arguments.command]
+    named = [Path(word) for line in lines for word in split(line) if os.path.isfile(word)]
+    check_outputs(outputs, [arguments.frames, calculator.model.path, *named])
     comparison = _Comparison(calculator, arguments)
     figures = comparison.run()
     with ExitStack() as drafts:

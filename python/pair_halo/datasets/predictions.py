@@ -58,8 +58,9 @@ def _explained(frame: Frame, cause: str) -> HaloError:
 def predict(
     calculator: HaloCalculator, arguments: Namespace, properties: Collection[str] = ()
 ) -> Generator[Chunk, None, None]:
-    names = {*calculator.engine.elements, *dict(arguments.names)}
-    with closing(read_chunks(arguments.frames, arguments.format)) as chunks:
+    aliases = dict(arguments.names)
+    names = {*calculator.engine.elements, *aliases}
+    with closing(read_chunks(arguments.frames, arguments.format, aliases)) as chunks:
         for frames in chunks:
             structures = structures_of(frames, names)
             try:

@@ -1,10 +1,12 @@
 """Reads any file that ASE reads, in chunks of frames, and shows the progress on a terminal."""
 
+import functools
 import io
 import itertools
 import json
 import os
-from collections.abc import Collection, Generator, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from ase.stress import voigt_6_to_full_3x3_stress
 from tqdm import tqdm
 
 from pair_halo.batch import Structures
-from pair_halo.datasets import extxyz
+from pair_halo.datasets import extxyz, lammps_frames
 from pair_halo.datasets.frame import Frame, quoted
 from pair_halo.errors import HaloError
 from pair_halo.files import require_regular
@@ -77,27 +79,59 @@ def _fill(frame: Frame, atoms: Atoms) -> Frame:
     return frame
 
 
-def _read_with_ase(path: Path, file_format: str) -> Iterator[Frame]:
+def _next(structures: Iterator[Atoms], place: str, file_format: str) -> Atoms | None:
+    try:
+        return next(structures, None)
+    except Exception as error:  # ASE's readers raise whatever a bad file trips over
+        cause = f"{type(error).__name__}: {error}"
+        raise HaloError(f"{place}: ASE cannot read it as {file_format} ({cause})") from error
+
+
+def _warn_of_open_end(path: Path, file_format: str) -> None:
+    """ASE takes a number that is cut short, or drops a frame that is."""
+    about = formats.ioformats[file_format]
+    if about.acceptsfd and not about.isbinary and not formats.get_compression(path.name)[1]:
+        with path.open("rb") as stream:
+            stream.seek(-1, os.SEEK_END)
+            if stream.read() not in b"\n}>":  # the last two close JSON and XML
+                warnings.warn(f"{path} has no last newline; is its end missing?", stacklevel=1)
+
+
+def _read_with_ase(path: Path, file_format: str, names: Mapping[str, str]) -> Iterator[Frame]:
     name = str(path.absolute())
     structures = ase.io.iread(name, ":", file_format, do_not_split_by_at_sign=True)
     for index in itertools.count():
         frame = Frame(str(path), index)
-        try:
-            atoms = next(structures, None)
-        except Exception as error:  # ASE's readers raise whatever a bad file trips over
-            cause = f"{type(error).__name__}: {error}"
-            raise frame.error(f"ASE cannot read it as {file_format} ({cause})") from error
-        if atoms is None:
-            return
-        yield _fill(frame, atoms)
+        # Many of ASE's readers parse the whole file before they give the first frame.
+        is_unsure = index == 0 and not formats.ioformats[file_format].single
+        place = f"{path}, {frame}" + " or a later one" * is_unsure
+        if (atoms := _next(structures, place, file_format)) is None:
+            break
+        _fill(frame, atoms)
+        if file_format.startswith("lammps-"):
+            lammps_frames.mend(frame, atoms, names, has_elements=False)
+        yield frame
+    _warn_of_open_end(path, file_format)
 
 
-def _read_extxyz(path: Path, bar: tqdm) -> Iterator[Frame]:
+def _read_dump(stream: Iterable[str], source: str, names: Mapping[str, str]) -> Iterator[Frame]:
+    file_format = lammps_frames.DUMP_FORMAT
+    for frame, header, rows in lammps_frames.split_dump(stream, source):
+        structures = ase.io.iread(io.StringIO("".join(header + rows)), ":", file_format)
+        if (atoms := _next(structures, f"{source}, {frame}", file_format)) is None:
+            raise frame.error("it has no ITEM: TIMESTEP")
+        lammps_frames.mend(_fill(frame, atoms), atoms, names, "element" in header[-1].split())
+        yield frame
+
+
+def _stream(
+    path: Path, read: Callable[[Iterable[str], str], Iterator[Frame]], bar: tqdm
+) -> Iterator[Frame]:
     size, index = path.stat().st_size, 0
     with formats.open_with_compression(str(path), "rb") as stream:
         text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
         try:
-            for index, frame in enumerate(extxyz.read(text, str(path)), 1):
+            for index, frame in enumerate(read(text, str(path)), 1):
                 if not bar.disable:  # an estimate, from the share of the file that has been read
                     bar.total = index * size // os.lseek(stream.fileno(), 0, os.SEEK_CUR)
                 yield frame
@@ -128,13 +162,20 @@ def _format_of(path: Path, chosen: str | None) -> str:
     return str(name)
 
 
-def read_chunks(path: Path, file_format: str | None) -> Generator[list[Frame], None, None]:
+def read_chunks(
+    path: Path, file_format: str | None, names: Mapping[str, str]
+) -> Generator[list[Frame], None, None]:
     """Close the iterator before printing, as that removes the progress bar."""
     name = _format_of(path, file_format)
     with tqdm(unit=" frames", delay=_BAR_DELAY, leave=False, disable=None) as bar:
-        is_xyz = name in XYZ_FORMATS
+        if name in XYZ_FORMATS:
+            frames = _stream(path, extxyz.read, bar)
+        elif name == lammps_frames.DUMP_FORMAT:
+            frames = _stream(path, functools.partial(_read_dump, names=names), bar)
+        else:
+            frames = _read_with_ase(path, name, names)
         frame, chunk, atoms = None, [], 0
-        for frame in _read_extxyz(path, bar) if is_xyz else _read_with_ase(path, name):
+        for frame in frames:
             chunk.append(frame)
             atoms += frame.atoms
             if atoms >= _CHUNK_ATOMS or len(chunk) >= _CHUNK_FRAMES:
