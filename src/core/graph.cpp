@@ -70,7 +70,8 @@ class SpatialGraph<T>::Search {
     double sum = 0;
     for (int slot = 0; slot < listed && found.edges < room; ++slot) {
       const int atom = entry[slot * stride] & NeighborList::kIndexMask;
-      if (has_unseen_types && atoms.element(atom) < 0) continue;
+      // The row's element counts: a ghost's own type may lag behind its owner's.
+      if (has_unseen_types && graph_.element_[row_of_atom[atom]] < 0) continue;
       const Vec3<double> d = atoms.separation(centre, atom);
       const double squared = dot(d, d);
       // Whether a pair is in the skin is unpredictable, so this does not branch on it.
@@ -91,7 +92,7 @@ class SpatialGraph<T>::Search {
       for (int slot = 0; slot < graph_.listed_[centre]; ++slot) {
         const int atom = list_.neighbor(centre, slot);
         const Vec3<double> d = atoms_.separation(centre, atom);
-        if (atoms_.element(atom) < 0 || dot(d, d) >= cutoff_squared_) continue;
+        if (graph_.element_[list_.row(atom)] < 0 || dot(d, d) >= cutoff_squared_) continue;
         if (!is_sound_distance(dot(d, d))) throw BadGeometry(centre, atom);
       }
     }

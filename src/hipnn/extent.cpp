@@ -1,6 +1,7 @@
 #include "hipnn/extent.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace halo::hipnn {
 
@@ -19,6 +20,27 @@ double pair_term_cutoff(const Parameters& parameters) {
   for (const Coulomb& term : parameters.coulombs) cutoff = std::max(cutoff, term.radius);
   for (const Repulsion& term : parameters.repulsions) cutoff = std::max(cutoff, term.cutoff);
   return cutoff;
+}
+
+std::vector<double> sensitivity_reaches(const Interaction& layer, double usual) {
+  const std::size_t each = static_cast<std::size_t>(layer.self.outputs) * layer.self.inputs;
+  std::vector<double> largest(layer.sensitivities());
+  for (std::size_t k = 0; k < layer.weights.size(); ++k) {
+    largest[k / each] = std::max(largest[k / each], std::abs(layer.weights[k]));
+  }
+  std::vector<double> sorted = largest;
+  std::sort(sorted.begin(), sorted.end());
+  // Weight decay can leave most sensitivities with next to no weight.
+  constexpr double kMostRatio = 1e7;
+  constexpr double kUsualSpread = 4;
+  const double typical =
+      std::max(kUsualSpread * sorted[(sorted.size() - 1) / 2], sorted.back() / kMostRatio);
+  std::vector<double> reaches;
+  for (const double weight : largest) {
+    reaches.push_back(weight > typical ? std::sqrt(usual * usual + 2 * std::log(weight / typical))
+                                       : usual);
+  }
+  return reaches;
 }
 
 int deepest_network(const Parameters& parameters) {

@@ -16,6 +16,10 @@ double network_cutoff(const Parameters& parameters);
 /// 0 without pair terms.
 double pair_term_cutoff(const Parameters& parameters);
 
+/// [S]: the |t| beyond which each sensitivity may be left out. That is `usual` for one with weights
+/// of the usual size, and more for one whose larger weights make its tail count for more.
+std::vector<double> sensitivity_reaches(const Interaction& layer, double usual);
+
 /// In blocks.
 int deepest_network(const Parameters& parameters);
 

@@ -199,7 +199,11 @@ void EngineTest::SetUp() {
     if (gpus.count() == 0) GTEST_SKIP() << gpus.why_not;
   }
   setenv("HALO_SIMD", backend().simd.c_str(), 1);
-  model_ = hipnn::make_model(seeded_parameters(shape(), 7));
+  replace_model(seeded_parameters(shape(), 7));
+}
+
+void EngineTest::replace_model(const hipnn::Parameters& parameters) {
+  model_ = hipnn::make_model(parameters);
 }
 
 std::unique_ptr<Evaluator> EngineTest::make_evaluator(Precision precision,

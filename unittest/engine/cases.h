@@ -65,6 +65,7 @@ class EngineTest : public ::testing::TestWithParam<std::tuple<Backend, Case>> {
   static const Backend& backend() { return std::get<0>(GetParam()); }
   static const Shape& shape() { return std::get<1>(GetParam()).shape; }
   const Model& model() const { return *model_; }
+  void replace_model(const hipnn::Parameters& parameters);
   double range() const { return model_->info().cutoff + 0.4; }
   /// Twelve atoms in a box that is thinner than the cutoff.
   static Structure small_structure() { return disordered({1, 3, 4}, shape().elements, 11); }

@@ -1,4 +1,5 @@
 // One body of tests for the reference, CPU and CUDA kernels.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -378,6 +379,21 @@ TEST_P(EveryKind, BadGeometryNamesTheAtoms) {
     const auto [centre, neighbor] = atoms_at_fault(system);
     EXPECT_TRUE(centre == 5 || neighbor == 5) << bad << ": " << centre << " and " << neighbor;
   }
+}
+
+TEST_P(EveryKind, TheTailOfAHeavySensitivityCounts) {
+  hipnn::Parameters parameters = seeded_parameters(shape(), 7);
+  hipnn::Interaction& layer = parameters.networks[0].blocks[0].interaction;
+  const Structure structure = small_structure();
+  const double closest = evaluate_reference(structure).totals.closest_distance;
+  // The last bell peaks short of the closest pair, which lies where it has fallen to 1e-8.
+  const double rho = hipnn::radial_coordinate(layer.radial, closest).value;
+  layer.sharpness.back() = 6.1 / (layer.peak.back() - rho);
+  const auto each = static_cast<std::ptrdiff_t>(layer.weights.size() / layer.peak.size());
+  std::for_each(layer.weights.end() - each, layer.weights.end(), [](double& w) { w *= 1e6; });
+  replace_model(parameters);
+  expect_close(evaluate(structure, Precision::mixed), evaluate_reference(structure),
+               kMixedTolerance);
 }
 
 INSTANTIATE_TEST_SUITE_P(Hipnn, EveryKind,

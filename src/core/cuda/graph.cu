@@ -74,7 +74,9 @@ __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
   if (thread_in_grid() >= list.atoms) return;
   const auto i = static_cast<int>(thread_in_grid());
   const double* x = atoms.x + 3L * i;
-  const Site site{{x[0], x[1], x[2]}, list.row(i), atoms.element(i)};
+  // The row's element counts: a ghost's own type may lag behind its owner's.
+  const int row = list.row(i);
+  const Site site{{x[0], x[1], x[2]}, row, atoms.element(row < 0 ? i : list.atom_in(row))};
   graph.site[i] = site;
   if (i < list.rows) {
     graph.element_of_row[i] = atoms.element(list.atom_in(i));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "hipnn/extent.h"
 #include "hipnn/formulas/harmonics.h"
 #include "hipnn/formulas/invariants.h"
 
@@ -10,18 +11,19 @@ namespace halo::hipnn::cpu {
 namespace {
 
 /// From the first sensitivity that reaches up to some rho from `near` to `far`, to the last that
-/// reaches down to one. A sensitivity reaches to where |t| is `reach`.
-Window find_window(const Interaction& layer, double near, double far, double reach) {
+/// reaches down to one. A sensitivity reaches to where |t| is its `reach`.
+Window find_window(const Interaction& layer, double near, double far,
+                   const std::vector<double>& reach) {
   const double rho_near = radial_coordinate(layer.radial, std::max(near, 1e-100)).value;
   const double rho_far = radial_coordinate(layer.radial, far).value;
   int first = layer.sensitivities();
   int end = 0;
   for (int nu = 0; nu < layer.sensitivities(); ++nu) {
     const double sharpness = std::abs(layer.sharpness[nu]);
-    if ((std::min(rho_near, rho_far) - layer.peak[nu]) * sharpness < reach) {
+    if ((std::min(rho_near, rho_far) - layer.peak[nu]) * sharpness < reach[nu]) {
       first = std::min(first, nu);
     }
-    if ((layer.peak[nu] - std::max(rho_near, rho_far)) * sharpness < reach) end = nu + 1;
+    if ((layer.peak[nu] - std::max(rho_near, rho_far)) * sharpness < reach[nu]) end = nu + 1;
   }
   return {static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(end)};
 }
@@ -139,7 +141,7 @@ void PackedBlock<T>::pack_sensitivities(const Interaction& interaction) {
 
   // Beyond it a sensitivity is below 2.7e-7 or 1.1e-15 of its height: a few units in the last
   // place, and less than the rounding of r changes it.
-  const double reach = sizeof(T) == 4 ? 5.5 : 8.3;
+  const std::vector<double> reach = sensitivity_reaches(interaction, sizeof(T) == 4 ? 5.5 : 8.3);
   const double step = interaction.envelope.cutoff / kWindowBins;
   for (int bin = 0; bin < kWindowBins; ++bin) {
     windows_.push_back(find_window(interaction, bin * step, (bin + 1) * step, reach));

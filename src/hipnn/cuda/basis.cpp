@@ -42,7 +42,7 @@ std::vector<Bell<T>> make_bells(const Interaction& layer) {
 /// A bell is left out where it is below `faintest` of its height.
 template <class T>
 std::vector<Window> make_windows(const Interaction& layer, double faintest) {
-  const double reach = std::sqrt(-2 * std::log(faintest));
+  const std::vector<double> reach = sensitivity_reaches(layer, std::sqrt(-2 * std::log(faintest)));
   const auto rho_at = [&](int bin) {
     return radial_coordinate(layer.radial, layer.envelope.cutoff * bin / Basis<T>::kBins).value;
   };
@@ -53,7 +53,7 @@ std::vector<Window> make_windows(const Interaction& layer, double faintest) {
     Window& window = windows[bin];
     for (int nu = 0; nu < layer.sensitivities(); ++nu) {
       const double distance = std::clamp(layer.peak[nu], low, high) - layer.peak[nu];
-      if (std::abs(distance * layer.sharpness[nu]) >= reach) continue;
+      if (std::abs(distance * layer.sharpness[nu]) >= reach[nu]) continue;
       if (window.end == 0) window.first = static_cast<std::int16_t>(nu);
       window.end = static_cast<std::int16_t>(nu + 1);
     }

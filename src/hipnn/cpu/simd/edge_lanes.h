@@ -9,7 +9,7 @@
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
-/// `simd::exp` for x <= 0, in fewer operations for float32. There it levels off at 1.3e-14, which
+/// `simd::exp` for x <= 0, in fewer operations for float32. There it is zero below 1.3e-14, which
 /// keeps the far tails of sensitivities, times small weights, clear of slow subnormal numbers.
 template <class T>
 HALO_INLINE Vector<T> decay(Vector<T> x) {
@@ -21,14 +21,13 @@ HALO_INLINE Vector<T> decay(Vector<T> x) {
     constexpr T kSeries[] = {
         0.00138146004F, 0.00836871689F, 0.041668388F, 0.166665206F, 0.499999934F, 1, 1};
     constexpr T kRounder = 0x1.8p23F;
-    x = simd::max(x, broadcast(T(-32)));
     const Vector<T> rounded = x * T(1.4426950408889634) + kRounder;
     const Vector<T> rest = x - (rounded - kRounder) * T(0.6931471805599453);
     Vector<T> sum = broadcast(kSeries[0]);
     HALO_UNROLL
     for (int k = 1; k < 7; ++k) sum = sum * rest + kSeries[k];
-    return reinterpret_cast<Vector<T>>(reinterpret_cast<Bits>(sum) +
-                                       (reinterpret_cast<Bits>(rounded) << 23));
+    const Bits scaled = reinterpret_cast<Bits>(sum) + (reinterpret_cast<Bits>(rounded) << 23);
+    return x > T(-32) ? reinterpret_cast<Vector<T>>(scaled) : Vector<T>{};
   }
 }
 
