@@ -76,7 +76,7 @@ class _PairList:
             periodic=atoms.pbc,
             quantities="PS",
         )
-        self._engine.set_pairs(len(atoms), ends, shifts)
+        self._engine.set_pairs(len(atoms), ends, shifts, atoms.pbc)
         self._listed = Atoms(positions=atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
 
     def _covers(self, atoms: Atoms) -> bool:

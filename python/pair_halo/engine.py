@@ -93,6 +93,7 @@ def _library() -> ctypes.CDLL:
         "halo_units": (c_char_p, POINTER(c_double), POINTER(c_double)),
         "halo_open": (POINTER(_Options), POINTER(c_void_p), POINTER(_Info)),
         "halo_set_pairs": (c_void_p, c_int, c_longlong, c_void_p, c_void_p),
+        "halo_set_periodic": (c_void_p, POINTER(c_int)),
         "halo_evaluate": (c_void_p, POINTER(_Structure), c_int, POINTER(_Results)),
         "halo_evaluate_batch": (c_void_p, POINTER(_Batch), c_int, POINTER(_BatchResults)),
     }
@@ -205,8 +206,16 @@ class Engine:
             raise HaloError(f"the model has no element {name}; it has {' '.join(self.elements)}")
         return self.elements.index(name)
 
-    def set_pairs(self, atoms: int, ends: np.ndarray, shifts: np.ndarray) -> None:
-        """A full list: `ends` [pairs, 2], and the second atom's `shifts` [pairs, 3] in cells."""
+    def set_pairs(
+        self, atoms: int, ends: np.ndarray, shifts: np.ndarray, periodic: np.ndarray | None = None
+    ) -> None:
+        """A full list: `ends` [pairs, 2], and the second atom's `shifts` [pairs, 3] in cells.
+
+        A model that sees the cell also needs `periodic` [3].
+        """
+        if periodic is not None:
+            flags = (c_int * 3)(*map(bool, np.broadcast_to(periodic, 3)))
+            _check(_library().halo_set_periodic(self._handle, flags))
         ends = np.ascontiguousarray(ends, np.intc).reshape(-1, 2)
         shifts = np.ascontiguousarray(shifts, np.intc).reshape(len(ends), 3)
         self._atoms = atoms

@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -180,12 +181,16 @@ struct HaloEngine {
     batch_took_list_ = false;
   }
 
+  void set_periodic(const int* periodic) { periodic_ = {periodic[0], periodic[1], periodic[2]}; }
+
   void evaluate(const HaloStructure& structure, int member, HaloResults& results) {
     if (!list_) throw halo::Error("there is no list of pairs");
     if (batch_took_list_) evaluator_->set_list(list_->view());
     batch_took_list_ = false;
     const halo::Atoms atoms = place(structure);
-    const halo::Totals totals = run(atoms, make_request(member, results));
+    halo::Request request = make_request(member, results);
+    if (periodic_) request.cell = halo::Cell::of(structure.cell, periodic_->data());
+    const halo::Totals totals = run(atoms, request);
     const auto owned = static_cast<std::size_t>(list_->owned());
     std::copy_n(forces_.begin(), 3 * owned, results.forces);
     std::copy_n(energies_.begin(), owned, results.atom_energies);
@@ -249,6 +254,7 @@ struct HaloEngine {
   bool batch_took_list_ = false;
   std::vector<int> element_of_type_;
   std::unique_ptr<halo::ImageList> list_;
+  std::optional<std::array<int, 3>> periodic_;
 
   // For owned atoms and their images.
   std::vector<double> x_, forces_, energies_, virials_;
@@ -292,6 +298,10 @@ void halo_close(HaloEngine* engine) {
 const char* halo_set_pairs(HaloEngine* engine, int atoms, long long pairs, const int* ends,
                            const int* shifts) {
   return halo::status_of(engine->threads(), [&] { engine->set_pairs(atoms, pairs, ends, shifts); });
+}
+
+const char* halo_set_periodic(HaloEngine* engine, const int* periodic) {
+  return halo::status_of(1, [&] { engine->set_periodic(periodic); });
 }
 
 const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,

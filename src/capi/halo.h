@@ -92,6 +92,10 @@ void halo_close(HaloEngine* engine);
 const char* halo_set_pairs(HaloEngine* engine, int atoms, long long pairs, const int* ends,
                            const int* shifts);
 
+/* Says which of the cell's three vectors are periodic (not 0) from now on. A model that sees the
+ * cell needs this before `halo_evaluate`. */
+const char* halo_set_periodic(HaloEngine* engine, const int* periodic);
+
 /* `member` picks one member of an ensemble; -1 is their mean. */
 const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,
                           HaloResults* results);

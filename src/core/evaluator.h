@@ -5,9 +5,11 @@
 #include <array>
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/cell.h"
 #include "core/error.h"
 #include "core/halo.h"
 #include "core/neighbor_list.h"
@@ -62,6 +64,15 @@ struct Request {
   bool totals = false;
   int member = kMean;  ///< evaluates one member of an ensemble in place of their mean
   std::vector<OutputRequest> outputs;
+  /// Absent for several structures at once, which `ModelInfo::may_see_whole_system` rules out.
+  std::optional<Cell> cell;
+
+  const Cell& required_cell() const {
+    if (cell) return *cell;
+    throw Error(
+        "the model needs to know which directions are periodic; call halo_set_periodic, or give "
+        "`periodic` to Engine.set_pairs");
+  }
 };
 
 /// This rank's share, on the host.

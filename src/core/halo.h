@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "core/matrix_view.h"
 #include "core/settings.h"
@@ -30,6 +31,12 @@ Rows as_rows(const MatrixView<T>& whole, Device device) {
   return {whole.data, whole.stride, kScalarOf<T>, device};
 }
 
+/// The rows of all ranks, in the order of the ranks, on the host.
+struct AllRows {
+  std::vector<double> values;  ///< [rows][width]
+  std::size_t first = 0;       ///< the row at which this rank's own begin
+};
+
 /// Moves rows between owners and ghosts. Every call is collective: all ranks make the same calls
 /// with the same widths in the same order, also with no atoms.
 class Halo {
@@ -43,6 +50,8 @@ class Halo {
   virtual void reverse(const Rows& rows) = 0;
   /// Sums host values over all ranks, in place.
   virtual void sum(double* values, int count) = 0;
+  /// Gives every rank the host rows [rows][width] of all. Ranks may differ in `rows`.
+  virtual AllRows all_gather(const double* values, std::size_t rows, int width) = 0;
 
   /// Each lets the messages of the next `forward`, `reverse` or `return_forces` leave early. What
   /// they send must be final: the boundary's rows, or the ghosts'. Until that call, the halo
@@ -58,12 +67,15 @@ class Halo {
 };
 
 /// The halo of a single rank whose ghosts are all folded.
-class NoHalo final : public Halo {
+class NoHalo : public Halo {
  public:
   bool needed() const override { return false; }
   void forward(const Rows& /*rows*/) override {}
   void reverse(const Rows& /*rows*/) override {}
   void sum(double* /*values*/, int /*count*/) override {}
+  AllRows all_gather(const double* values, std::size_t rows, int width) override {
+    return {{values, values + rows * width}, 0};
+  }
 };
 
 }  // namespace halo

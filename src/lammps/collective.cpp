@@ -64,6 +64,29 @@ void sum_over_ranks(LAMMPS* lmp, double* values, int count) {
   MPI_Allreduce(mine.data(), values, count, MPI_DOUBLE, MPI_SUM, lmp->world);
 }
 
+AllRows all_gather_rows(LAMMPS* lmp, const double* values, std::size_t rows, int width) {
+  const int ranks = lmp->comm->nprocs;
+  auto mine = static_cast<LAMMPS_NS::bigint>(rows);
+  std::vector<LAMMPS_NS::bigint> rows_of(ranks);
+  MPI_Allgather(&mine, 1, MPI_LMP_BIGINT, rows_of.data(), 1, MPI_LMP_BIGINT, lmp->world);
+  AllRows all;
+  std::vector<int> sizes(ranks);
+  std::vector<int> starts(ranks + 1);
+  for (int rank = 0; rank < ranks; ++rank) {
+    if (rows_of[rank] * width > INT_MAX - starts[rank]) {
+      lmp->error->all(FLERR, "Pair style halo: more than 2^31 numbers to gather on each rank");
+    }
+    sizes[rank] = static_cast<int>(rows_of[rank] * width);
+    starts[rank + 1] = starts[rank] + sizes[rank];
+    if (rank < lmp->comm->me) all.first += rows_of[rank];
+  }
+  all.values.resize(starts.back());
+  if (all.values.empty()) return all;
+  MPI_Allgatherv(const_cast<double*>(values), sizes[lmp->comm->me], MPI_DOUBLE, all.values.data(),
+                 sizes.data(), starts.data(), MPI_DOUBLE, lmp->world);
+  return all;
+}
+
 void broadcast(LAMMPS* lmp, std::string& bytes, int root) {
   int size = static_cast<int>(bytes.size());
   MPI_Bcast(&size, 1, MPI_INT, root, lmp->world);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/halo.h"
 #include "lammps.h"
 #include "lmptype.h"
 
@@ -29,6 +30,7 @@ void write_log(LAMMPS* lmp, const std::string& message);
 
 double reduce(LAMMPS* lmp, double value, MPI_Op operation);
 void sum_over_ranks(LAMMPS* lmp, double* values, int count);
+AllRows all_gather_rows(LAMMPS* lmp, const double* values, std::size_t rows, int width);
 void broadcast(LAMMPS* lmp, std::string& bytes, int root = 0);
 
 /// Every rank's bytes, in the order of the ranks: on rank 0, or on all.

@@ -9,6 +9,7 @@
 #include "comm.h"
 #include "core/gpu.h"
 #include "core/trace.h"
+#include "domain.h"
 #include "exceptions.h"
 #include "force.h"
 #include "lammps/text.h"
@@ -162,6 +163,17 @@ Atoms Driver::engine_atoms(const AtomArrays& atoms, const double* host_x) {
           static_cast<int>(model_.element_of_type.size())};
 }
 
+Cell Driver::cell() const {
+  const LAMMPS_NS::Domain& domain = *lmp_->domain;
+  const double* h = domain.h;
+  const double tilted = domain.triclinic;  // change_box ortho may leave old tilts in `h`
+  Cell cell;
+  cell.vectors = {{{h[0], 0, 0}, {tilted * h[5], h[1], 0}, {tilted * h[4], tilted * h[3], h[2]}}};
+  // In two dimensions the box counts as periodic along z, but LAMMPS makes no images there.
+  for (int k = 0; k < domain.dimension; ++k) cell.periodic[k] = domain.periodicity[k] != 0;
+  return cell;
+}
+
 Rows Driver::by_atom(double* values, int width) const {
   return {values, width, Scalar::float64, space_->memory().device()};
 }
@@ -186,6 +198,7 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
 
     Request request;
     request.totals = totals;
+    request.cell = cell();
     Tallies& tallies = request.tallies;
     tallies.force =
         in_place ? static_cast<double*>(atoms.force.data) : scratch_->force.zeroed(3 * count);
@@ -219,6 +232,7 @@ ProbeResult Driver::probe(const AtomArrays& atoms, const Probe& probe) {
     Request request;
     request.totals = true;
     request.member = probe.member;
+    request.cell = probe.cell != nullptr ? *probe.cell : cell();
     request.tallies.force = scratch_->force.zeroed(std::size_t{3} * list_.atoms);
     request.tallies.energy = scratch_->energy.zeroed(list_.atoms);
     std::size_t columns = 0;

@@ -36,6 +36,7 @@ struct Probe {
   std::vector<OutputInfo> outputs;
   Evaluator* evaluator = nullptr;  ///< from `Driver::make_evaluator`, in place of the one in use
   Halo* halo = nullptr;            ///< in place of `Driver::exchange()`
+  const Cell* cell = nullptr;      ///< in place of `Driver::cell()`
 };
 
 /// Arrays are on the host and cover the owned atoms, with what fell on their ghosts.
@@ -69,6 +70,9 @@ class Driver {
 
   /// Host types to use in place of LAMMPS's from now on; an empty vector ends that.
   void replace_types(const std::vector<int>& types);
+
+  /// LAMMPS's box as it is now. Not collective.
+  Cell cell() const;
 
   const Placement& placement() const { return placement_; }
   const NeighborList& list() const { return list_; }

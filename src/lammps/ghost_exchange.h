@@ -48,6 +48,9 @@ class GhostExchange : public Halo {
 
   bool needed() const final { return needed_; }
   void sum(double* values, int count) final { sum_over_ranks(context_.lmp, values, count); }
+  AllRows all_gather(const double* values, std::size_t rows, int width) final {
+    return all_gather_rows(context_.lmp, values, rows, width);
+  }
 
   MemorySpace& space_of(const Rows& rows) const {
     return rows.device == Device::cpu ? host_space() : context_.model;

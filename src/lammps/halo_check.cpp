@@ -57,6 +57,9 @@ class FaultyHalo final : public halo::Halo {
 
   bool needed() const override { return driver_.exchange().needed(); }
   void sum(double* values, int count) override { driver_.exchange().sum(values, count); }
+  halo::AllRows all_gather(const double* values, std::size_t rows, int width) override {
+    return driver_.exchange().all_gather(values, rows, width);
+  }
 
   void start_forward(const halo::Rows& rows) override {
     if (omitted_ != Omitted::forward) driver_.exchange().start_forward(rows);

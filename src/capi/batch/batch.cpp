@@ -92,7 +92,11 @@ void Batch::evaluate_or_halve(const Job& job, Range structures) {
 
 void Batch::evaluate_group(const Job& job, Range structures) {
   const View view = search(job.batch, structures);
-  const Request request = make_request(job, view);
+  Request request = make_request(job, view);
+  if (structures.size() == 1) {
+    const long long k = structures.begin;
+    request.cell = Cell::of(job.batch.cells + 9 * k, job.batch.periodic + 3 * k);
+  }
   const Totals totals = view.owned == 0 ? Totals{} : run(view, request);
 
   HaloBatchResults& results = job.results;

@@ -27,9 +27,12 @@ double random_component(std::int64_t id, int direction, int axis) {
 /// The motion of an atom along an axis, for a step of 1.
 using Motion = std::function<double(int atom, int axis)>;
 
+/// The motion of the cell's vectors, for a step of 1.
+using CellMotion = decltype(Cell::vectors);
+
 /// dE/dstep. Summing the atoms' differences, not differencing the sums, keeps the digits.
-double energy_slope(const Subject& subject, Evaluator* evaluator, const Motion& motion,
-                    double step) {
+double energy_slope(const Subject& subject, Evaluator* evaluator, const Motion& motion, double step,
+                    const CellMotion& cell_motion = {}) {
   const LAMMPS_NS::Atom& atom = *subject.lmp->atom;
   const int atoms = atom.nlocal + atom.nghost;
   std::vector<double> x(std::size_t{3} * atoms + 1);  // never empty, so never null
@@ -40,7 +43,13 @@ double energy_slope(const Subject& subject, Evaluator* evaluator, const Motion& 
         x[std::size_t{3} * i + axis] = atom.x[i][axis] + (1 - 2 * side) * step * motion(i, axis);
       }
     }
-    const Probe probe{x.data(), Request::kMean, {}, evaluator, &subject.halo};
+    Cell cell = subject.driver.cell();
+    for (int k = 0; k < 3; ++k) {
+      for (int axis = 0; axis < 3; ++axis) {
+        cell.vectors[k][axis] += (1 - 2 * side) * step * cell_motion[k][axis];
+      }
+    }
+    const Probe probe{x.data(), Request::kMean, {}, evaluator, &subject.halo, &cell};
     energies[side] = subject.driver.probe(subject.pair.atom_arrays(), probe).energy;
   }
   double difference = 0;
@@ -74,8 +83,13 @@ double virial_error(const Subject& subject, Evaluator* evaluator, double strain)
     const Motion motion = [&](int i, int axis) {
       return axis == kVirialAxes[k][1] ? atom.x[i][kVirialAxes[k][0]] : 0.0;
     };
+    const Cell cell = subject.driver.cell();
+    CellMotion cell_motion{};
+    for (int row = 0; row < 3; ++row) {
+      cell_motion[row][kVirialAxes[k][1]] = cell.vectors[row][kVirialAxes[k][0]];
+    }
     const double virial = reduce(subject.lmp, subject.in_use.totals.virial[k], MPI_SUM);
-    error = worse(error, energy_slope(subject, evaluator, motion, strain) + virial);
+    error = worse(error, energy_slope(subject, evaluator, motion, strain, cell_motion) + virial);
   }
   return error / static_cast<double>(atom.natoms);
 }

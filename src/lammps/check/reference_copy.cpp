@@ -95,12 +95,13 @@ Point sphere_centre(LAMMPS* lmp, const std::vector<CopiedAtom>& atoms) {
 }
 
 /// A single rank's halo that tells whether the model reaches over the whole system.
-class WatchfulHalo final : public Halo {
+class WatchfulHalo final : public NoHalo {
  public:
-  bool needed() const override { return false; }
-  void forward(const Rows& /*rows*/) override {}
-  void reverse(const Rows& /*rows*/) override {}
   void sum(double* /*values*/, int /*count*/) override { has_summed = true; }
+  AllRows all_gather(const double* values, std::size_t rows, int width) override {
+    has_summed = true;
+    return NoHalo::all_gather(values, rows, width);
+  }
 
   bool has_summed = false;
 };
@@ -150,6 +151,7 @@ class Copy {
     ProbeResult result{{}, std::vector<double>(3 * x_.size()), std::vector<double>(x_.size()), {}};
     Request request;
     request.totals = true;
+    request.cell = subject_.driver.cell();
     request.tallies.force = result.force.data();
     request.tallies.energy = result.energy.data();
     const std::vector<int>& elements = subject_.model.element_of_type;
