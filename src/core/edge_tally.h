@@ -1,6 +1,7 @@
 // From an edge's gradient to force and virial. With d = x_j - x_i and g = dE/dd, the centre i feels
 // +g, the neighbour j feels -g, and the virial is -d (x) g. Each end takes half of the per-atom
-// virial. The neighbour takes all of the centroid virial, which makes it the heat-flux form.
+// virial. The neighbour takes all of the centroid virial, which for a model of one layer makes it
+// the heat-flux form.
 #pragma once
 
 #include "core/portable.h"
@@ -22,6 +23,11 @@ HALO_INLINE void add_edge_virial(const Vec3<T>& d, const Vec3<T>& g, T* virial) 
     virial[7] -= d.z * g.x;
     virial[8] -= d.z * g.y;
   }
+}
+
+/// Where the nine components of a centroid virial have the entry [a][b].
+HALO_INLINE constexpr int centroid_index(int a, int b) {
+  return a == b ? a : a + b + (a < b ? 2 : 5);
 }
 
 /// Closer pairs count as two atoms on one spot. The test is written so that NaN fails it too.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <string>
@@ -39,10 +40,12 @@ struct Atoms {
 /// Results are *added* to these arrays, at `NeighborList::target(atom)`. The caller returns what
 /// lands on ghosts to their owners. All but `force` may be null.
 struct Tallies {
-  double* force = nullptr;            ///< [atoms][3]
-  double* energy = nullptr;           ///< [atoms]
-  double* virial = nullptr;           ///< [atoms][6]: xx yy zz xy xz yz
-  double* centroid_virial = nullptr;  ///< [atoms][9]: xx yy zz xy xz yz yx zx zy
+  double* force = nullptr;   ///< [atoms][3]
+  double* energy = nullptr;  ///< [atoms]
+  double* virial = nullptr;  ///< [atoms][6]: xx yy zz xy xz yz
+  /// [atoms][9]: xx yy zz xy xz yz yx zx zy. With `ModelInfo::has_exact_heat_flux`, atom j has
+  /// W[a][b] = sum over atoms i of (r_i - r_j)[a] de_i/dr_j[b], where e_i is `energy`.
+  double* centroid_virial = nullptr;
 
   HALO_INLINE bool are_per_atom() const {
     return energy != nullptr || virial != nullptr || centroid_virial != nullptr;
@@ -56,6 +59,12 @@ struct OutputRequest {
   int width = 1;             ///< as in `OutputInfo`
 };
 
+/// The per-atom value that an evaluation sums and differentiates.
+enum class Quantity : std::uint8_t {
+  energy,
+  charge,  ///< needs `ModelInfo::has_charges`; stands for the energy in `Tallies` and `Totals`
+};
+
 struct Request {
   static constexpr int kMean = -1;
 
@@ -64,6 +73,7 @@ struct Request {
   bool totals = false;
   int member = kMean;  ///< evaluates one member of an ensemble in place of their mean
   std::vector<OutputRequest> outputs;
+  Quantity quantity = Quantity::energy;
   /// Absent for several structures at once, which `ModelInfo::may_see_whole_system` rules out.
   std::optional<Cell> cell;
 

@@ -240,6 +240,11 @@ void EdgesByNeighbor::build(const Graph& graph, const int* centres, int count) {
   });
 }
 
+std::size_t EdgesByNeighbor::bytes_for(const Graph& graph) const {
+  return graph.edges() * sizeof(Entry) +
+         (graph.rows() + std::size_t{1}) * (sizeof(std::int64_t) + threads_ * sizeof(int));
+}
+
 std::size_t EdgesByNeighbor::memory_bytes() const {
   return first_.bytes() + cursor_.bytes() + entries_.bytes();
 }

@@ -105,6 +105,8 @@ class EdgesByNeighbor {
   /// [rows + 1]: row j has the entries from first()[j] up to first()[j + 1], ordered by place.
   const std::int64_t* first() const { return first_.data(); }
   const Entry* entries() const { return entries_.data(); }
+  /// What `memory_bytes` becomes for all centres of this graph.
+  std::size_t bytes_for(const Graph& graph) const;
   std::size_t memory_bytes() const;
 
  private:

@@ -43,6 +43,8 @@ struct ModelInfo {
   double shortest_trusted_distance = 0;  ///< below it the model is blind; 0 if it never is
   Precision default_precision = Precision::mixed;
   bool has_centroid_virial = true;
+  bool has_exact_heat_flux = true;     ///< see `Tallies::centroid_virial`
+  bool has_charges = false;            ///< that can be differentiated: see `Quantity`
   bool pairwise = false;               ///< the energy is a sum of `Model::pair_term` over pairs
   std::optional<Device> only_device;   ///< of a model that is compiled for one kind of device
   bool single_precision_only = false;  ///< even its `reference` kernels compute in float32

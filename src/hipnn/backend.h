@@ -20,8 +20,14 @@ namespace halo::hipnn {
 struct Step {
   const Atoms& atoms;
   const Request& request;
-  double weight;                   ///< of each member that is evaluated: 1 / members, or 1
-  std::vector<bool> uses_network;  ///< false for the networks of the other members
+  double weight;                   ///< of each member's energy, or of each charge head, in the mean
+  std::vector<bool> uses_network;  ///< false for the networks that the quantity does not need
+  Pass pass = Pass::plain;
+  int axis = 0;  ///< of `Pass::moment`
+
+  /// Whether the way back starts from 1 for the value of such a head. The other charge heads start
+  /// from dE/dq.
+  bool starts_from(Quantity kind) const { return pass != Pass::moment && request.quantity == kind; }
 };
 
 /// How a sum over atoms counts: `weight` times in per-atom arrays and in the total energy, and once
@@ -60,10 +66,13 @@ class Backend {
   /// Adds a quantity of one of `all_heads` to the first column of `per_atom`, which may be absent.
   virtual void add_head(const Step& step, int head, HeadQuantity quantity,
                         MatrixView<double> per_atom, const Share& share) = 0;
-  /// Adds the terms' energies, forces and virials, and each Coulomb term's dE/dq.
+  /// Adds the terms' energies, forces and virials, and each Coulomb term's dE/dq and its moments.
   virtual void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) = 0;
   /// Turns the edges' gradients into forces and virials.
   virtual void add_forces(const Step& step, Part part) = 0;
+  /// These enclose the blocks of a `Pass::moment`, which follows the forces.
+  virtual void start_moment(const Step& step) = 0;
+  virtual void end_moment(const Step& step) = 0;
   /// Ends a step. It has an energy for each member of an ensemble.
   virtual Totals totals(const Step& step) = 0;
 

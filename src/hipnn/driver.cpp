@@ -19,6 +19,10 @@ bool includes(const Request& request, int member) {
   return request.member == Request::kMean || request.member == member;
 }
 
+bool is_energy(const Step& step) {
+  return step.request.quantity == Quantity::energy;
+}
+
 class Driver final : public Evaluator {
  public:
   Driver(const Parameters& parameters, const Settings& settings)
@@ -26,6 +30,8 @@ class Driver final : public Evaluator {
         trace_(settings.trace),
         whole_schedule_(make_schedule(parameters, false)),
         split_schedule_(make_schedule(parameters, true)),
+        energy_moments_(make_moment_schedule(parameters, !parameters.coulombs.empty())),
+        charge_moments_(make_moment_schedule(parameters, false)),
         heads_(all_heads(parameters)),
         backend_(settings.device == Device::cpu ? make_host_backend(parameters, settings)
                                                 : make_cuda_backend(parameters, settings)) {
@@ -44,23 +50,15 @@ class Driver final : public Evaluator {
   }
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
-    const Step step = make_step(atoms, request);
-    const std::vector<Stage>& schedule =
-        list_.atoms_by_part != nullptr ? split_schedule_ : whole_schedule_;
-    const int stages = static_cast<int>(schedule.size());
-    const auto exchanges = [&](const Stage& stage) {
-      return stage.kind == StageKind::return_forces ? halo.returns_forces()
-                                                    : stage.is_exchange() && halo.needed();
-    };
-    // All work up to the next exchange goes to the back end in one piece.
-    for (int first = 0, end = 0; first < stages; first = ++end) {
-      while (end < stages && !exchanges(schedule[end])) ++end;
-      backend_->submit(step, {first, end}, [&] {
-        for (int k = first; k < end; ++k) {
-          if (!schedule[k].is_exchange()) run(schedule[k], step, halo);
-        }
-      });
-      if (end < stages) run(schedule[end], step, halo);
+    Step step = make_step(atoms, request);
+    const std::vector<Stage>& moments = is_energy(step) ? energy_moments_ : charge_moments_;
+    const bool has_moments = request.tallies.centroid_virial != nullptr && !moments.empty();
+    if (has_moments) step.pass = Pass::with_moments;
+    const bool splits = list_.atoms_by_part != nullptr && !has_moments;
+    walk(splits ? split_schedule_ : whole_schedule_, step, halo);
+    for (Step along = step; has_moments && along.axis < 3; ++along.axis) {
+      along.pass = Pass::moment;
+      walk(moments, along, halo);
     }
 
     Totals totals = backend_->totals(step);
@@ -85,10 +83,37 @@ class Driver final : public Evaluator {
     }
     Step step{atoms, request, request.member == Request::kMean ? 1.0 / parameters_.members : 1,
               std::vector<bool>(parameters_.networks.size())};
-    for (const HeadRole& role : heads_) {
-      if (includes(request, role.member)) step.uses_network[role.head->network] = true;
+    const std::vector<int> charge_heads = heads_in_use(step, false);
+    for (const int head : charge_heads) step.uses_network[heads_[head].head->network] = true;
+    if (is_energy(step)) {
+      for (const int head : heads_in_use(step, true)) {
+        step.uses_network[heads_[head].head->network] = true;
+      }
+    } else if (charge_heads.empty()) {
+      throw Error("the model predicts no charges");
+    } else {
+      step.weight = 1.0 / static_cast<double>(charge_heads.size());
     }
     return step;
+  }
+
+  void walk(const std::vector<Stage>& schedule, const Step& step, Halo& halo) {
+    const int stages = static_cast<int>(schedule.size());
+    const auto is_due = [&](const Stage& stage) {
+      if (stage.serves_pair_terms() && !is_energy(step)) return false;
+      if (stage.kind == StageKind::return_forces) return halo.returns_forces();
+      return !stage.is_exchange() || halo.needed();
+    };
+    // All work up to the next exchange goes to the back end in one piece.
+    for (int first = 0, end = 0; first < stages; first = ++end) {
+      while (end < stages && !(schedule[end].is_exchange() && is_due(schedule[end]))) ++end;
+      backend_->submit(step, {first, end}, [&] {
+        for (int k = first; k < end; ++k) {
+          if (is_due(schedule[k])) run(schedule[k], step, halo);
+        }
+      });
+      if (end < stages) run(schedule[end], step, halo);
+    }
   }
 
   void run(const Stage& stage, const Step& step, Halo& halo) {
@@ -103,6 +128,10 @@ class Driver final : public Evaluator {
       backend_->add_forces(step, stage.part);
     } else if (stage.kind == StageKind::results) {
       write_results(step);
+    } else if (stage.kind == StageKind::start_moment) {
+      backend_->start_moment(step);
+    } else if (stage.kind == StageKind::end_moment) {
+      backend_->end_moment(step);
     } else if (stage.is_exchange()) {
       exchange(stage, step, halo);
     } else {
@@ -168,7 +197,7 @@ class Driver final : public Evaluator {
 
   void write_results(const Step& step) {
     const Request& request = step.request;
-    for (const int head : heads_in_use(step, true)) {
+    for (const int head : heads_in_use(step, is_energy(step))) {
       if (!request.totals && request.tallies.energy == nullptr) break;
       const int member = heads_[head].member;
       backend_->add_head(step, head, HeadQuantity::value, {request.tallies.energy, 1},
@@ -180,7 +209,7 @@ class Driver final : public Evaluator {
   /// An output is the mean over the heads that give it.
   void write_output(const Step& step, const OutputRequest& output) {
     const bool is_charge = output.name == "charge" && !parameters_.charge_heads.empty();
-    if (!is_charge && output.name != "hierarchicality") {
+    if (!is_charge && (output.name != "hierarchicality" || !is_energy(step))) {
       throw Error("the model has no per-atom output " + output.name);
     }
     backend_->memory().zero(output.values, sizeof(double) * list_.owned);
@@ -194,7 +223,7 @@ class Driver final : public Evaluator {
 
   const Parameters& parameters_;
   Trace* trace_;
-  std::vector<Stage> whole_schedule_, split_schedule_;
+  std::vector<Stage> whole_schedule_, split_schedule_, energy_moments_, charge_moments_;
   std::vector<HeadRole> heads_;
   std::unique_ptr<Backend> backend_;
   std::vector<Buffer<double>> tables_;

@@ -8,6 +8,7 @@
 #include "core/matrix_view.h"
 #include "core/neighbor_list.h"
 #include "hipnn/extent.h"
+#include "hipnn/moments.h"
 
 namespace halo::hipnn {
 
@@ -46,9 +47,9 @@ class Features {
     int blocks_to_come = deepest_network(parameters_);
     for (Level& level : levels_) {
       // The last block's outputs are never sent, so they need no rows for ghosts.
-      const int rows = --blocks_to_come == 0 ? list.owned : list.rows;
-      level.value = arena.take<T>(rows, level.columns.back());
-      level.gradient = arena.take<T>(rows, level.columns.back());
+      level.rows = --blocks_to_come == 0 ? list.owned : list.rows;
+      level.value = arena.take<T>(level.rows, level.columns.back());
+      level.gradient = arena.take<T>(level.rows, level.columns.back());
     }
     charges_ = arena.take<double>(list.rows, static_cast<int>(parameters_.charge_heads.size()));
   }
@@ -62,10 +63,17 @@ class Features {
   }
   MatrixView<double> charges() const { return charges_; }
 
+  std::vector<Moments::Gradient> gradients() const {
+    std::vector<Moments::Gradient> all;
+    for (const Level& level : levels_) all.emplace_back(level.gradient, level.rows);
+    return all;
+  }
+
  private:
   struct Level {
     std::vector<int> columns;
     MatrixView<T> value, gradient;
+    int rows = 0;
   };
 
   const Parameters& parameters_;

@@ -90,7 +90,8 @@ class HipnnModel final : public Model {
     info_.shortest_trusted_distance = covered ? 0 : reach;
 
     if (!parameters_.energy_heads.empty()) info_.outputs.push_back({"hierarchicality", 1});
-    if (!parameters_.charge_heads.empty()) info_.outputs.push_back({"charge", 1});
+    info_.has_charges = !parameters_.charge_heads.empty();
+    if (info_.has_charges) info_.outputs.push_back({"charge", 1});
   }
 
   const ModelInfo& info() const override { return info_; }

@@ -74,4 +74,17 @@ std::vector<Stage> make_schedule(const Parameters& parameters, bool split) {
   return stages;
 }
 
+std::vector<Stage> make_moment_schedule(const Parameters& parameters, bool through_charges) {
+  const int last = deepest_network(parameters) - 1;
+  if (last == 0 && !through_charges) return {};
+  std::vector<Stage> stages{{StageKind::start_moment, "moments"}};
+  for (int block = last; block >= 0; --block) {
+    // A head reads its own atom's features, which gives them no moment.
+    if (block < last || through_charges) stages.push_back({StageKind::backward, "moments", block});
+    if (block > 0) stages.push_back({StageKind::return_gradients, "halo", block});
+  }
+  stages.push_back({StageKind::end_moment, "moments"});
+  return stages;
+}
+
 }  // namespace halo::hipnn

@@ -78,6 +78,7 @@ class TorchModel final : public Model {
     info_.cutoff = manifest_.cutoff * manifest_.length_scale;
     info_.may_see_whole_system = true;
     info_.layers = manifest_.layers;
+    info_.has_exact_heat_flux = manifest_.layers == 1;
     info_.halo_width = manifest_.halo_width;
     info_.default_precision = manifest_.programs.front().precision;
     info_.outputs = manifest_.outputs;

@@ -147,6 +147,17 @@ __global__ void add_force_sums(GraphView<T> graph, Range rows, ForceTarget targe
   add_atomically(target.tallies.force + 3L * graph.list.atom_in(row) + axis, force);
 }
 
+/// A thread for each row and component of the force.
+template <class T>
+__global__ void subtract_force_sums(GraphView<T> graph, int axis, ForceTarget target) {
+  const std::int64_t row = thread_in_grid() / 3;
+  const auto b = static_cast<int>(thread_in_grid() % 3);
+  if (row >= graph.list.rows) return;
+  const double force = target.scale * reinterpret_cast<const T*>(graph.force + row)[b];
+  report_unless_finite(target.totals, force);
+  target.tallies.centroid_virial[9L * graph.list.atom_in(row) + centroid_index(axis, b)] -= force;
+}
+
 }  // namespace
 
 template <class T>
@@ -198,6 +209,12 @@ void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsV
 template <class T>
 void DeviceGraph<T>::add_forces(Range rows, const ForceTarget& target, cudaStream_t stream) const {
   launch(add_force_sums<T>, thread_each(3L * rows.size()), stream, view_, rows, target);
+}
+
+template <class T>
+void DeviceGraph<T>::subtract_moment(int axis, const ForceTarget& target,
+                                     cudaStream_t stream) const {
+  launch(subtract_force_sums<T>, thread_each(3L * view_.list.rows), stream, view_, axis, target);
 }
 
 template <class T>

@@ -68,6 +68,8 @@ class DeviceGraph {
                   cudaStream_t stream) const;
   /// Adds the force sums of these rows to the target's forces.
   void add_forces(Range rows, const ForceTarget& target, cudaStream_t stream) const;
+  /// Subtracts the force sums of all rows from row `axis` of the target's centroid virials.
+  void subtract_moment(int axis, const ForceTarget& target, cudaStream_t stream) const;
 
   const GraphView<T>& view() const { return view_; }
   std::int64_t slots() const { return slots_; }

@@ -219,7 +219,17 @@ class BlockPass {
     for (int k = 0; k < places.size(); ++k) {
       copy_padded(task_.grad_output[centre[k]], block_.outputs, grad_output[k], grad_output.stride);
     }
+    const std::ptrdiff_t first = places.begin * out_size();
+    const std::ptrdiff_t size = places.size() * out_size();
+    if (task_.pass == Pass::moment) {
+      std::copy_n(workspace_.spare_out + first, size, tape.arrays.out);
+    } else if (workspace_.spare_out != nullptr) {
+      std::copy_n(tape.arrays.out, size, workspace_.spare_out + first);
+    }
     tile.backward(tape, sums_of(part));
+    if (workspace_.grad_out != nullptr) {
+      std::copy_n(tape.arrays.out, size, workspace_.grad_out + first);
+    }
     for (int k = 0; k < places.size() && block_.order != Order::one_hot; ++k) {
       add_row(tile.rows(block_.inputs)[k], block_.inputs, task_.grad_input[centre[k]]);
     }

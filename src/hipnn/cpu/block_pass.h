@@ -38,6 +38,9 @@ struct Workspace {
   T* of_centres;
   T* tape;  ///< for all centres; null where the block runs forward and backward in one pass
   WayBack way_back;
+  // [centres][M][width] each, and null unless the step has moments.
+  T* spare_out;  ///< a copy of the tape's `out`, which each way back uses up
+  T* grad_out;   ///< to be filled
 };
 
 template <class T>

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "hipnn/cpu/block_pass.h"
+#include "hipnn/cpu/moment_pass.h"
 #include "hipnn/cpu/tile.h"
 #include "hipnn/extent.h"
 #include "hipnn/host/block_kernels.h"
@@ -23,7 +24,8 @@ class CpuKernels final : public BlockKernels<T> {
         blocks_(pack_blocks(parameters)),
         way_back_(waves_pay() && scattering_pays() ? WayBack::by_centre : WayBack::by_sender),
         needs_(largest_needs()),
-        chunks_(threads, wave_size(), way_back_ == WayBack::by_sender) {
+        chunks_(threads, wave_size(), way_back_ == WayBack::by_sender),
+        moment_pass_(threads) {
     std::size_t first = 0;
     for (const Network& network : parameters.networks) {
       first_block_.push_back(first);
@@ -31,14 +33,18 @@ class CpuKernels final : public BlockKernels<T> {
     }
   }
 
-  std::size_t least_bytes(const Graph& graph) const override {
+  std::size_t least_bytes(const Graph& graph, Pass pass) const override {
     std::size_t bytes = chunks_.bytes_for(graph, needs_.per_sender > 0) +
                         chunk_bytes(Chunks::least_capacity(graph)) +
                         (threads_ * thread_size(graph) + graph.rows() * needs_.per_row) * sizeof(T);
+    std::size_t moment_bytes = moment_pass_.memory_bytes();
     for (const State& block : blocks_) {
       bytes += block.packed.memory_bytes() + block.tape_size(graph) * sizeof(T);
+      bytes += pass == Pass::plain ? block.spare_out.bytes() : block.out_size(graph) * sizeof(T);
+      if (pass == Pass::plain || block.packed.order == Order::one_hot) continue;
+      moment_bytes = std::max(moment_bytes, moment_pass_.bytes_for(block.packed, graph));
     }
-    return bytes;
+    return bytes + moment_bytes;
   }
 
   void prepare(const Graph& graph, const NeighborList& list, const Atoms& atoms, bool list_is_new,
@@ -52,25 +58,34 @@ class CpuKernels final : public BlockKernels<T> {
     (of_senders_.*make_room)(capacity.senders * needs_.per_sender);
     (of_centres_.*make_room)(capacity.centres * needs_.per_centre);
     for (State& block : blocks_) block.tape.reserve(block.tape_size(graph));
+    moment_pass_.prepare();
   }
 
   void run(const SpatialGraph<T>& graph, const BlockTask<T>& task) override {
     State& block = blocks_[first_block_[task.network] + task.block];
-    const Workspace<T> workspace{of_threads_.data(),
-                                 thread_size(graph),
-                                 needs_.per_thread,
-                                 of_rows_.data(),
-                                 of_senders_.data(),
-                                 of_centres_.data(),
-                                 block.keeps_tape ? block.tape.data() : nullptr,
-                                 way_back_};
+    const bool keeps_out = task.pass != Pass::plain && block.keeps_tape;
+    const bool sums_moments = task.backward && task.moments.are_wanted();
+    const Workspace<T> workspace{
+        of_threads_.data(),
+        thread_size(graph),
+        needs_.per_thread,
+        of_rows_.data(),
+        of_senders_.data(),
+        of_centres_.data(),
+        block.keeps_tape ? block.tape.data() : nullptr,
+        way_back_,
+        keeps_out ? block.spare_out.reserve(block.out_size(graph)) : nullptr,
+        sums_moments ? moment_pass_.room_for_grad_out(block.packed, graph) : nullptr};
     run_block(block.packed, task, graph, chunks_, workspace, threads_);
+    if (sums_moments) moment_pass_.run(block.packed, graph, chunks_, task.moments);
   }
 
   std::size_t memory_bytes() const override {
     std::size_t bytes = chunks_.memory_bytes() + of_threads_.bytes() + of_rows_.bytes() +
-                        of_senders_.bytes() + of_centres_.bytes();
-    for (const State& block : blocks_) bytes += block.packed.memory_bytes() + block.tape.bytes();
+                        of_senders_.bytes() + of_centres_.bytes() + moment_pass_.memory_bytes();
+    for (const State& block : blocks_) {
+      bytes += block.packed.memory_bytes() + block.tape.bytes() + block.spare_out.bytes();
+    }
     return bytes;
   }
 
@@ -78,10 +93,14 @@ class CpuKernels final : public BlockKernels<T> {
   struct State {
     PackedBlock<T> packed;
     bool keeps_tape;
-    Buffer<T> tape;
+    Buffer<T> tape, spare_out;
 
     std::size_t tape_size(const Graph& graph) const {
       return keeps_tape ? graph.owned() * Tape<T>::size(packed) : 0;
+    }
+    std::size_t out_size(const Graph& graph) const {
+      const std::size_t each = packed.components * packed.layer.width;
+      return keeps_tape ? graph.owned() * each : 0;
     }
   };
 
@@ -94,7 +113,7 @@ class CpuKernels final : public BlockKernels<T> {
     for (const Network& network : parameters.networks) {
       for (int b = 0; b < static_cast<int>(network.blocks.size()); ++b) {
         blocks.push_back(
-            {{network.blocks[b], network.activation, b == 0}, b != one_pass_block, {}});
+            {{network.blocks[b], network.activation, b == 0}, b != one_pass_block, {}, {}});
       }
     }
     return blocks;
@@ -186,6 +205,7 @@ class CpuKernels final : public BlockKernels<T> {
   WayBack way_back_;
   Needs needs_;
   Chunks chunks_;
+  MomentPass<T> moment_pass_;
   Buffer<T> of_threads_, of_rows_, of_senders_, of_centres_;
 };
 

@@ -155,14 +155,18 @@ void PackedBlock<T>::pack_weights(const Interaction& interaction) {
   const int count = interaction.sensitivities();
   const int features = layer.features;
   const auto v = [&](int nu, int a, int b) { return interaction.weight(nu, a, b); };
+  const auto on_input = [&](int b, int k) { return v(k / layer.width, k % layer.width, b); };
   if (order != Order::weights_first) {
     const int run = layer.inputs;
     weights =
         pack_linear(count * run, features, [&](int k, int a) { return v(k / run, a, k % run); });
   } else {
-    const int run = layer.width;
-    weights =
-        pack_linear(inputs, count * run, [&](int b, int k) { return v(k / run, k % run, b); });
+    weights = pack_linear(inputs, count * layer.width, on_input);
+    to_input = weights.backward;
+  }
+  if (order == Order::environment_first) {
+    to_input =
+        pack_panels(count * layer.width, inputs, [&](int k, int b) { return on_input(b, k); });
   }
 }
 

@@ -56,6 +56,7 @@ class PackedBlock {
 
   /// V. weights_first: from [b] to [nu][a]. Otherwise: from [nu][b] to [a].
   PackedLinear<T> weights;
+  Panels<T> to_input{};                ///< V from [nu][a] to [b]; not in a first block
   PackedLinear<T> mixing;              ///< from [k][a] to [a]
   std::vector<PackedLayer<T>> layers;  ///< the interaction layer's self term, then the atom layers
 

@@ -132,6 +132,8 @@ struct Routines {
                            const int* slot_of_row, MatrixView<T> grad_q);
   void (*sum_messages_backward)(const Layer<T>& layer, const SenderEdges<T>& edges, const T* q,
                                 const T* grad_out, T* grad_q);
+  void (*sum_moments)(const Layer<T>& layer, const SenderEdges<T>& edges, const T* grad_out,
+                      T* returned, MatrixView<T> sums);
 };
 
 constexpr int kMostLanes = 16;          ///< of a vector, at any SIMD level

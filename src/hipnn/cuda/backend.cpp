@@ -24,12 +24,14 @@ class CudaBackend final : public Backend {
       : parameters_(parameters),
         settings_(settings),
         memory_(cuda::stream_of(settings)),
-        networks_(parameters, settings.precision),
+        networks_(parameters, settings.precision, memory_),
         storage_(settings, deepest_network(parameters) > 1),
         totals_(parameters.members) {}
 
   const Memory& memory() const override { return memory_; }
-  std::size_t memory_bytes() const override { return storage_.bytes(); }
+  std::size_t memory_bytes() const override {
+    return storage_.bytes() + networks_.moments().bytes();
+  }
 
   void set_list(const NeighborList& list) override {
     const TraceScope scope(settings_.trace, "list");
@@ -42,14 +44,15 @@ class CudaBackend final : public Backend {
   }
 
   void submit(const Step& step, Range stages, const std::function<void()>& work) override {
-    if (stages.begin == 0) totals_.throw_if_faulty();
+    if (stages.begin == 0 && step.pass != Pass::moment) totals_.throw_if_faulty();
     // A list comes without types, so its first step sorts it.
     if (!std::exchange(is_sorted_, true) && parameters_.elements.size() > 1) {
       storage_.graph().sort_by_element(step.atoms, stream());
     }
     // Only the requests of plain MD come often enough to be worth recording.
     const Request& request = step.request;
-    const bool is_routine = request.member == Request::kMean && request.outputs.empty() &&
+    const bool is_routine = request.quantity == Quantity::energy &&
+                            request.member == Request::kMean && request.outputs.empty() &&
                             !request.tallies.are_per_atom();
     if (!is_routine || graph().list.owned > kMostAtomsToReplay || settings_.trace != nullptr)
       return work();
@@ -65,16 +68,15 @@ class CudaBackend final : public Backend {
     totals_.begin(step.request, stream());
     storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals_.view(step.request),
                                 stream());
-    networks_.begin(stream());
+    networks_.begin(step, stream());
   }
 
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
     Piece<T> whole;
     whole.graph = graph();
-    whole.target = target(step);
+    if (step.pass != Pass::moment) whole.target = target(step);
     whole.is_fast = settings_.precision == Precision::fast;
-    networks_.run(stage, part, step.uses_network, storage_.plan(), whole, storage_.workspace(),
-                  stream());
+    networks_.run(step, stage, part, storage_.plan(), whole, storage_.workspace(), stream());
   }
 
   void add_head(const Step& step, int head, HeadQuantity quantity, MatrixView<double> per_atom,
@@ -84,11 +86,10 @@ class CudaBackend final : public Backend {
 
   void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) override {
     for (const auto& [term, share] : terms) {
-      MatrixView<T> grad_charges;
-      if (auto* coulomb = std::get_if<CoulombTerm>(&term)) {
-        grad_charges = networks_.grad_charges(coulomb->head);
-      }
-      TermKernels<T>::add_pairs(job(step, share), term, grad_charges, stream());
+      const auto* coulomb = std::get_if<CoulombTerm>(&term);
+      TermKernels<T>::add_pairs(job(step, share), term,
+                                coulomb ? potentials(step, coulomb->head) : Potentials<T>{},
+                                stream());
     }
   }
 
@@ -97,6 +98,15 @@ class CudaBackend final : public Backend {
     const Range rows{part == Part::boundary ? list.owned : 0,
                      part == Part::interior ? list.owned : list.rows};
     storage_.graph().add_forces(rows, target(step), stream());
+  }
+
+  void start_moment(const Step& step) override {
+    networks_.moments().replace_gradients(step.axis);
+    cuda::zero(graph().force, graph().list.rows, stream());
+  }
+
+  void end_moment(const Step& step) override {
+    storage_.graph().subtract_moment(step.axis, target(step), stream());
   }
 
   Totals totals(const Step& step) override { return totals_.finish(step.request, stream()); }
@@ -115,6 +125,11 @@ class CudaBackend final : public Backend {
 
   cuda::ForceTarget target(const Step& step) const {
     return {step.request.tallies, totals_.view(step.request), step.weight};
+  }
+
+  Potentials<T> potentials(const Step& step, int charge_head) const {
+    const MatrixView<T> grad_charges = networks_.grad_charges(charge_head);
+    return {grad_charges, networks_.moments().of(grad_charges, step.pass)};
   }
 
   TermJob<T> job(const Step& step, const Share& share) const {

@@ -51,13 +51,18 @@ DeviceBlock<T>::DeviceBlock(const Block& block, int index, const std::vector<Hea
   const int count = static_cast<int>(heads.size());
   const auto weight = [&](int h, int a) { return heads[h].head->weight[index][a]; };
   heads_ = Weights<T>(kind_, count, block.outputs, weight);
-  // dE/d(an energy head's value) is 1 for every atom, so those heads enter the seed as its bias.
+  // The heads that are summed start from 1 for every atom, so they enter a seed as its bias.
   std::vector<double> from_energy(block.outputs);
+  std::vector<double> from_charge(block.outputs);
   for (int h = 0; h < count; ++h) {
-    for (int a = 0; heads[h].is_energy() && a < block.outputs; ++a) from_energy[a] += weight(h, a);
+    std::vector<double>& sum = heads[h].is_energy() ? from_energy : from_charge;
+    for (int a = 0; a < block.outputs; ++a) sum[a] += weight(h, a);
   }
-  seed_ =
-      Weights<T>(kind_, block.outputs, feeds_coulomb ? count : 0, transposed(weight), from_energy);
+  const int potentials = feeds_coulomb ? count : 0;
+  seed_ = Weights<T>(kind_, block.outputs, potentials, transposed(weight), from_energy);
+  charge_seed_ = Weights<T>(kind_, block.outputs, potentials, transposed(weight), from_charge);
+  moment_seed_ = Weights<T>(kind_, block.outputs, potentials, transposed(weight),
+                            std::vector<double>(block.outputs));
 }
 
 /// The backward pass needs only each layer's phi', as no gradient by the weights is wanted. So the
@@ -114,12 +119,15 @@ void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows, co
 /// For each layer, last first: grad_y = phi' (res^T grad_z), then
 /// grad_z <- base^T grad_y + adjust^T grad_z.
 template <class T>
-void DeviceBlock<T>::backward(const Piece<T>& piece, const BlockRows<T>& rows,
+void DeviceBlock<T>::backward(const Step& step, const Piece<T>& piece, const BlockRows<T>& rows,
                               const Workspace& work, Chain<T>& chain) const {
   const int first_row = piece.chunk.begin;
   // The output feeds the heads and the next block, so its gradient has a part from each.
   MatrixView<T> grad_z = work.turns[layers_.size() % 2];
-  Product<T>& seed = chain.then(seed_.product(rows.grad_heads.from(first_row), grad_z));
+  const Weights<T>& from_heads = step.starts_from(Quantity::energy)   ? seed_
+                                 : step.starts_from(Quantity::charge) ? charge_seed_
+                                                                      : moment_seed_;
+  Product<T>& seed = chain.then(from_heads.product(rows.grad_heads.from(first_row), grad_z));
   seed.add = rows.grad_output.from(first_row);
   seed.is_scratch = true;
 
@@ -155,7 +163,7 @@ void DeviceBlock<T>::backward(const Piece<T>& piece, const BlockRows<T>& rows,
     }
     grad_z = grad_input;
   }
-  neighbors_.backward(piece, rows.input, rows.grad_input, work.neighbors, chain);
+  neighbors_.backward(piece, rows.input, rows.grad_input, rows.moments, work.neighbors, chain);
 }
 
 template class DeviceBlock<float>;

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "hipnn/backend.h"
 #include "hipnn/cuda/interaction.h"
 
 namespace halo::hipnn::gpu {
@@ -14,6 +15,7 @@ struct BlockRows {
   MatrixView<T> output, grad_output;  ///< a network's last block has neither
   MatrixView<T> head_terms;  ///< [owned][heads]: weight . output, for each head of the network
   MatrixView<T> grad_heads;  ///< [owned][heads]: dE/dq; absent without Coulomb terms
+  MomentViews<T> moments;    ///< of `grad_input`
 };
 
 /// An interaction layer and its atom layers.
@@ -35,8 +37,9 @@ class DeviceBlock {
   Workspace take_workspace(Arena& arena, int centres, int tables) const;
   void forward(const Piece<T>& piece, const BlockRows<T>& rows, const Workspace& work,
                Chain<T>& chain) const;
-  void backward(const Piece<T>& piece, const BlockRows<T>& rows, const Workspace& work,
-                Chain<T>& chain) const;
+  void backward(const Step& step, const Piece<T>& piece, const BlockRows<T>& rows,
+                const Workspace& work, Chain<T>& chain) const;
+  bool can_repeat_backward() const { return neighbors_.can_repeat_backward(); }
 
  private:
   struct TwoWay {
@@ -54,7 +57,8 @@ class DeviceBlock {
   NeighborSum<T> neighbors_;
   std::vector<Layer> layers_;  ///< the first one's base is the interaction's self term
   Weights<T> heads_;
-  Weights<T> seed_;  ///< dE/d output, from the heads
+  /// The gradient of the output, from the heads: for the energy, for the charge, and for a moment.
+  Weights<T> seed_, charge_seed_, moment_seed_;
 };
 
 }  // namespace halo::hipnn::gpu

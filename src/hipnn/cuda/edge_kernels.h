@@ -81,8 +81,11 @@ struct EnvsumKernels {
 template <class T>
 struct SenderKernels {
   /// For the piece's senders, replaces Q by dE/dQ and adds the forces that follow from G.
+  /// With an `axis` from 0 to 2, it adds no forces, and writes the first moment of dE/dQ along that
+  /// axis, whatever Q was.
   static void backward(const Piece<T>& piece, const Basis<T>& basis, const Tensors<T>& tensors,
-                       const Tables<T>& q, cudaStream_t stream);
+                       const Tables<T>& q, int axis, cudaStream_t stream);
+  static constexpr int kNoAxis = -1;
 };
 
 /// The forward sums of a later layer with l_max from 1.

@@ -132,8 +132,8 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
 
 template <class T>
 void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
-                              const MatrixView<T>& grad_z, const Workspace& work,
-                              Chain<T>& chain) const {
+                              const MatrixView<T>& grad_z, const MomentViews<T>& moments,
+                              const Workspace& work, Chain<T>& chain) const {
   if (mixing_) {
     chain.then_large(unmixing_.product(work.y, work.invariants.value));
     ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, piece, chain.flush());
@@ -147,13 +147,17 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
 
   const Range tables = piece.sender_tables;
   if (env_to_out_) find_q(piece, tables, z, work, chain);
-  SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_},
-                             chain.flush());
-  Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
-                                    grad_z.from(tables.begin));
-  step.add = step.output;
-  step.output_rows = piece.senders.rows;
-  chain.run_apart(step, tables.size());
+  const auto send_back = [&](int axis, const MatrixView<T>& sums) {
+    SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_}, axis,
+                               chain.flush());
+    Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
+                                      sums.from(tables.begin));
+    step.add = step.output;
+    step.output_rows = piece.senders.rows;
+    chain.run_apart(step, tables.size());
+  };
+  send_back(SenderKernels<T>::kNoAxis, grad_z);
+  for (int axis = 0; axis < 3 && moments.are_wanted(); ++axis) send_back(axis, moments.along[axis]);
 }
 
 template class NeighborSum<float>;

@@ -3,6 +3,7 @@
 #include "hipnn/cuda/dense.h"
 #include "hipnn/cuda/edge_kernels.h"
 #include "hipnn/cuda/reduction.h"
+#include "hipnn/moments.h"
 #include "hipnn/parameters.h"
 
 namespace halo::hipnn::gpu {
@@ -31,9 +32,11 @@ class NeighborSum {
   /// `z` has all rows.
   void forward(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
                Chain<T>& chain) const;
-  /// Adds to the forces and, after the first layer, to `grad_z`.
+  /// Adds to the forces and, after the first layer, to `grad_z` and its `moments`.
   void backward(const Piece<T>& piece, const MatrixView<T>& z, const MatrixView<T>& grad_z,
-                const Workspace& work, Chain<T>& chain) const;
+                const MomentViews<T>& moments, const Workspace& work, Chain<T>& chain) const;
+  /// Whether `backward` leaves all that another call needs. It uses up Q and the invariants.
+  bool can_repeat_backward() const { return is_first_ && !mixing_; }
 
  private:
   void store_element_weights(const Interaction& layer);

@@ -1,6 +1,7 @@
 #include "hipnn/cuda/networks.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace halo::hipnn::gpu {
 namespace {
@@ -13,10 +14,11 @@ void clear(const MatrixView<T>& whole, std::size_t rows, cudaStream_t stream) {
 }  // namespace
 
 template <class T>
-Networks<T>::Networks(const Parameters& parameters, Precision precision)
+Networks<T>::Networks(const Parameters& parameters, Precision precision, const Memory& memory)
     : parameters_(parameters),
       nets_(parameters.networks.size()),
-      features_(parameters, deepest_network(parameters) - 1, kQuad) {
+      features_(parameters, deepest_network(parameters) - 1, kQuad),
+      moments_(memory) {
   for (const HeadRole& role : all_heads(parameters)) {
     const Head& head = *role.head;
     std::vector<HeadRole>& siblings = nets_[head.network].heads;
@@ -65,13 +67,14 @@ std::size_t Networks<T>::workspace_bytes(const Cut& cut) const {
 }
 
 template <class T>
-BlockRows<T> Networks<T>::rows_of(int network, int block) const {
+BlockRows<T> Networks<T>::rows_of(const Step& step, int network, int block) const {
   const Net& net = nets_[network];
   BlockRows<T> rows{
-      {}, {}, {}, {}, net.head_terms.from(std::int64_t{block} * list_.owned), net.grad_heads};
+      {}, {}, {}, {}, net.head_terms.from(std::int64_t{block} * list_.owned), net.grad_heads, {}};
   if (block > 0) {
     rows.input = features_.value(network, block - 1);
     rows.grad_input = features_.gradient(network, block - 1);
+    rows.moments = moments_.of(rows.grad_input, step.pass);
   }
   if (block + 1 < static_cast<int>(net.blocks.size())) {
     rows.output = features_.value(network, block);
@@ -81,18 +84,22 @@ BlockRows<T> Networks<T>::rows_of(int network, int block) const {
 }
 
 template <class T>
-void Networks<T>::begin(cudaStream_t stream) const {
+void Networks<T>::begin(const Step& step, cudaStream_t stream) {
   for (const Net& net : nets_) clear(net.grad_heads, list_.owned, stream);
+  if (step.pass == Pass::plain) return;
+  std::vector<Moments::Gradient> gradients = features_.gradients();
+  for (const Net& net : nets_) gradients.emplace_back(net.grad_heads, list_.owned);
+  moments_.reset(std::move(gradients));
 }
 
 template <class T>
-void Networks<T>::run(const Stage& stage, Part part, const std::vector<bool>& uses_network,
-                      const Plan<T>& plan, const Piece<T>& whole, char* workspace,
-                      cudaStream_t stream) const {
+void Networks<T>::run(const Step& step, const Stage& stage, Part part, const Plan<T>& plan,
+                      const Piece<T>& whole, char* workspace, cudaStream_t stream) const {
   if (part == Part::interior && !plan.has_parts()) return;
   const Cut& cut = plan.chosen();
   const bool goes_forward = stage.goes_forward() || !cut.keeps_workspaces;
-  if (stage.goes_backward() && stage.block > 0 && part != Part::interior) {
+  const bool is_moment = step.pass == Pass::moment;
+  if (stage.goes_backward() && !is_moment && stage.block > 0 && part != Part::interior) {
     clear(features_.gradient(0, stage.block - 1), list_.rows, stream);
   }
 
@@ -108,12 +115,15 @@ void Networks<T>::run(const Stage& stage, Part part, const std::vector<bool>& us
         const DeviceBlock<T>& block = net.blocks[b];
         if (!cut.keeps_workspaces) arena = Arena(workspace);
         const auto work = block.take_workspace(arena, chunk.centres.size(), chunk.senders);
-        if (b != stage.block || !uses_network[n]) continue;
+        if (b != stage.block || !step.uses_network[n]) continue;
         if (branches) started.emplace_back(&net.stream)->follow(stream);
         Chain<T> chain(block.dense_kind(), piece.centres.count, piece.centres.rows,
                        parameters_.networks[n].activation, branches ? net.stream.get() : stream);
-        if (goes_forward) block.forward(piece, rows_of(n, b), work, chain);
-        if (stage.goes_backward()) block.backward(piece, rows_of(n, b), work, chain);
+        const BlockRows<T> rows = rows_of(step, n, b);
+        if (goes_forward || (is_moment && !block.can_repeat_backward())) {
+          block.forward(piece, rows, work, chain);
+        }
+        if (stage.goes_backward()) block.backward(step, piece, rows, work, chain);
         chain.flush();
       }
     }

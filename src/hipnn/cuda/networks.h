@@ -14,23 +14,24 @@ namespace halo::hipnn::gpu {
 template <class T>
 class Networks {
  public:
-  Networks(const Parameters& parameters, Precision precision);
+  Networks(const Parameters& parameters, Precision precision, const Memory& memory);
 
   /// Lays out the rows that last through a step, and returns their bytes.
   std::size_t take_rows(Arena arena, const NeighborList& list);
   std::size_t workspace_bytes(const Cut& cut) const;
 
-  /// Starts a step with zero for dE/dq.
-  void begin(cudaStream_t stream) const;
+  /// Starts a step with zero for dE/dq, and for the moments if it has any.
+  void begin(const Step& step, cudaStream_t stream);
   /// `whole` has what all pieces of the step share.
-  void run(const Stage& stage, Part part, const std::vector<bool>& uses_network,
-           const Plan<T>& plan, const Piece<T>& whole, char* workspace, cudaStream_t stream) const;
+  void run(const Step& step, const Stage& stage, Part part, const Plan<T>& plan,
+           const Piece<T>& whole, char* workspace, cudaStream_t stream) const;
 
   /// It lacks the outputs of each network's last block, which only the heads read.
   const Features<T>& features() const { return features_; }
   /// One of `all_heads`.
   HeadView<T> head(int index) const;
   MatrixView<T> grad_charges(int charge_head) const;
+  const Moments& moments() const { return moments_; }
 
  private:
   struct Net {
@@ -48,12 +49,13 @@ class Networks {
     cuda::DeviceBuffer<double> offset, bias;
   };
 
-  BlockRows<T> rows_of(int network, int block) const;
+  BlockRows<T> rows_of(const Step& step, int network, int block) const;
 
   const Parameters& parameters_;
   std::vector<Net> nets_;
   std::vector<DeviceHead> heads_;
   Features<T> features_;
+  Moments moments_;
   NeighborList list_;
 };
 

@@ -19,6 +19,7 @@ struct Job {
   Tables<T> q;
   const int* table_of_row;
   ForceTarget target;
+  int axis;
 
   __device__ __forceinline__ int table_of(int row) const {
     return table_of_row == nullptr ? row : table_of_row[row];
@@ -236,6 +237,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
       const Geometry<T> edge(job.basis, basis.window, {-d.x, -d.y, -d.z}, counts);
       if constexpr (L > 0) batch.u[lane] = {{edge.u.x, edge.u.y, edge.u.z, 0}};
       batch.radius[lane] = edge.radius;
+      // dE/dQ is linear in the envelope, so that can carry the moment's weight.
+      if (job.axis >= 0)
+        batch.radius[lane].envelope *= job.axis == 0 ? d.x : job.axis == 1 ? d.y : d.z;
       batch.gradient[lane] = {};
       const Reach reach(edge, Table::first_nu());
       walker.look_ahead();
@@ -247,6 +251,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
                   grad_q);
       }
       __syncwarp();
+      if (job.axis >= 0) continue;
       const Quad<T> sum = batch.gradient[lane];
       const Vec3<T> grad_u = L == 0 ? Vec3<T>{} : Vec3<T>{sum[0], sum[1], sum[2]};
       const Vec3<T> g = edge_gradient(edge.u, edge.inverse_r, sum[3], grad_u);
@@ -262,7 +267,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
 
 template <class T>
 void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
-                                const Tensors<T>& tensors, const Tables<T>& q,
+                                const Tensors<T>& tensors, const Tables<T>& q, int axis,
                                 cudaStream_t stream) {
   with_product<T>(piece.is_fast, [&](auto product) {
     // The layers with norms follow the four without.
@@ -278,7 +283,7 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
         launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value>, {grid, warps * kWarp},
                stream,
                Job<T>{piece.graph, walk, basis, piece.chunk, tensors, q, piece.table_of_row,
-                      piece.target});
+                      piece.target, axis});
       };
       // As many warps as the registers allow.
       if constexpr (sizeof(T) == 8) {

@@ -41,7 +41,7 @@ __global__ void sum_head(TermJob<T> job, HeadView<T> head, HeadQuantity quantity
 /// reach beyond the networks' cutoff.
 template <class T, class Term>
 __global__ void __launch_bounds__(kBlock)
-    sum_pairs(TermJob<T> job, Term term, MatrixView<T> grad_charges) {
+    sum_pairs(TermJob<T> job, Term term, Potentials<T> potentials) {
   const GraphView<T>& graph = job.graph;
   const int i = warp_in_grid();
   if (i >= graph.list.owned || job.atoms.element(i) < 0) return;
@@ -58,10 +58,15 @@ __global__ void __launch_bounds__(kBlock)
               job.share.weight, [](double* to, double value) { add_warp_sum(to, value); });
   report_unless_finite(job.totals, pairs.force[0] + pairs.force[1] + pairs.force[2]);
   add_energy(job.totals, job.share, pairs.energy);
-  if (grad_charges.data != nullptr) {
-    const double potential = lane_sum(pairs.potential);
-    if (lane_index() == 0) *grad_charges[i] += T(potential);
-  }
+  const auto add_to = [&](const MatrixView<T>& sums, double value) {
+    if (sums.data == nullptr) return;
+    value = lane_sum(value);
+    if (lane_index() == 0) *sums[i] += T(value);
+  };
+  add_to(potentials.grad_charges, pairs.potential);
+  add_to(potentials.moments.along[0], pairs.moment.x);
+  add_to(potentials.moments.along[1], pairs.moment.y);
+  add_to(potentials.moments.along[2], pairs.moment.z);
 }
 
 }  // namespace
@@ -74,10 +79,10 @@ void TermKernels<T>::add_head(const TermJob<T>& job, const HeadView<T>& head, He
 
 template <class T>
 void TermKernels<T>::add_pairs(const TermJob<T>& job, const AnyPairTerm& term,
-                               MatrixView<T> grad_charges, cudaStream_t stream) {
+                               const Potentials<T>& potentials, cudaStream_t stream) {
   const auto launch_for = [&](auto chosen) {
     launch(sum_pairs<T, decltype(chosen)>, warp_each(job.graph.list.owned), stream, job, chosen,
-           grad_charges);
+           potentials);
   };
   std::visit(launch_for, term);
 }

@@ -3,6 +3,7 @@
 
 #include "core/cuda/graph.h"
 #include "hipnn/backend.h"
+#include "hipnn/moments.h"
 
 namespace halo::hipnn::gpu {
 
@@ -25,14 +26,20 @@ struct HeadView {
   bool offset_is_a_term;
 };
 
+/// Where a Coulomb term adds its member's own dE/dq, without the weight. Absent for other terms.
+template <class T>
+struct Potentials {
+  MatrixView<T> grad_charges;
+  MomentViews<T> moments;
+};
+
 template <class T>
 struct TermKernels {
   /// As `Backend::add_head`.
   static void add_head(const TermJob<T>& job, const HeadView<T>& head, HeadQuantity quantity,
                        MatrixView<double> per_atom, cudaStream_t stream);
-  /// Adds the member's own dE/dq, without its weight, to `grad_charges`, which may be absent.
-  static void add_pairs(const TermJob<T>& job, const AnyPairTerm& term, MatrixView<T> grad_charges,
-                        cudaStream_t stream);
+  static void add_pairs(const TermJob<T>& job, const AnyPairTerm& term,
+                        const Potentials<T>& potentials, cudaStream_t stream);
 };
 
 }  // namespace halo::hipnn::gpu

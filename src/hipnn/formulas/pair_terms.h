@@ -80,6 +80,12 @@ HALO_INLINE PairValue shared_equally(const ValueSlope<double>& pair, double pote
   return {{pair.value / 2, pair.slope / 2}, pair.slope / 2, potential};
 }
 
+/// The moment of a pair's dE/dq: only the neighbour's half of the energy lies away from the centre.
+HALO_INLINE Vec3<double> potential_moment(const Pair& pair, const PairValue& value) {
+  const double half = value.potential / 2;
+  return {half * pair.d.x, half * pair.d.y, half * pair.d.z};
+}
+
 /// constant q_i q_j g(r) / r
 struct CoulombTerm {
   CoulombTerm(const Coulomb& term, MatrixView<double> all_charges)
@@ -170,6 +176,7 @@ using AnyPairTerm = std::variant<CoulombTerm, RepulsionTerm, ZblTerm>;
 struct PairSums {
   double energy = 0;
   double potential = 0;
+  Vec3<double> moment{};  ///< of the potential
   double force[3] = {};
   double virial[6] = {};
   double centroid_virial[9] = {};
@@ -180,6 +187,8 @@ struct PairSums {
     const double other = value.other_slope * pair.inverse_r;
     energy += value.own.value;
     potential += value.potential;
+    const Vec3<double> more = potential_moment(pair, value);
+    moment = {moment.x + more.x, moment.y + more.y, moment.z + more.z};
     force[0] += whole * d.x;
     force[1] += whole * d.y;
     force[2] += whole * d.z;

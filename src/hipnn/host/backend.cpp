@@ -20,6 +20,14 @@ void add_energy(Totals& totals, const Share& share, double value) {
   for (int k = share.members.begin; k < share.members.end; ++k) totals.member_energies[k] += value;
 }
 
+void add_moment(const MomentViews<double>& moments, int atom, int head,
+                const Vec3<double>& moment) {
+  if (!moments.are_wanted()) return;
+  moments.along[0][atom][head] += moment.x;
+  moments.along[1][atom][head] += moment.y;
+  moments.along[2][atom][head] += moment.z;
+}
+
 template <class T>
 class HostBackend final : public Backend {
  public:
@@ -36,7 +44,7 @@ class HostBackend final : public Backend {
   const Memory& memory() const override { return kHostMemory; }
   std::size_t memory_bytes() const override {
     return sorted_.memory_bytes() + graph_.memory_bytes() + edge_forces_.memory_bytes() +
-           kernels_->memory_bytes() + arrays_.bytes();
+           kernels_->memory_bytes() + arrays_.bytes() + moments_.bytes() + moment_forces_.bytes();
   }
 
   void set_list(const NeighborList& list) override {
@@ -55,12 +63,16 @@ class HostBackend final : public Backend {
     std::size_t spare = 0;
     graph_.build(sorted_.list(), step.atoms, cutoff, [&] {
       array_bytes = take_arrays(Arena());
-      const std::size_t least = sorted_.memory_bytes() + graph_.least_bytes() + array_bytes +
-                                sizeof(Vec3<double>) * threads_ * graph_.rows() +
-                                kernels_->least_bytes(graph_);
+      std::size_t least = sorted_.memory_bytes() + graph_.least_bytes() + array_bytes +
+                          sizeof(Vec3<double>) * threads_ * graph_.rows() +
+                          kernels_->least_bytes(graph_, step.pass);
+      least += step.pass == Pass::plain
+                   ? moments_.bytes() + moment_forces_.bytes()
+                   : Moments::bytes_for(gradients()) + sizeof(Vec3<double>) * list_.atoms;
       spare = budget_.spare_after(least, graph_.owned());
     });
     take_arrays(Arena(arrays_.zeroed(array_bytes, threads_)));
+    if (step.pass == Pass::with_moments) moments_.reset(gradients());
     kernels_->prepare(graph_, list_, step.atoms, list_is_new_, spare);
     list_is_new_ = false;
     totals_ = {0, {}, graph_.closest_distance(), std::vector<double>(parameters_.members)};
@@ -72,16 +84,18 @@ class HostBackend final : public Backend {
     task.part = part;
     task.forward = stage.goes_forward();
     task.backward = stage.goes_backward();
+    task.pass = step.pass;
     task.grad_separation = grad_separation_.data;
     for (const Network& network : parameters_.networks) {
       if (task.block < static_cast<int>(network.blocks.size()) && step.uses_network[task.network]) {
         if (task.block > 0) {
           task.input = features_.value(task.network, task.block - 1);
           task.grad_input = features_.gradient(task.network, task.block - 1);
+          task.moments = moments_.of(task.grad_input, step.pass);
         }
         task.output = features_.value(task.network, task.block);
         task.grad_output = features_.gradient(task.network, task.block);
-        if (task.backward) add_head_gradients(task.network, task.block, part, step.weight);
+        if (task.backward) add_head_gradients(step, task.network, task.block, part);
         kernels_->run(graph_, task);
       }
       ++task.network;
@@ -108,6 +122,7 @@ class HostBackend final : public Backend {
   /// The terms share one pass over the list and one tally, which together cost more than a term.
   void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) override {
     const double cutoff = pair_term_cutoff(parameters_);
+    const MomentViews<double> moments = moments_.of(grad_charges_, step.pass);
     sum_over_atoms(list_.centre, list_.centres, [&](int centre, Totals& totals) {
       PairSums sums;
       for (int slot = 0; slot < list_.count[centre]; ++slot) {
@@ -125,6 +140,7 @@ class HostBackend final : public Backend {
           add_energy(totals, share, value.own.value);
           if (auto* coulomb = std::get_if<CoulombTerm>(&term)) {
             grad_charges_[centre][coulomb->head] += value.potential;
+            add_moment(moments, centre, coulomb->head, potential_moment(pair, value));
           }
         }
         sums.add(pair, all);
@@ -137,6 +153,24 @@ class HostBackend final : public Backend {
   void add_forces(const Step& step, Part part) override {
     const auto virial = edge_forces_.add(graph_, list_, grad_separation_.data, step.request, part);
     for (int c = 0; c < 6; ++c) totals_.virial[c] += virial[c];
+  }
+
+  void start_moment(const Step& step) override {
+    moments_.replace_gradients(step.axis);
+    std::fill_n(grad_separation_.data, 3 * graph_.edges(), T{});
+  }
+
+  void end_moment(const Step& step) override {
+    Request request;
+    request.tallies.force = moment_forces_.zeroed(std::size_t{3} * list_.atoms);
+    totals_.virial[0] += edge_forces_.add(graph_, list_, grad_separation_.data, request)[0];
+    for (int row = 0; row < list_.rows; ++row) {
+      const std::ptrdiff_t atom = list_.atom_in(row);
+      for (int b = 0; b < 3; ++b) {
+        step.request.tallies.centroid_virial[9 * atom + centroid_index(step.axis, b)] -=
+            request.tallies.force[3 * atom + b];
+      }
+    }
   }
 
   Totals totals(const Step& /*step*/) override { return totals_; }
@@ -155,6 +189,12 @@ class HostBackend final : public Backend {
     grad_charges_ = arena.take<double>(list_.owned, charges().stride);
     grad_separation_ = arena.take<T>(graph_.edges(), 3);
     return arena.bytes();
+  }
+
+  std::vector<Moments::Gradient> gradients() const {
+    std::vector<Moments::Gradient> all = features_.gradients();
+    all.emplace_back(grad_charges_, list_.owned);
+    return all;
   }
 
   /// Calls `work(atom, a thread's totals)` for those of `atoms`, or of the first `count`, that the
@@ -180,14 +220,15 @@ class HostBackend final : public Backend {
   }
 
   /// grad_z += dE/d(the head's value) times the head's weights, for each head of the network.
-  void add_head_gradients(int network, int block, Part part, double member_weight) {
+  void add_head_gradients(const Step& step, int network, int block, Part part) {
     for (const HeadRole& role : heads_) {
-      if (role.head->network != network) continue;
+      const bool is_summed =
+          step.starts_from(role.is_energy() ? Quantity::energy : Quantity::charge);
+      if (role.head->network != network || (role.is_energy() && !is_summed)) continue;
       const std::vector<double>& weight = role.head->weight[block];
       const PartAtoms atoms(list_, part);
       sum_over_atoms(atoms.data(), atoms.size(), [&](int atom, Totals& /*totals*/) {
-        const double factor =
-            member_weight * (role.is_energy() ? 1 : grad_charges_[atom][role.charge]);
+        const double factor = step.weight * (is_summed ? 1 : grad_charges_[atom][role.charge]);
         T* grad_z = features_.gradient(network, block)[atom];
         for (std::size_t a = 0; a < weight.size(); ++a) grad_z[a] += T(factor * weight[a]);
       });
@@ -210,6 +251,8 @@ class HostBackend final : public Backend {
   Features<T> features_;
   MatrixView<double> grad_charges_;  ///< [owned][charge heads], without the member's weight
   MatrixView<T> grad_separation_;    ///< [edges][3]
+  Moments moments_{kHostMemory};
+  Buffer<double> moment_forces_;
 };
 
 }  // namespace

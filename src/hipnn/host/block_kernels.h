@@ -6,7 +6,8 @@
 
 #include "core/graph.h"
 #include "core/matrix_view.h"
-#include "hipnn/parameters.h"
+#include "hipnn/moments.h"
+#include "hipnn/schedule.h"
 
 namespace halo::hipnn {
 
@@ -19,11 +20,13 @@ struct BlockTask {
   Part part = Part::all;  ///< the centres; `Backend` says what a part must finish and leave alone
   bool forward = false;
   bool backward = false;  ///< without `forward`, the same block has run forward before
+  Pass pass = Pass::plain;
 
   MatrixView<const T> input;        ///< [rows][F_in]
   MatrixView<T> output;             ///< [owned][F_out], written going forward
   MatrixView<const T> grad_output;  ///< [owned][F_out]
   MatrixView<T> grad_input;         ///< [rows][F_in], added to going backward
+  MomentViews<T> moments;           ///< of `grad_input`, added to going backward
   T* grad_separation = nullptr;     ///< [edges][3], added to going backward
 };
 
@@ -33,7 +36,7 @@ class BlockKernels {
   virtual ~BlockKernels() = default;
 
   /// The memory needed with the smallest chunks. The graph may not have its edges yet.
-  virtual std::size_t least_bytes(const Graph& /*graph*/) const { return 0; }
+  virtual std::size_t least_bytes(const Graph& /*graph*/, Pass /*pass*/) const { return 0; }
   /// Starts an evaluation, which may take `spare_bytes` more than the least.
   virtual void prepare(const Graph& /*graph*/, const NeighborList& /*list*/, const Atoms& /*atoms*/,
                        bool /*list_is_new*/, std::size_t /*spare_bytes*/) {}

@@ -13,8 +13,8 @@ namespace {
 using reference::Values;
 
 template <class T>
-void add_to(T* sums, const Values& values) {
-  for (std::size_t k = 0; k < values.size(); ++k) sums[k] += static_cast<T>(values[k]);
+void add_to(T* sums, const Values& values, double factor = 1) {
+  for (std::size_t k = 0; k < values.size(); ++k) sums[k] += static_cast<T>(factor * values[k]);
 }
 
 template <class T>
@@ -64,10 +64,15 @@ class ReferenceKernels final : public BlockKernels<T> {
     for (std::int64_t edge = first; edge < end; ++edge) {
       const Vec3<double>& g = gradient.grad_separation[edge - first];
       add_to(task.grad_separation + 3 * edge, {g.x, g.y, g.z});
-      if (task.block > 0) {
-        add_to(task.grad_input[graph.neighbor()[edge]],
-               gradient.grad_neighbor_features[edge - first]);
-      }
+      if (task.block == 0) continue;
+      const int row = graph.neighbor()[edge];
+      const Values& grad_features = gradient.grad_neighbor_features[edge - first];
+      add_to(task.grad_input[row], grad_features);
+      if (!task.moments.are_wanted()) continue;
+      const Vec3<T>& d = graph.separation()[edge];
+      add_to(task.moments.along[0][row], grad_features, -d.x);
+      add_to(task.moments.along[1][row], grad_features, -d.y);
+      add_to(task.moments.along[2][row], grad_features, -d.z);
     }
   }
 

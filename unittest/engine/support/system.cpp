@@ -147,6 +147,7 @@ Result System::evaluate(Evaluator& evaluator, const Query& query) {
   Request request;
   request.totals = true;
   request.member = query.member;
+  request.quantity = query.quantity;
   struct Array {
     std::vector<double>& values;
     double*& tally;
@@ -156,6 +157,8 @@ Result System::evaluate(Evaluator& evaluator, const Query& query) {
   if (query.per_atom) {
     arrays.push_back({result.energy, request.tallies.energy, 1});
     arrays.push_back({result.virial, request.tallies.virial, 6});
+  }
+  if (query.per_atom && query.centroid_virial) {
     arrays.push_back({result.centroid_virial, request.tallies.centroid_virial, 9});
   }
   for (const Array& array : arrays) {

@@ -19,6 +19,8 @@ struct Query {
   bool per_atom = true;
   int member = Request::kMean;
   std::vector<std::string> outputs;  ///< each of width 1
+  bool centroid_virial = true;       ///< with `per_atom`
+  Quantity quantity = Quantity::energy;
 };
 
 /// The arrays are by owned atom, with what landed on ghosts returned to their owners.

@@ -2,6 +2,7 @@
 #include "hipnn/cpu/routines.h"
 
 #include "hipnn/cpu/simd/environment_first.h"
+#include "hipnn/cpu/simd/moments.h"
 #include "hipnn/cpu/simd/one_hot.h"
 #include "hipnn/cpu/simd/pointwise.h"
 #include "hipnn/cpu/simd/product.h"
@@ -26,6 +27,7 @@ Routines<T> routines(int l_max) {
     table.invariants_backward = normalised_invariants_backward<T, kL>;
     table.sum_elements = sum_elements<T, kL>;
     table.sum_elements_backward = sum_elements_backward<T, kL>;
+    table.sum_moments = sum_moments<T, kL>;
     if constexpr (kL <= 2) {
       table.norms = norms<T, kL>;
       table.norms_backward = norms_backward<T, kL>;
