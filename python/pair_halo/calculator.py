@@ -24,6 +24,7 @@ from pair_halo.errors import HaloError
 from pair_halo.files import sha256_of
 
 _KEYWORDS = {"names", "member", "skin", *inspect.signature(Engine).parameters}
+_DIPOLE_PROPERTIES = ("dipole", "born_effective_charges")
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class HaloCalculator(Calculator):
         self.implemented_properties = [
             *("energy", "free_energy", "energies", "forces", "stress", "stresses"),
             *model.optional_properties,
+            *(_DIPOLE_PROPERTIES if "charge" in engine.outputs else ()),
         ]
         self.reset()
         for warning in engine.warnings:
@@ -172,9 +174,13 @@ class HaloCalculator(Calculator):
         if set(properties) & set(MEMBER_PROPERTIES):
             members = [self._evaluate(index) for index in range(self.engine.members)]
             self.results |= member_properties(members)
+        if "born_effective_charges" in properties:
+            _, born = self.engine.born_charges(*self._structure(), member=self.model.member)
+            self.results["born_effective_charges"] = born
         if "energy" in self.results and set(properties) <= set(self.results):
             return
-        outputs = self.model.outputs_among(properties)
+        has_dipole = "dipole" in properties
+        outputs = self.model.outputs_among([*properties, *(["charges"] if has_dipole else [])])
         result = self._evaluate(
             self.model.member, atom_virials="stresses" in properties, outputs=outputs
         )
@@ -185,18 +191,24 @@ class HaloCalculator(Calculator):
             "forces": result.forces,
             **result.outputs,
         }
+        if has_dipole:
+            self.results["dipole"] = self.results["charges"] @ self.atoms.positions
         for name, virial in (("stress", result.virial), ("stresses", result.atom_virials)):
             if has_volume and virial is not None:
                 self.results[name] = -virial[..., VOIGT] / self.atoms.get_volume()
 
-    def _evaluate(self, member: int | None, **requests: Any) -> Evaluation:
+    def _structure(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Positions, cell and elements, for the engine."""
         _, examples, kinds = np.unique(self.atoms.numbers, return_index=True, return_inverse=True)
         symbols = (self.atoms.symbols[int(atom)] for atom in examples)
         indices = np.array([self.model.element_index(symbol) for symbol in symbols], int)
         positions, cell = (
             self.model.angstrom * x for x in (self.atoms.positions, self.atoms.cell.array)
         )
-        result = self.engine.evaluate(positions, cell, indices[kinds], member=member, **requests)
+        return positions, cell, indices[kinds]
+
+    def _evaluate(self, member: int | None, **requests: Any) -> Evaluation:
+        result = self.engine.evaluate(*self._structure(), member=member, **requests)
         self.model.convert(result)
         return result
 

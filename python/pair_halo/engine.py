@@ -95,6 +95,7 @@ def _library() -> ctypes.CDLL:
         "halo_set_pairs": (c_void_p, c_int, c_longlong, c_void_p, c_void_p),
         "halo_set_periodic": (c_void_p, POINTER(c_int)),
         "halo_evaluate": (c_void_p, POINTER(_Structure), c_int, POINTER(_Results)),
+        "halo_born_charges": (c_void_p, POINTER(_Structure), c_int, c_void_p, c_void_p),
         "halo_evaluate_batch": (c_void_p, POINTER(_Batch), c_int, POINTER(_BatchResults)),
     }
     for name, arguments in signatures.items():
@@ -236,11 +237,7 @@ class Engine:
         outputs: Collection[str] = (),
     ) -> Evaluation:
         atoms = self._atoms
-        inputs = (
-            np.ascontiguousarray(positions, np.float64).reshape(atoms, 3),
-            np.ascontiguousarray(cell, np.float64).reshape(3, 3),
-            np.ascontiguousarray(elements, np.intc).reshape(atoms),
-        )
+        inputs = self._structure_arrays(positions, cell, elements)
         forces, energies = np.zeros((atoms, 3)), np.zeros(atoms)
         virials = np.zeros((atoms, 6)) if atom_virials else None
         values, targets = self._output_arrays(atoms, outputs)
@@ -252,6 +249,24 @@ class Engine:
         return Evaluation(
             results.energy, forces, energies, virial, virials, values, results.closest_distance
         )
+
+    def born_charges(
+        self,
+        positions: np.ndarray,
+        cell: np.ndarray,
+        elements: np.ndarray,
+        *,
+        member: int | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The charges [atoms], and the Born charges [atoms, 3, 3], of `halo_born_charges`."""
+        inputs = self._structure_arrays(positions, cell, elements)
+        structure = _Structure(*map(_address, inputs))
+        results = np.zeros(self._atoms), np.zeros((self._atoms, 3, 3))
+        index = -1 if member is None else member
+        _check(
+            _library().halo_born_charges(self._handle, structure, index, *map(_address, results))
+        )
+        return results
 
     def evaluate_batch(
         self,
@@ -283,6 +298,15 @@ class Engine:
             raise StructureError(results.faulty_structure, status.decode(errors="replace"))
         _check(status)
         return BatchEvaluation(energy, virial, forces, energies, values, results.closest_distance)
+
+    def _structure_arrays(
+        self, positions: np.ndarray, cell: np.ndarray, elements: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        return (
+            np.ascontiguousarray(positions, np.float64).reshape(self._atoms, 3),
+            np.ascontiguousarray(cell, np.float64).reshape(3, 3),
+            np.ascontiguousarray(elements, np.intc).reshape(self._atoms),
+        )
 
     def _output_arrays(self, atoms: int, names: Collection[str]) -> tuple[dict[str, Any], Any]:
         """An array for each output named, and the C list of all outputs' addresses."""

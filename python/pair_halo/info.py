@@ -40,6 +40,8 @@ def _network(content: ModelFile, index: int) -> str:
 
 
 def _coulomb(term: Json) -> str:
+    if term["radius"] is None:
+        return f"constant {term['constant']:.8g}, long range"
     screenings = " x ".join(f"{s['kind']}({s['parameter']:g})" for s in term["screenings"])
     return f"constant {term['constant']:.8g}, radius {term['radius']:g}, {screenings}"
 

@@ -15,7 +15,8 @@ from pair_halo.files import replacing, require_regular
 
 FORMAT = "pair_halo.hipnn"
 VERSION = "2"
-_READABLE_VERSIONS = ("1", "2")
+_LONG_RANGE_VERSION = "3"
+_READABLE_VERSIONS = ("1", VERSION, _LONG_RANGE_VERSION)
 
 Json = dict[str, Any]
 Tensors = dict[str, np.ndarray]
@@ -63,7 +64,8 @@ def read(path: Path) -> ModelFile:
                 raise HaloError(f"{path} is a safetensors file, but not a .hipnn model")
             if (version := metadata.get("version")) not in _READABLE_VERSIONS:
                 raise HaloError(
-                    f"{path} has format version {version}, and this pair-halo reads up to {VERSION}"
+                    f"{path} has format version {version}, and this pair-halo reads up to "
+                    f"{_READABLE_VERSIONS[-1]}"
                 )
             names = file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
@@ -80,13 +82,19 @@ def read(path: Path) -> ModelFile:
         raise HaloError(f"{path} is not a .hipnn model, or is damaged: {error}") from error
 
 
+def _lowest_version(model: Json) -> str:
+    """That holds the model, so that earlier releases read what they can."""
+    is_long_range = any(term["radius"] is None for term in model["coulombs"])
+    return _LONG_RANGE_VERSION if is_long_range else VERSION
+
+
 def write(path: Path, content: ModelFile) -> None:
     """Replaces `path` in one step, so that a failure leaves what was there."""
     model = json.dumps(content.model, allow_nan=False)
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in content.tensors.items()}
     metadata = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": _lowest_version(content.model),
         "model": model,
         "provenance": json.dumps(content.provenance),
         "adler32": _checksum(model, tensors),

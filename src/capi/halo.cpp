@@ -18,6 +18,7 @@
 #include "capi/batch/batch.h"
 #include "capi/image_list.h"
 #include "capi/refusals.h"
+#include "core/born_charges.h"
 #include "core/error.h"
 #include "core/gpu.h"
 #include "core/units.h"
@@ -184,12 +185,14 @@ struct HaloEngine {
   void set_periodic(const int* periodic) { periodic_ = {periodic[0], periodic[1], periodic[2]}; }
 
   void evaluate(const HaloStructure& structure, int member, HaloResults& results) {
-    if (!list_) throw halo::Error("there is no list of pairs");
-    if (batch_took_list_) evaluator_->set_list(list_->view());
-    batch_took_list_ = false;
     const halo::Atoms atoms = place(structure);
-    halo::Request request = make_request(member, results);
-    if (periodic_) request.cell = halo::Cell::of(structure.cell, periodic_->data());
+    halo::Request request = make_request(structure, member);
+    if (results.atom_virials != nullptr) request.tallies.virial = zeroed(virials_);
+    const std::vector<halo::OutputInfo>& outputs = model_->info().outputs;
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+      if (results.outputs[k] == nullptr) continue;
+      request.outputs.push_back({outputs[k].name, results.outputs[k], outputs[k].width});
+    }
     const halo::Totals totals = run(atoms, request);
     const auto owned = static_cast<std::size_t>(list_->owned());
     std::copy_n(forces_.begin(), 3 * owned, results.forces);
@@ -202,13 +205,35 @@ struct HaloEngine {
     results.closest_distance = totals.closest_distance;
   }
 
+  void born_charges(const HaloStructure& structure, int member, double* charges, double* born) {
+    if (!model_->info().has_charges) {
+      throw halo::Error("Born charges need a HIP-NN model that predicts charges");
+    }
+    const halo::Atoms atoms = place(structure);
+    halo::Request request = make_request(structure, member);
+    std::vector<double> moments(9 * energies_.size());
+    request.quantity = halo::Quantity::charge;
+    request.tallies.centroid_virial = moments.data();
+    run(atoms, request);
+    std::copy_n(energies_.begin(), list_->owned(), charges);
+    halo::write_born_charges(list_->owned(), charges, moments.data(), born);
+  }
+
   void evaluate(const HaloBatch& batch, int member, HaloBatchResults& results) {
     batch_took_list_ = true;
     batch_.evaluate(batch, member, results);
   }
 
  private:
+  static double* zeroed(std::vector<double>& values) {
+    std::fill(values.begin(), values.end(), 0.0);
+    return values.data();
+  }
+
   halo::Atoms place(const HaloStructure& structure) {
+    if (!list_) throw halo::Error("there is no list of pairs");
+    if (batch_took_list_) evaluator_->set_list(list_->view());
+    batch_took_list_ = false;
     halo::refuse_unknown_elements(model_->info(), structure.elements, list_->owned());
     list_->place(structure.positions, structure.cell, x_.data());
     for (int atom = 0; atom < list_->atoms(); ++atom) {
@@ -218,23 +243,14 @@ struct HaloEngine {
             static_cast<int>(element_of_type_.size())};
   }
 
-  halo::Request make_request(int member, const HaloResults& results) {
-    const halo::ModelInfo& info = model_->info();
-    halo::refuse_unknown_member(info, member);
-    const auto zeroed = [](std::vector<double>& values) {
-      std::fill(values.begin(), values.end(), 0.0);
-      return values.data();
-    };
+  halo::Request make_request(const HaloStructure& structure, int member) {
+    halo::refuse_unknown_member(model_->info(), member);
     halo::Request request;
     request.totals = true;
     request.member = member;
     request.tallies.force = zeroed(forces_);
     request.tallies.energy = zeroed(energies_);
-    if (results.atom_virials != nullptr) request.tallies.virial = zeroed(virials_);
-    for (std::size_t k = 0; k < info.outputs.size(); ++k) {
-      if (results.outputs[k] == nullptr) continue;
-      request.outputs.push_back({info.outputs[k].name, results.outputs[k], info.outputs[k].width});
-    }
+    if (periodic_) request.cell = halo::Cell::of(structure.cell, periodic_->data());
     return request;
   }
 
@@ -308,6 +324,12 @@ const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, in
                           HaloResults* results) {
   return halo::status_of(engine->threads(),
                          [&] { engine->evaluate(*structure, member, *results); });
+}
+
+const char* halo_born_charges(HaloEngine* engine, const HaloStructure* structure, int member,
+                              double* charges, double* born) {
+  return halo::status_of(engine->threads(),
+                         [&] { engine->born_charges(*structure, member, charges, born); });
 }
 
 const char* halo_evaluate_batch(HaloEngine* engine, const HaloBatch* batch, int member,

@@ -100,6 +100,11 @@ const char* halo_set_periodic(HaloEngine* engine, const int* periodic);
 const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,
                           HaloResults* results);
 
+/* For a HIP-NN model with the output `charge`. It writes `charges` [atoms], and `born`
+ * [atoms][3][3]: the derivative of the dipole's component a by the atom's position along b. */
+const char* halo_born_charges(HaloEngine* engine, const HaloStructure* structure, int member,
+                              double* charges, double* born);
+
 /* Finds the pairs itself, on the engine's device, and leaves those of `halo_set_pairs` in place.
  * It stops at the first structure that is at fault. */
 const char* halo_evaluate_batch(HaloEngine* engine, const HaloBatch* batch, int member,

@@ -65,6 +65,8 @@ enum class Quantity : std::uint8_t {
   charge,  ///< needs `ModelInfo::has_charges`; stands for the energy in `Tallies` and `Totals`
 };
 
+class ReciprocalSpace;
+
 struct Request {
   static constexpr int kMean = -1;
 
@@ -76,6 +78,8 @@ struct Request {
   Quantity quantity = Quantity::energy;
   /// Absent for several structures at once, which `ModelInfo::may_see_whole_system` rules out.
   std::optional<Cell> cell;
+  /// For a model with `ModelInfo::real_space_cutoff`, in a periodic cell.
+  ReciprocalSpace* reciprocal_space = nullptr;
 
   const Cell& required_cell() const {
     if (cell) return *cell;

@@ -17,6 +17,7 @@ struct ModelKeywords {
   std::optional<std::array<double, 2>> maxdelcs;  ///< Stillinger-Weber
   std::optional<bool> exact_gradient;             ///< Stillinger-Weber: `gradient lammps|exact`
   std::optional<std::array<double, 2>> zbl;       ///< HIP-NN: R1 and R2
+  std::optional<double> cut_coul;                 ///< HIP-NN with a long-range Coulomb term
 };
 
 struct LoadOptions {
@@ -41,6 +42,7 @@ struct ModelInfo {
   int members = 1;                    ///< more than 1 for an ensemble
   int halo_width = 0;                 ///< scalars in the widest row exchanged; 0 if there is none
   double shortest_trusted_distance = 0;  ///< below it the model is blind; 0 if it never is
+  double real_space_cutoff = 0;          ///< of a long-range Coulomb term; 0 if there is none
   Precision default_precision = Precision::mixed;
   bool has_centroid_virial = true;
   bool has_exact_heat_flux = true;     ///< see `Tallies::centroid_virial`

@@ -68,6 +68,10 @@ class Backend {
                         MatrixView<double> per_atom, const Share& share) = 0;
   /// Adds the terms' energies, forces and virials, and each Coulomb term's dE/dq and its moments.
   virtual void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) = 0;
+  /// The same for a Coulomb term that is summed already, for each owned atom; but it leaves out the
+  /// total virial.
+  virtual void add_sums(const Step& step, const PairSums* sums, int charge_head,
+                        const Share& share) = 0;
   /// Turns the edges' gradients into forces and virials.
   virtual void add_forces(const Step& step, Part part) = 0;
   /// These enclose the blocks of a `Pass::moment`, which follows the forces.

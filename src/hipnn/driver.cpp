@@ -11,6 +11,7 @@
 #include "core/trace.h"
 #include "hipnn/backend.h"
 #include "hipnn/extent.h"
+#include "hipnn/long_range_terms.h"
 
 namespace halo::hipnn {
 namespace {
@@ -34,7 +35,8 @@ class Driver final : public Evaluator {
         charge_moments_(make_moment_schedule(parameters, false)),
         heads_(all_heads(parameters)),
         backend_(settings.device == Device::cpu ? make_host_backend(parameters, settings)
-                                                : make_cuda_backend(parameters, settings)) {
+                                                : make_cuda_backend(parameters, settings)),
+        long_range_(*backend_, std::max(1, settings.threads)) {
     for (const Repulsion& term : parameters.repulsions) {
       repulsions_.push_back({term.kind, term.cutoff, term.power, keep(term.strength),
                              keep(term.shape), static_cast<int>(parameters.elements.size())});
@@ -54,6 +56,7 @@ class Driver final : public Evaluator {
     const std::vector<Stage>& moments = is_energy(step) ? energy_moments_ : charge_moments_;
     const bool has_moments = request.tallies.centroid_virial != nullptr && !moments.empty();
     if (has_moments) step.pass = Pass::with_moments;
+    long_range_.begin_step();
     const bool splits = list_.atoms_by_part != nullptr && !has_moments;
     walk(splits ? split_schedule_ : whole_schedule_, step, halo);
     for (Step along = step; has_moments && along.axis < 3; ++along.axis) {
@@ -62,6 +65,7 @@ class Driver final : public Evaluator {
     }
 
     Totals totals = backend_->totals(step);
+    for (int c = 0; c < 6; ++c) totals.virial[c] += long_range_.virial()[c];
     if (parameters_.members == 1 || request.member != Request::kMean) {
       totals.member_energies.clear();
     }
@@ -104,9 +108,9 @@ class Driver final : public Evaluator {
       if (stage.kind == StageKind::return_forces) return halo.returns_forces();
       return !stage.is_exchange() || halo.needed();
     };
-    // All work up to the next exchange goes to the back end in one piece.
+    // All work up to the next exchange or long-range sum goes to the back end in one piece.
     for (int first = 0, end = 0; first < stages; first = ++end) {
-      while (end < stages && !(schedule[end].is_exchange() && is_due(schedule[end]))) ++end;
+      while (end < stages && !(schedule[end].needs_host() && is_due(schedule[end]))) ++end;
       backend_->submit(step, {first, end}, [&] {
         for (int k = first; k < end; ++k) {
           if (is_due(schedule[k])) run(schedule[k], step, halo);
@@ -122,6 +126,11 @@ class Driver final : public Evaluator {
       backend_->find_edges(step);
     } else if (stage.kind == StageKind::charges) {
       predict_charges(step);
+    } else if (stage.kind == StageKind::long_range) {
+      for (const Coulomb& term : parameters_.coulombs) {
+        if (!term.is_long_range || !includes(step.request, term.member)) continue;
+        long_range_.add(term, step, list_.owned, halo);
+      }
     } else if (stage.kind == StageKind::pair_terms) {
       add_pair_terms(step);
     } else if (stage.kind == StageKind::forces) {
@@ -184,7 +193,8 @@ class Driver final : public Evaluator {
       terms.push_back({term, {step.weight, {member, member + 1}}});
     };
     for (const Coulomb& term : parameters_.coulombs) {
-      add(term.member, CoulombTerm(term, backend_->charges()));
+      const std::optional<Coulomb> near = LongRangeTerms::near_part(term, step.request);
+      if (near) add(term.member, CoulombTerm(*near, backend_->charges()));
     }
     for (std::size_t k = 0; k < repulsions_.size(); ++k) {
       add(parameters_.repulsions[k].member, repulsions_[k]);
@@ -226,6 +236,7 @@ class Driver final : public Evaluator {
   std::vector<Stage> whole_schedule_, split_schedule_, energy_moments_, charge_moments_;
   std::vector<HeadRole> heads_;
   std::unique_ptr<Backend> backend_;
+  LongRangeTerms long_range_;
   std::vector<Buffer<double>> tables_;
   std::vector<RepulsionTerm> repulsions_;
   const double* nuclear_charges_;

@@ -38,7 +38,9 @@ std::string describe(const Parameters& parameters, const std::string& network_cl
                      std::to_string(parameters.networks.front().blocks.back().outputs) +
                      " features";
   if (parameters.members > 1) text += ", ensemble of " + std::to_string(parameters.members);
-  if (!parameters.coulombs.empty()) text += ", screened Coulomb";
+  if (!parameters.coulombs.empty()) {
+    text += real_space_cutoff(parameters) > 0 ? ", long-range Coulomb" : ", screened Coulomb";
+  }
   if (!parameters.repulsions.empty()) text += ", pair repulsion";
   if (parameters.zbl) {
     text += ", ZBL from " + short_number(parameters.zbl->outer) + " down to " +
@@ -70,6 +72,8 @@ class HipnnModel final : public Model {
     info_.file_units = file_units;
     for (const Element& element : parameters_.elements) info_.elements.push_back(element.name);
     info_.cutoff = std::max(network_cutoff(parameters_), pair_term_cutoff(parameters_));
+    info_.real_space_cutoff = real_space_cutoff(parameters_);
+    info_.may_see_whole_system = info_.real_space_cutoff > 0;
     info_.has_fast_gpu_kernels = true;
     info_.members = parameters_.members;
     info_.papers = papers_behind(parameters_);
@@ -119,6 +123,13 @@ void check_keywords(const ModelKeywords& keywords) {
   if (keywords.exact_gradient) refuse("gradient");
 }
 
+void apply_cut_coul(Parameters& parameters, double cutoff) {
+  if (real_space_cutoff(parameters) == 0) {
+    throw Error("the keyword cut_coul is for a model with a long-range Coulomb term");
+  }
+  set_real_space_cutoff(parameters, cutoff);
+}
+
 const Element& find_element(const std::vector<Element>& elements, const std::string& name) {
   std::string known;
   for (const Element& element : elements) {
@@ -162,6 +173,7 @@ std::unique_ptr<Model> load_model(const std::string& path, const LoadOptions& op
       throw Error("the keyword zbl needs a nuclear charge, and " + name + " is a bead without one");
     }
   }
+  if (options.keywords.cut_coul) apply_cut_coul(stored.parameters, *options.keywords.cut_coul);
   if (zbl) switch_to_zbl(stored.parameters, (*zbl)[0], (*zbl)[1], options.units);
   return make_model(std::move(stored.parameters), stored.network_class, stored.units);
 }

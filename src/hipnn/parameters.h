@@ -119,13 +119,15 @@ struct Screening {
 };
 
 /// E_i = constant / 2 * q_i * sum over j of q_j g(r) / r, for r < radius; g is the product of the
-/// screenings.
+/// screenings. A long-range term has none, and takes all pairs; its `radius` only says where the
+/// real-space half of an Ewald sum ends.
 struct Coulomb {
   int member = 0;
   int charges = 0;  ///< index into `Parameters::charge_heads`
   double constant = 0;
   double radius = 0;
   std::vector<Screening> screenings;
+  bool is_long_range = false;
 };
 
 enum class RepulsionKind : std::uint8_t {

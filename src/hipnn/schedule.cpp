@@ -54,6 +54,7 @@ std::vector<Stage> make_schedule(const Parameters& parameters, bool split) {
     if (split) add(StageKind::forward, last, Part::interior);
     stages.push_back({StageKind::charges, "pair terms"});
     add(StageKind::send_charges, -1, Part::all);
+    if (real_space_cutoff(parameters) > 0) stages.push_back({StageKind::long_range, "long range"});
     stages.push_back({StageKind::pair_terms, "pair terms"});
   }
   const auto backward = [&](int block) {

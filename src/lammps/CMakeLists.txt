@@ -11,12 +11,16 @@ endif()
 add_library(halo_styles OBJECT
   check/finite_differences.cpp
   check/reference_copy.cpp
+  chosen_pair.cpp
   collective.cpp
   compute_halo_atom.cpp
+  compute_halo_dipole.cpp
   direct_exchange.cpp
   driver.cpp
+  fix_halo_efield.cpp
   halo_check.cpp
   host_list.cpp
+  kspace_link.cpp
   model_source.cpp
   pair_halo.cpp
   placement.cpp

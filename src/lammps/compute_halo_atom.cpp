@@ -17,6 +17,11 @@ namespace {
 
 constexpr const char* kEnergySpread = "energy_spread";
 constexpr const char* kForceSpread = "force_spread";
+constexpr const char* kBorn = "born";
+
+bool has_instance(int narg, char** arg) {
+  return narg > 3 && utils::is_integer(arg[3]);
+}
 
 bool is_spread(const std::string& name) {
   return name == kEnergySpread || name == kForceSpread;
@@ -58,11 +63,10 @@ int total_width(const std::vector<halo::OutputInfo>& outputs) {
 }  // namespace
 
 ComputeHaloAtom::ComputeHaloAtom(LAMMPS* lmp, int narg, char** arg)
-    : Compute(lmp, narg, arg), names_(arg + 3, arg + narg) {
-  if (!names_.empty() && utils::is_integer(names_.front())) {
-    instance_ = utils::inumeric(FLERR, arg[3], false, lmp);
-    names_.erase(names_.begin());
-  }
+    : Compute(lmp, narg, arg),
+      pair_(lmp, "Compute halo/atom",
+            has_instance(narg, arg) ? utils::inumeric(FLERR, arg[3], false, lmp) : 0),
+      names_(arg + (has_instance(narg, arg) ? 4 : 3), arg + narg) {
   if (names_.empty()) error->all(FLERR, "Compute halo/atom needs the name of an output");
   outputs_ = find_outputs();
   columns_ = total_width(outputs_);
@@ -70,25 +74,13 @@ ComputeHaloAtom::ComputeHaloAtom(LAMMPS* lmp, int narg, char** arg)
   size_peratom_cols = columns_ == 1 ? 0 : columns_;
 }
 
-PairHalo& ComputeHaloAtom::find_pair() const {
-  const std::vector<PairHalo*> pairs = PairHalo::instances(lmp);
-  const int count = static_cast<int>(pairs.size());
-  if (count == 0) error->all(FLERR, "Compute halo/atom needs pair_style halo to be defined first");
-  if (instance_ == 0 && count == 1) return *pairs.front();
-  if (instance_ < 1 || instance_ > count) {
-    error->all(FLERR, text("Compute halo/atom needs the number of a halo sub-style, from 1 to %d, "
-                           "before the names",
-                           count));
-  }
-  return *pairs[instance_ - 1];
-}
-
 std::vector<halo::OutputInfo> ComputeHaloAtom::find_outputs() const {
-  const LoadedModel& model = find_pair().model();
+  const LoadedModel& model = pair_.find().model();
   const halo::ModelInfo& info = model.model->info();
   std::vector<halo::OutputInfo> offered;
   if (info.members > 1) offered = {{kEnergySpread, 1}, {kForceSpread, 1}};
   offered.insert(offered.end(), info.outputs.begin(), info.outputs.end());
+  if (info.has_charges) offered.push_back({kBorn, 9});
   std::vector<std::string> offered_names;
   for (const halo::OutputInfo& output : offered) offered_names.push_back(output.name);
 
@@ -115,7 +107,7 @@ void ComputeHaloAtom::init() {
 
 void ComputeHaloAtom::compute_peratom() {
   invoked_peratom = update->ntimestep;
-  PairHalo& pair = find_pair();
+  PairHalo& pair = pair_.find();
   Driver& driver = pair.current_driver();
   const halo::ModelInfo& info = pair.model().model->info();
 
@@ -128,10 +120,13 @@ void ComputeHaloAtom::compute_peratom() {
 
   Probe named;
   bool spreads = false;
+  bool born = false;
   for (const halo::OutputInfo& output : outputs_) {
     const auto same = [&](const halo::OutputInfo& other) { return other.name == output.name; };
     if (info.members > 1 && is_spread(output.name)) {
       spreads = true;
+    } else if (info.has_charges && output.name == kBorn) {
+      born = true;
     } else if (std::none_of(named.outputs.begin(), named.outputs.end(), same)) {
       named.outputs.push_back(output);
     }
@@ -142,10 +137,12 @@ void ComputeHaloAtom::compute_peratom() {
       store(named.outputs[i].name, result.outputs[i]);
     }
   }
+  if (born) store(kBorn, pair_.born_charges().born);
   if (spreads) {
     Spread energy(atom->nlocal, 1);
     Spread forces(atom->nlocal, 3);
     Probe one;
+    one.reciprocal_space = &pair.kspace_link();
     for (one.member = 0; one.member < info.members; ++one.member) {
       const ProbeResult result = driver.probe(pair.atom_arrays(), one);
       energy.add_member(result.energy);

@@ -12,13 +12,12 @@ ComputeStyle(halo/atom,ComputeHaloAtom);
 
 #include "compute.h"
 #include "core/model.h"
+#include "lammps/chosen_pair.h"
 
 namespace LAMMPS_NS {
 
-class PairHalo;
-
-/// `compute halo/atom`: a model's per-atom outputs and an ensemble's spreads. It evaluates the
-/// model again when it is invoked, so other steps pay nothing.
+/// `compute halo/atom`: a model's per-atom outputs, Born charges and an ensemble's spreads. It
+/// evaluates the model again when it is invoked, so other steps pay nothing.
 class ComputeHaloAtom : public Compute {
  public:
   ComputeHaloAtom(LAMMPS* lmp, int narg, char** arg);
@@ -28,11 +27,10 @@ class ComputeHaloAtom : public Compute {
   double memory_usage() override;
 
  private:
-  PairHalo& find_pair() const;
   std::vector<halo::OutputInfo> find_outputs() const;
   void store(const std::string& name, const std::vector<double>& values);
 
-  int instance_ = 0;  ///< among several halo sub-styles, from 1; 0 if not given
+  halo::lammps::ChosenPair pair_;
   std::vector<std::string> names_;
   std::vector<halo::OutputInfo> outputs_;  ///< one for each name
   int columns_ = 0;

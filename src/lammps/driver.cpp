@@ -12,6 +12,7 @@
 #include "domain.h"
 #include "exceptions.h"
 #include "force.h"
+#include "lammps/kspace_link.h"
 #include "lammps/text.h"
 #include "pair.h"
 #include "update.h"
@@ -188,17 +189,20 @@ void Driver::collect(double* values, int width, bool with_ghosts, double* to_hos
 }
 
 Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool totals,
-                    double scale) {
+                    double scale, ReciprocalSpace& reciprocal_space) {
   return guarded([&] {
     const std::size_t count = list_.atoms;
     const bool newton = lmp_->force->newton_pair != 0;
     // Without newton, LAMMPS neither clears nor returns the forces on ghosts.
     exchange_->expect_forces(!newton);
-    const bool in_place = atoms.force.is_plain() && !exchange_->returns_forces() && scale == 1;
+    const bool lends_forces = model_.model->info().real_space_cutoff > 0;  // to kspace
+    const bool in_place =
+        atoms.force.is_plain() && !exchange_->returns_forces() && scale == 1 && !lends_forces;
 
     Request request;
     request.totals = totals;
     request.cell = cell();
+    request.reciprocal_space = &reciprocal_space;
     Tallies& tallies = request.tallies;
     tallies.force =
         in_place ? static_cast<double*>(atoms.force.data) : scratch_->force.zeroed(3 * count);
@@ -235,6 +239,16 @@ ProbeResult Driver::probe(const AtomArrays& atoms, const Probe& probe) {
     request.cell = probe.cell != nullptr ? *probe.cell : cell();
     request.tallies.force = scratch_->force.zeroed(std::size_t{3} * list_.atoms);
     request.tallies.energy = scratch_->energy.zeroed(list_.atoms);
+    request.quantity = probe.quantity;
+    NoReciprocalSpace left_out(lmp_);
+    request.reciprocal_space =
+        probe.reciprocal_space != nullptr ? probe.reciprocal_space : &left_out;
+    ProbeResult result;
+    if (probe.quantity == Quantity::charge) {
+      request.tallies.centroid_virial =
+          scratch_->centroid_virial.zeroed(std::size_t{9} * list_.atoms);
+      result.centroid_virial.resize(9 * owned);
+    }
     std::size_t columns = 0;
     for (const OutputInfo& output : probe.outputs) columns += output.width;
     double* values = scratch_->outputs.zeroed(owned * columns);
@@ -245,12 +259,12 @@ ProbeResult Driver::probe(const AtomArrays& atoms, const Probe& probe) {
 
     Evaluator& evaluator = probe.evaluator != nullptr ? *probe.evaluator : *evaluator_;
     Halo& halo = probe.halo != nullptr ? *probe.halo : *exchange_;
-    ProbeResult result;
     result.totals = evaluator.evaluate(engine_atoms(atoms, probe.x), halo, request);
     result.force.resize(3 * owned);
     result.energy.resize(owned);
     collect(request.tallies.force, 3, false, result.force.data());
     collect(request.tallies.energy, 1, false, result.energy.data());
+    collect(request.tallies.centroid_virial, 9, false, result.centroid_virial.data());
     for (std::size_t i = 0; i < probe.outputs.size(); ++i) {
       std::vector<double>& output = result.outputs.emplace_back(owned * probe.outputs[i].width);
       space_->memory().download(output.data(), request.outputs[i].values,

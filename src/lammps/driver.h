@@ -37,6 +37,8 @@ struct Probe {
   Evaluator* evaluator = nullptr;  ///< from `Driver::make_evaluator`, in place of the one in use
   Halo* halo = nullptr;            ///< in place of `Driver::exchange()`
   const Cell* cell = nullptr;      ///< in place of `Driver::cell()`
+  Quantity quantity = Quantity::energy;
+  ReciprocalSpace* reciprocal_space = nullptr;  ///< without it, that half is left out
 };
 
 /// Arrays are on the host and cover the owned atoms, with what fell on their ghosts.
@@ -45,6 +47,7 @@ struct ProbeResult {
   std::vector<double> force;
   std::vector<double> energy;
   std::vector<std::vector<double>> outputs;
+  std::vector<double> centroid_virial{};  ///< only of `Quantity::charge`
 };
 
 /// All functions are collective, and turn the engine's exceptions into LAMMPS errors.
@@ -61,7 +64,8 @@ class Driver {
 
   /// Adds to LAMMPS's forces. What falls on ghosts stays there only under `newton on`.
   /// Energies, forces and virials are multiplied by `scale`.
-  Totals step(const AtomArrays& atoms, const PerAtomResults& results, bool totals, double scale);
+  Totals step(const AtomArrays& atoms, const PerAtomResults& results, bool totals, double scale,
+              ReciprocalSpace& reciprocal_space);
 
   ProbeResult probe(const AtomArrays& atoms, const Probe& probe);
 

@@ -181,6 +181,10 @@ bool check(LAMMPS* lmp, PairHalo& pair, const CheckOptions& options) {
   if (subject.info().single_precision_only) {
     findings.notes.emplace_back("The model computes in float32 only, and so does its reference");
   }
+  if (subject.info().real_space_cutoff > 0 && lmp->force->kspace != nullptr) {
+    findings.notes.emplace_back(
+        "All tests leave out the part of the Coulomb sum that kspace gives");
+  }
   compare_with_reference(subject, options.most_atoms, findings);
   compare_with_finite_differences(subject, findings);
   return report(subject, findings);

@@ -158,6 +158,9 @@ std::string PairHalo::try_to_load(const ModelSource& source) {
     if (lmp->citeme != nullptr) lmp->citeme->add(paper);
   }
   centroidstressflag = info().has_centroid_virial ? CENTROID_AVAIL : CENTROID_NOTAVAIL;
+  // kspace starts before the style does. MSM is let through, so that we can refuse it with advice.
+  ewaldflag = pppmflag = msmflag = info().real_space_cutoff > 0;
+  if (ewaldflag) force->pair->ewaldflag = force->pair->pppmflag = force->pair->msmflag = 1;
   nextra = 1 + (info().members > 1 ? info().members : 0);
   // Never shorter than before: a compute pair keeps the length that it first saw.
   extra_values_.assign(std::max<std::size_t>(nextra, extra_values_.size()), 0.0);
@@ -201,17 +204,31 @@ void PairHalo::init_style() {
 
   // pair_style hybrid copied this flag before pair_coeff had been seen.
   if (!info().has_centroid_virial) force->pair->centroidstressflag = CENTROID_NOTAVAIL;
+  if (info().real_space_cutoff > 0) kspace_link_.begin_run();
+  warn_of_other_commands();
+}
+
+void PairHalo::warn_of_other_commands() {
   // Under a hybrid style, these are meant for the other sub-styles.
   if (force->pair == this && (offset_flag || tail_flag) &&
       !std::exchange(said_.pair_modify, true)) {
     warn(lmp, "pair_modify shift and tail have no effect on this style");
   }
-  if (info().layers > 1 && !said_.heat_flux &&
-      !modify->get_compute_by_style("^heat/flux").empty()) {
-    said_.heat_flux = true;
-    warn(lmp, text("compute heat/flux is exact only for a model of one interaction layer, and "
-                   "this one has %d",
-                   info().layers));
+  const bool has_centroid = !modify->get_compute_by_style("^centroid/stress/atom").empty();
+  const bool is_exact = has_centroid ? info().has_exact_heat_flux : info().layers == 1;
+  if (!is_exact && !modify->get_compute_by_style("^heat/flux").empty() &&
+      !std::exchange(said_.heat_flux, true)) {
+    warn(lmp,
+         info().has_exact_heat_flux
+             ? "compute heat/flux is exact only with compute centroid/stress/atom, in place of "
+               "stress/atom"
+             : text("compute heat/flux is exact for a Torch model of one interaction layer "
+                    "only, and this one has %d",
+                    info().layers));
+  }
+  if (info().has_charges && force->pair == this && !modify->get_fix_by_style("^efield").empty() &&
+      !std::exchange(said_.efield, true)) {
+    warn(lmp, "fix efield does not see the charges that the model predicts; fix halo/efield does");
   }
 }
 
@@ -239,6 +256,7 @@ void PairHalo::size_buffers() {
     slots = std::max(RelayExchange::buffer_slots(info().halo_width, driver_->placement().scalar()),
                      force->newton_pair ? slots : kWidestTally);
   }
+  if (info().has_charges) slots = std::max(slots, kWidestTally);  // for the Born charges
   comm_forward = comm_reverse = comm_reverse_off = slots;
   Pair& outer = *force->pair;
   for (int* size : {&outer.comm_forward, &outer.comm_reverse, &outer.comm_reverse_off}) {
@@ -373,7 +391,7 @@ void PairHalo::compute(int eflag, int vflag) {
   if (cvflag_atom) results.centroid_virial = cvatom != nullptr ? cvatom[0] : &none;
 
   begin_forces();
-  const halo::Totals sums = driver_->step(atom_arrays(), results, totals, scale_);
+  const halo::Totals sums = driver_->step(atom_arrays(), results, totals, scale_, kspace_link_);
   end_forces();
   if (eflag_global) eng_vdwl += sums.energy;
   for (int k = 0; vflag_global && k < 6; ++k) virial[k] += sums.virial[k];
@@ -417,6 +435,10 @@ void PairHalo::log_model() {
   for (const std::string& line : {driver_->describe_exchange(), driver_->placement().remark}) {
     if (!line.empty()) write_log(lmp, "  " + line + "\n");
   }
+  if (info().real_space_cutoff > 0) {
+    const bool on_gpu = driver_->placement().settings.device == halo::Device::cuda;
+    write_log(lmp, "  " + kspace_link_.describe(on_gpu) + "\n");
+  }
 }
 
 void PairHalo::finish() {
@@ -436,6 +458,7 @@ double PairHalo::single(int /*i*/, int /*j*/, int itype, int jtype, double rsq,
 
 void* PairHalo::extract(const char* name, int& dimensions) {
   dimensions = 0;
+  if (std::string(name) == "cut_coul" && ewaldflag) return kspace_link_.real_space_cutoff();
   return std::string(name) == "scale" ? &scale_ : nullptr;
 }
 
@@ -474,7 +497,8 @@ void PairHalo::unpack_reverse_comm(int n, int* listed, double* buffer) {
 // Restart files
 
 void PairHalo::write_restart_settings(FILE* file) {
-  const bool has_newer_words = options_.exchange || options_.precision == halo::Precision::fast;
+  const bool has_newer_words =
+      options_.exchange || options_.model.cut_coul || options_.precision == halo::Precision::fast;
   write_record(file, options_.words, has_newer_words ? 2 : 1);
 }
 

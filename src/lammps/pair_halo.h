@@ -14,6 +14,7 @@ PairStyle(halo,PairHalo);
 
 #include "lammps/driver.h"
 #include "lammps/host_list.h"
+#include "lammps/kspace_link.h"
 #include "lammps/model_source.h"
 #include "lammps/style_options.h"
 #include "pair.h"
@@ -64,6 +65,10 @@ class PairHalo : public Pair {
   virtual halo::lammps::AtomArrays atom_arrays();
   /// Brings `atom->x` and the other host arrays up to date.
   virtual void sync_host_arrays() {}
+  /// Kokkos's `sync` and `modified`, for the positions, charges and forces.
+  virtual void sync_kspace_arrays(ExecutionSpace /*space*/) {}
+  virtual void modified_kspace_arrays(ExecutionSpace /*space*/) {}
+  halo::lammps::KspaceLink& kspace_link() { return kspace_link_; }
 
  protected:
   // What halo/kk does otherwise.
@@ -85,6 +90,7 @@ class PairHalo : public Pair {
   std::string try_to_load(const halo::lammps::ModelSource& source);
   void set_type_pairs(const char* first, const char* second, const std::vector<std::string>& names);
   void warn_of_ignored_settings();
+  void warn_of_other_commands();
   void size_buffers();
   void drop_driver();
   halo::lammps::HostList host_list();
@@ -101,6 +107,7 @@ class PairHalo : public Pair {
   std::unique_ptr<halo::lammps::StageProfile> profile_;
   std::unique_ptr<halo::lammps::Driver> driver_;
   std::unique_ptr<halo::lammps::PrunedList> pruned_list_;  ///< in the driver's memory space
+  halo::lammps::KspaceLink kspace_link_{lmp, *this};
   std::optional<bigint> list_build_;  ///< `neighbor->ncalls` of the list that the driver has
   std::vector<double> extra_values_;  ///< behind `pvector`
   double scale_ = 1;                  ///< set by fix adapt
@@ -116,6 +123,7 @@ class PairHalo : public Pair {
   struct SaidOnce {
     bool model = false;
     bool heat_flux = false;
+    bool efield = false;
     bool pair_modify = false;
     bool tally = false;
     bool short_distance = false;

@@ -16,6 +16,7 @@ namespace {
 
 constexpr bool kHostOnly = std::is_same_v<LMPDeviceType, LMPHostType>;
 constexpr auto kAtomsRead = X_MASK | TYPE_MASK | TAG_MASK;
+constexpr auto kKspaceArrays = X_MASK | Q_MASK | F_MASK;
 
 template <class Array>
 auto device_view(Array& array) {
@@ -138,6 +139,14 @@ halo::lammps::AtomArrays PairHaloKokkos::atom_arrays() {
 
 void PairHaloKokkos::sync_host_arrays() {
   atomKK->sync(Host, kAtomsRead | MASK_MASK | MOLECULE_MASK | SPECIAL_MASK);
+}
+
+void PairHaloKokkos::sync_kspace_arrays(ExecutionSpace space) {
+  atomKK->sync(space, kKspaceArrays);
+}
+
+void PairHaloKokkos::modified_kspace_arrays(ExecutionSpace space) {
+  atomKK->modified(space, kKspaceArrays);
 }
 
 void PairHaloKokkos::begin_forces() {

@@ -22,6 +22,8 @@ class PairHaloKokkos : public PairHalo, public KokkosBase {
 
   halo::lammps::AtomArrays atom_arrays() override;
   void sync_host_arrays() override;
+  void sync_kspace_arrays(ExecutionSpace space) override;
+  void modified_kspace_arrays(ExecutionSpace space) override;
 
   int pack_forward_comm_kokkos(int n, DAT::tdual_int_1d listed, halo::lammps::KokkosBuffer& buffer,
                                int pbc_flag, int* pbc) override;

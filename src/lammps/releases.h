@@ -29,6 +29,8 @@ inline void add_style_if_ignored(LAMMPS_NS::LAMMPS& lmp, std::string_view kind, 
     lmp.force->pair_map->emplace(name, reinterpret_cast<Force::PairCreator>(creator));
   } else if (kind == "compute") {
     lmp.modify->compute_map->emplace(name, reinterpret_cast<Modify::ComputeCreator>(creator));
+  } else if (kind == "fix") {
+    lmp.modify->fix_map->emplace(name, reinterpret_cast<Modify::FixCreator>(creator));
   } else {
     lmp.input->command_map->emplace(name, reinterpret_cast<Input::CommandCreator>(creator));
   }

@@ -5,8 +5,8 @@
 // pair_style hybrid leaves out, holds the model's path as typed, its absolute path, its
 // fingerprint, a 0 or 1 for each type pair I <= J that has coefficients, and a name for each type.
 //
-// Version 2 is the same, and its keywords may include `exchange` and `precision fast`. A record
-// gets the lowest version that holds it, so that earlier releases read what they can.
+// Version 2 is the same, and its keywords may include `exchange`, `cut_coul` and `precision fast`.
+// A record gets the lowest version that holds it, so that earlier releases read what they can.
 #pragma once
 
 #include <cstdio>

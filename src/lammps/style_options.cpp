@@ -46,10 +46,13 @@ StyleOptions parse_style_options(LAMMPS_NS::LAMMPS* lmp, const std::vector<std::
     } else if (keyword == "zbl" || keyword == "zbl/switch") {
       // pair_style hybrid takes the word zbl for its next sub-style, hence the second name.
       options.model.zbl = {reader.number(), reader.number()};
+    } else if (keyword == "cut_coul") {
+      options.model.cut_coul = reader.number();
+      if (options.model.cut_coul <= 0) reader.refuse("the cutoff must be above 0");
     } else {
       reader.refuse_keyword(
           "device, precision, kernels, memory, fold, exchange, pack, profile, trace, zbl, "
-          "threebody, maxdelcs and gradient");
+          "cut_coul, threebody, maxdelcs and gradient");
     }
   }
   if (options.kernels == Kernels::reference && options.device == Device::cuda) {

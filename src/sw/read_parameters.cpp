@@ -12,6 +12,9 @@ void apply(const ModelKeywords& keywords, Parameters& parameters) {
         "keyword zbl is for HIP-NN models, and this is a Stillinger-Weber file; "
         "use pair_style hybrid/overlay with zbl");
   }
+  if (keywords.cut_coul) {
+    throw Error("keyword cut_coul is for HIP-NN models, and this is a Stillinger-Weber file");
+  }
   if (keywords.maxdelcs) {
     const auto [start, end] = *keywords.maxdelcs;
     if (!(0 <= start && start <= end && end <= 1)) {

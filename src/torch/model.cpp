@@ -51,6 +51,7 @@ void check_options(const Manifest& manifest, const LoadOptions& options) {
   for (const auto& [is_given, name] : {std::pair(keywords.threebody.has_value(), "threebody"),
                                        std::pair(keywords.maxdelcs.has_value(), "maxdelcs"),
                                        std::pair(keywords.exact_gradient.has_value(), "gradient"),
+                                       std::pair(keywords.cut_coul.has_value(), "cut_coul"),
                                        std::pair(keywords.zbl.has_value(), "zbl")}) {
     if (is_given) throw Error(std::string("the keyword ") + name + " is not for Torch models");
   }

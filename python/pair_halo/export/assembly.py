@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pair_halo.errors import HaloError
 from pair_halo.export import terms
-from pair_halo.export.energy import REPULSIONS, Energy, Term
+from pair_halo.export.energy import COULOMBS, REPULSIONS, Energy, Term
 from pair_halo.export.graph import Graph, Node
 from pair_halo.export.network import Network, convert_network
 from pair_halo.export.pickles import number
@@ -40,7 +40,7 @@ class Assembly:
             for term in member_terms:
                 if term.node.module.kind in REPULSIONS:
                     self._add_repulsion(member, term)
-                elif term.node.kind == "ScreenedCoulombEnergy":
+                elif term.node.kind in COULOMBS:
                     self._add_coulomb(member, term)
                 else:
                     self._add_energy_head(member, term)
@@ -96,7 +96,7 @@ class Assembly:
             self._append("repulsions", placement | description, tensors)
         cutoff = max(
             *(block["cutoff"] for entry in self._lists["networks"] for block in entry["blocks"]),
-            *(entry["radius"] for entry in self._lists["coulombs"]),
+            *(entry["radius"] or 0 for entry in self._lists["coulombs"]),
             *(entry["cutoff"] for entry in self._lists["repulsions"]),
             0,
         )
@@ -136,13 +136,14 @@ class Assembly:
 
     def _add_coulomb(self, member: _Member, term: Term) -> None:
         module, (charges, *pairs) = term.node.module, term.node.parents[:4]
-        radius = number(module, "radius")
-        member.graph.require_pairs(term.node, radius, pairs)
+        is_screened = term.node.kind == "ScreenedCoulombEnergy"
+        radius = number(module, "radius") if is_screened else None
+        member.graph.require_pairs(term.node, math.inf if radius is None else radius, pairs)
         description = {
             "charges": self._charge_head(member, charges),
             "constant": term.factor * number(module, "energy_conversion_factor"),
             "radius": radius,
-            "screenings": terms.screenings(module.need("screening")),
+            "screenings": terms.screenings(module.need("screening")) if is_screened else [],
         }
         self._append("coulombs", description, {})
 

@@ -13,9 +13,9 @@ REPULSIONS = {
     "RepulsivePotentialBySpecies",
     "RepulsivePotentialPolynomialBySpecies",
 }
-_TERMS = {"HEnergy", "AtomizationEnergy", "ScreenedCoulombEnergy"}
+COULOMBS = {"CoulombEnergy", "ScreenedCoulombEnergy"}
+_TERMS = {"HEnergy", "AtomizationEnergy", *COULOMBS}
 _REFUSED_TERMS = {
-    "CoulombEnergy": "an unscreened Coulomb sum has no cutoff; use ScreenedCoulombEnergyNode",
     "LocalChargeEnergy": "this energy term is not supported",
     "ChEQ": "charge equilibration couples all atoms, so it cannot be split over ranks",
 }

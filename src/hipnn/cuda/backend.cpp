@@ -49,11 +49,12 @@ class CudaBackend final : public Backend {
     if (!std::exchange(is_sorted_, true) && parameters_.elements.size() > 1) {
       storage_.graph().sort_by_element(step.atoms, stream());
     }
-    // Only the requests of plain MD come often enough to be worth recording.
+    // Only the requests of plain MD come often enough to be worth recording. A recording would
+    // also keep the Ewald splitting of the step that made it.
     const Request& request = step.request;
     const bool is_routine = request.quantity == Quantity::energy &&
                             request.member == Request::kMean && request.outputs.empty() &&
-                            !request.tallies.are_per_atom();
+                            !request.tallies.are_per_atom() && real_space_cutoff(parameters_) == 0;
     if (!is_routine || graph().list.owned > kMostAtomsToReplay || settings_.trace != nullptr)
       return work();
     const auto address = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data); };
@@ -91,6 +92,11 @@ class CudaBackend final : public Backend {
                                 coulomb ? potentials(step, coulomb->head) : Potentials<T>{},
                                 stream());
     }
+  }
+
+  void add_sums(const Step& step, const PairSums* sums, int charge_head,
+                const Share& share) override {
+    TermKernels<T>::add_sums(job(step, share), sums, potentials(step, charge_head), stream());
   }
 
   void add_forces(const Step& step, Part part) override {

@@ -36,6 +36,25 @@ __global__ void sum_head(TermJob<T> job, HeadView<T> head, HeadQuantity quantity
   add_energy(job.totals, job.share, result);
 }
 
+/// Gives atom `i` the sum of the warp's `pairs`. All lanes call it.
+template <class T>
+__device__ __forceinline__ void tally_warp(const TermJob<T>& job, int i, const PairSums& pairs,
+                                           double* total_virial, const Potentials<T>& potentials) {
+  pairs.tally(job.tallies, i, total_virial, job.share.weight,
+              [](double* to, double value) { add_warp_sum(to, value); });
+  report_unless_finite(job.totals, pairs.force[0] + pairs.force[1] + pairs.force[2]);
+  add_energy(job.totals, job.share, pairs.energy);
+  const auto add_to = [&](const MatrixView<T>& sums, double value) {
+    if (sums.data == nullptr) return;
+    value = lane_sum(value);
+    if (lane_index() == 0) *sums[i] += T(value);
+  };
+  add_to(potentials.grad_charges, pairs.potential);
+  add_to(potentials.moments.along[0], pairs.moment.x);
+  add_to(potentials.moments.along[1], pairs.moment.y);
+  add_to(potentials.moments.along[2], pairs.moment.z);
+}
+
 /// Adds one pair term's energy, force, virial and dE/dq (`PairSums`), with a warp for each owned
 /// atom and a lane for each list entry. It reads the list and not the edges, since a pair term may
 /// reach beyond the networks' cutoff.
@@ -54,19 +73,16 @@ __global__ void __launch_bounds__(kBlock)
     }
   }
   double* const sums = job.totals.sums;
-  pairs.tally(job.tallies, i, sums == nullptr ? nullptr : sums + TotalsView::kVirial,
-              job.share.weight, [](double* to, double value) { add_warp_sum(to, value); });
-  report_unless_finite(job.totals, pairs.force[0] + pairs.force[1] + pairs.force[2]);
-  add_energy(job.totals, job.share, pairs.energy);
-  const auto add_to = [&](const MatrixView<T>& sums, double value) {
-    if (sums.data == nullptr) return;
-    value = lane_sum(value);
-    if (lane_index() == 0) *sums[i] += T(value);
-  };
-  add_to(potentials.grad_charges, pairs.potential);
-  add_to(potentials.moments.along[0], pairs.moment.x);
-  add_to(potentials.moments.along[1], pairs.moment.y);
-  add_to(potentials.moments.along[2], pairs.moment.z);
+  tally_warp(job, i, pairs, sums == nullptr ? nullptr : sums + TotalsView::kVirial, potentials);
+}
+
+/// Adds sums that were made elsewhere, with a warp for each owned atom.
+template <class T>
+__global__ void __launch_bounds__(kBlock)
+    take_sums(TermJob<T> job, const PairSums* sums, Potentials<T> potentials) {
+  const int i = warp_in_grid();
+  if (i >= job.graph.list.owned || job.atoms.element(i) < 0) return;
+  tally_warp(job, i, lane_index() == 0 ? sums[i] : PairSums{}, nullptr, potentials);
 }
 
 }  // namespace
@@ -85,6 +101,12 @@ void TermKernels<T>::add_pairs(const TermJob<T>& job, const AnyPairTerm& term,
            potentials);
   };
   std::visit(launch_for, term);
+}
+
+template <class T>
+void TermKernels<T>::add_sums(const TermJob<T>& job, const PairSums* sums,
+                              const Potentials<T>& potentials, cudaStream_t stream) {
+  launch(take_sums<T>, warp_each(job.graph.list.owned), stream, job, sums, potentials);
 }
 
 template struct TermKernels<float>;

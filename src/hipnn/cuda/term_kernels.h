@@ -40,6 +40,9 @@ struct TermKernels {
                        MatrixView<double> per_atom, cudaStream_t stream);
   static void add_pairs(const TermJob<T>& job, const AnyPairTerm& term,
                         const Potentials<T>& potentials, cudaStream_t stream);
+  /// As `Backend::add_sums`.
+  static void add_sums(const TermJob<T>& job, const PairSums* sums, const Potentials<T>& potentials,
+                       cudaStream_t stream);
 };
 
 }  // namespace halo::hipnn::gpu

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/read_units.h"
+#include "hipnn/extent.h"
 #include "hipnn/file/checksum.h"
 #include "hipnn/file/limits.h"
 #include "hipnn/file/read_network.h"
@@ -21,9 +22,9 @@ void check_format(const Field& header) {
         "it is a safetensors file, but not a .hipnn model; `pair-halo export` writes those");
   }
   const std::string version = header["__metadata__"]["version"].text();
-  if (version != "1" && version != "2") {
+  if (version != "1" && version != "2" && version != "3") {
     throw Error("it has format version " + printable(version) +
-                ", and this pair_halo reads versions 1 and 2; update pair_halo");
+                ", and this pair_halo reads versions 1 to 3; update pair_halo");
   }
 }
 
@@ -93,8 +94,12 @@ Coulomb read_coulomb(const Source& source, const Field& field,
   coulomb.member = charge_heads[coulomb.charges].member;
   coulomb.constant = field["constant"].number(-limits::kMagnitude, limits::kMagnitude) *
                      source.energy * source.length;
-  coulomb.radius = field["radius"].positive(limits::kCutoff) * source.length;
-  for (const Field& item : field["screenings"].items(0, kMaxScreenings)) {
+  coulomb.is_long_range = field["radius"].is_null();
+  if (!coulomb.is_long_range) {
+    coulomb.radius = field["radius"].positive(limits::kCutoff) * source.length;
+  }
+  const int most_screenings = coulomb.is_long_range ? 0 : kMaxScreenings;
+  for (const Field& item : field["screenings"].items(0, most_screenings)) {
     coulomb.screenings.push_back(read_screening(source, item));
   }
   return coulomb;
@@ -180,6 +185,7 @@ StoredModel read_model(const std::string& path, const std::string& unit_style) {
 
   stored.network_class = networks.front().name;
   for (StoredNetwork& network : networks) parameters.networks.push_back(std::move(network.network));
+  set_real_space_cutoff(parameters, network_cutoff(parameters));
   return stored;
 }
 

@@ -20,6 +20,8 @@ void add_energy(Totals& totals, const Share& share, double value) {
   for (int k = share.members.begin; k < share.members.end; ++k) totals.member_energies[k] += value;
 }
 
+constexpr auto add_to = [](double* to, double value) { *to += value; };
+
 void add_moment(const MomentViews<double>& moments, int atom, int head,
                 const Vec3<double>& moment) {
   if (!moments.are_wanted()) return;
@@ -145,8 +147,18 @@ class HostBackend final : public Backend {
         }
         sums.add(pair, all);
       }
-      sums.tally(step.request.tallies, centre, totals.virial.data(), 1,
-                 [](double* to, double value) { *to += value; });
+      sums.tally(step.request.tallies, centre, totals.virial.data(), 1, add_to);
+    });
+  }
+
+  void add_sums(const Step& step, const PairSums* sums, int charge_head,
+                const Share& share) override {
+    const MomentViews<double> moments = moments_.of(grad_charges_, step.pass);
+    sum_over_atoms(nullptr, graph_.owned(), [&](int atom, Totals& totals) {
+      add_energy(totals, share, sums[atom].energy);
+      grad_charges_[atom][charge_head] += sums[atom].potential;
+      add_moment(moments, atom, charge_head, sums[atom].moment);
+      sums[atom].tally(step.request.tallies, atom, nullptr, share.weight, add_to);
     });
   }
 

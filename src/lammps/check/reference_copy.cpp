@@ -152,6 +152,8 @@ class Copy {
     Request request;
     request.totals = true;
     request.cell = subject_.driver.cell();
+    NoReciprocalSpace left_out(subject_.lmp);
+    request.reciprocal_space = &left_out;
     request.tallies.force = result.force.data();
     request.tallies.energy = result.energy.data();
     const std::vector<int>& elements = subject_.model.element_of_type;

@@ -132,7 +132,7 @@ void* explain_plain(void* lmp) {
   explain(lmp, "Pair style halo cannot be used: " + libraries(lmp).plain.problem + kRebuild);
 }
 
-void* explain_compute(void* lmp, int /*narg*/, char** /*arg*/) {
+void* explain_with_arguments(void* lmp, int /*narg*/, char** /*arg*/) {
   return explain_plain(lmp);
 }
 
@@ -156,6 +156,8 @@ constexpr Style kStyles[] = {
     {"pair", "halo/kk/device", "pair style halo/kk/device", true},
     {"pair", "halo/kk/host", "pair style halo/kk/host", true},
     {"compute", "halo/atom", "compute halo/atom", false},
+    {"compute", "halo/dipole", "compute halo/dipole", false},
+    {"fix", "halo/efield", "fix halo/efield", false},
     {"command", "halo/check", "command halo/check", false},
 };
 
@@ -167,8 +169,9 @@ Creator creator_of(const Style& style, const Libraries& opened) {
   if (opened.plain.problem.empty()) {
     return opened.plain.function<FindCreator>("pair_halo_creator")(style.name);
   }
-  return std::string(style.kind) == "compute" ? reinterpret_cast<Creator>(explain_compute)
-                                              : reinterpret_cast<Creator>(explain_plain);
+  const std::string kind = style.kind;
+  return kind == "compute" || kind == "fix" ? reinterpret_cast<Creator>(explain_with_arguments)
+                                            : reinterpret_cast<Creator>(explain_plain);
 }
 
 }  // namespace

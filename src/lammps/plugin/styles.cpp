@@ -7,6 +7,8 @@
 #include "built_for.h"
 #include "force.h"
 #include "lammps/compute_halo_atom.h"
+#include "lammps/compute_halo_dipole.h"
+#include "lammps/fix_halo_efield.h"
 #include "lammps/halo_check.h"
 #include "lammps/pair_halo.h"
 #include "lammps/releases.h"
@@ -22,8 +24,13 @@ Pair* create_pair(LAMMPS* lmp) {
   return new PairHalo(lmp);
 }
 
+template <class Style>
 Compute* create_compute(LAMMPS* lmp, int narg, char** arg) {
-  return new ComputeHaloAtom(lmp, narg, arg);
+  return new Style(lmp, narg, arg);
+}
+
+Fix* create_efield(LAMMPS* lmp, int narg, char** arg) {
+  return new FixHaloEfield(lmp, narg, arg);
 }
 
 Command* create_check(LAMMPS* lmp) {
@@ -35,7 +42,9 @@ Command* create_check(LAMMPS* lmp) {
 Creator pair_halo_creator(const char* name) {
   const std::string style = name;
   if (style == "halo") return reinterpret_cast<Creator>(create_pair);
-  if (style == "halo/atom") return reinterpret_cast<Creator>(create_compute);
+  if (style == "halo/atom") return reinterpret_cast<Creator>(create_compute<ComputeHaloAtom>);
+  if (style == "halo/dipole") return reinterpret_cast<Creator>(create_compute<ComputeHaloDipole>);
+  if (style == "halo/efield") return reinterpret_cast<Creator>(create_efield);
   if (style == "halo/check") return reinterpret_cast<Creator>(create_check);
   return nullptr;
 }

@@ -4,7 +4,7 @@
 
 namespace halo::lammps {
 
-/// A style's creator: `void* (lmp)`, or `void* (lmp, int, char**)` for a compute.
+/// A style's creator: `void* (lmp)`, or `void* (lmp, int, char**)` for a compute or a fix.
 using Creator = void (*)();
 
 /// Null for a name that the library does not have.
