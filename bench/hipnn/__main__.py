@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import extras
 import many_gpus
 import modes
 from nep import nep
@@ -29,6 +30,8 @@ MODES = {
     "nep": (nep, [], [1000, 32_768, 1_000_000]),
     "shapes": (shapes, [], [32_000]),
     "precision": (precision, ["water-ts2"], [32_000]),
+    "flux": (extras.flux, ["si-ts2"], [32_000, 1000]),
+    "coulomb": (extras.coulomb, [], [32_000]),
     "flatness": (modes.sizes, ["si-ts2"], [10_000, 32_000, 100_000]),
     "scaling": (modes.scaling, ["si-ts2"], [32_000]),
     "halo": (many_gpus.halo, ["si-ts2", "water-ts2"], [32_000]),

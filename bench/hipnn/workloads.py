@@ -53,7 +53,7 @@ class System:
         vectors = self.positions[second] - self.positions[first]
         return first, second, vectors - self.length * np.round(vectors / self.length)
 
-    def write_data(self, path: Path) -> None:
+    def write_data(self, path: Path, atom_style: str = "atomic") -> None:
         """Write one cube as a LAMMPS data file."""
         count = len(self.species)
         header = [
@@ -61,10 +61,11 @@ class System:
             *(f"0 {self.length!r} {axis}lo {axis}hi" for axis in "xyz"),
             "\nMasses\n",
             *(f"{number} {MASSES[name]}" for number, name in enumerate(self.elements, 1)),
-            "\nAtoms # atomic\n",
+            f"\nAtoms # {atom_style}\n",
         ]
         rows = np.column_stack([np.arange(1, count + 1), self.species + 1, self.positions])
-        np.savetxt(path, rows, fmt="%d %d %.9f %.9f %.9f", header="\n".join(header), comments="")
+        layout = f"%d %d {'0 ' if atom_style == 'charge' else ''}%.9f %.9f %.9f"
+        np.savetxt(path, rows, fmt=layout, header="\n".join(header), comments="")
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Batch:
     """Frames side by side, with K slots an atom. Empty slots hold a pair beyond the cutoff."""
 
     def __init__(self, frames: list[Frame], cutoff: float) -> None:
+        self.frames, self.cutoff = frames, cutoff
         self.sizes = torch.tensor([len(frame.atoms) for frame in frames])
         self.frame_of_atom = torch.repeat_interleave(self.sizes)
         self.numbers = torch.from_numpy(np.concatenate([frame.atoms.numbers for frame in frames]))

@@ -7,10 +7,11 @@ on one core several times faster.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from batches import Batch
+from ewald import coulomb_energies
 from torch import Tensor
 
 
@@ -75,8 +76,15 @@ def orthonormal_harmonics(unit: Tensor) -> Tensor:
     return torch.stack((torch.ones_like(x), x, y, z, *off_diagonal, *diagonal), dim=1)
 
 
-def predict(network: Any, head: Any, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-    """Energies without the per-element offsets, forces, and stresses times volume."""
+class Prediction(NamedTuple):
+    energies: Tensor  # without the per-element offsets
+    forces: Tensor
+    virials: Tensor  # stresses times volume, without the far part of a Coulomb term
+    net_charges: Tensor
+
+
+def predict(network: Any, head: Any, charge_head: Any, batch: Batch) -> Prediction:
+    """`charge_head` may be None."""
     vectors = batch.vectors.requires_grad_()
     distances = (vectors * vectors).sum(2).sqrt()
     harmonics = orthonormal_harmonics(vectors / distances.unsqueeze(2))
@@ -84,6 +92,18 @@ def predict(network: Any, head: Any, batch: Batch) -> tuple[Tensor, Tensor, Tens
     features = network(one_hot, batch.reverse, None, distances.flatten(), harmonics)
     terms = [layer(z) for layer, z in zip(head.layers[1:], features[1:], strict=True)]
     energies = batch.sum_by_frame(torch.cat(terms, dim=1).sum(1))
-    (slopes,) = torch.autograd.grad(energies.sum(), vectors, create_graph=True)
+    positions = torch.cat([torch.tensor(frame.atoms.positions).float() for frame in batch.frames])
+    positions.requires_grad_()
+    charges = torch.zeros(len(positions))
+    if charge_head is not None:
+        charges = charge_head(features)[0].squeeze(1)
+        of_neighbors = swap_ends(charges.repeat_interleave(distances.shape[1]), batch.reverse)
+        energies = energies + coulomb_energies(
+            batch, positions, distances, charges, of_neighbors.view_as(distances)
+        )
+    slopes, far_slopes = torch.autograd.grad(
+        energies.sum(), (vectors, positions), create_graph=True, materialize_grads=True
+    )
     forces = (slopes - swap_ends(slopes.flatten(0, 1), batch.reverse).view_as(slopes)).sum(1)
-    return energies, forces, batch.sum_by_frame(vectors.detach().transpose(1, 2) @ slopes)
+    virials = batch.sum_by_frame(vectors.detach().transpose(1, 2) @ slopes)
+    return Prediction(energies, forces - far_slopes, virials, batch.sum_by_frame(charges))

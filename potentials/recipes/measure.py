@@ -1,6 +1,6 @@
 """Measures a shipped model through LAMMPS: test errors, elastic constants and stability when hot.
 
-python measure.py Si|water DATA_FOLDER [--model FILE] [--steps N]
+python measure.py Si|water|water-coulomb DATA_FOLDER [--model FILE] [--steps N]
 
 Source build/env.sh first.
 """
@@ -16,10 +16,12 @@ from ase import Atoms
 from ase.build import bulk
 from ase.calculators.lammps import Prism
 
+from pair_halo import model_file
+
 PROJECT = Path(__file__).resolve().parents[2]
 STRAINS = (0.02, 0.005, 0.001, 0.0001)
 # Temperature in K, and time step in ps.
-DYNAMICS = {"Si": (3000, 0.002), "water": (400, 0.0005)}
+DYNAMICS = {"Si": (3000, 0.002), "water": (400, 0.0005), "water-coulomb": (400, 0.0005)}
 
 
 def run_lammps(script: str, folder: Path) -> str:
@@ -33,13 +35,17 @@ def run_lammps(script: str, folder: Path) -> str:
 def set_up(atoms: Atoms, model: Path, data_file: Path) -> str:
     elements = sorted(set(atoms.symbols))
     prism = Prism(atoms.cell.array)
-    ase.io.write(data_file, atoms, "lammps-data", specorder=elements, masses=True, prismobj=prism)
+    layout = {"specorder": elements, "masses": True, "prismobj": prism, "atom_style": "charge"}
+    ase.io.write(data_file, atoms, "lammps-data", **layout)
+    is_long_range = any(term["radius"] is None for term in model_file.read(model).model["coulombs"])
     return f"""
         clear
         units metal
+        atom_style charge
         read_data {data_file.name}
         pair_style halo
         pair_coeff * * "{model}" {" ".join(elements)}
+        kspace_style {"ewald 1e-6" if is_long_range else "none"}
         """
 
 

@@ -1,6 +1,6 @@
 """Trains a shipped model and leaves a hippynn training folder for `pair-halo export`.
 
-python train.py Si|water DATA_FOLDER OUTPUT_FOLDER
+python train.py Si|water|water-coulomb DATA_FOLDER OUTPUT_FOLDER
 
 DATA_FOLDER holds train.extxyz and test.extxyz, in eV and angstrom. The test split is read only to
 print the final errors.
@@ -8,7 +8,7 @@ print the final errors.
 
 import argparse
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,11 @@ import torch
 from ase import Atoms
 from batches import Batch, Frame, find_pairs
 from dense_sums import predict, weights_first
+from ewald import COULOMB_CONSTANT
 from hippynn.experiment.assembly import TrainingModules
 from hippynn.graphs import GraphModule, inputs, networks, physics, targets
+from hippynn.graphs.nodes.indexers import acquire_encoding_padding
+from hippynn.graphs.nodes.pairs import OpenPairIndexer
 from pytorch_optimizer import SOAP
 from short_range import Wall, squeezed_frames, squeezed_loss
 from torch import Tensor
@@ -38,6 +41,8 @@ class Recipe:
     # Each mu and sigma; they are not trained. Narrow sensitivities would memorise the few short
     # pairs, so broad ones cover those.
     sensitivities: tuple[tuple[float, float], ...]
+    # By species, for a model with a long-range Coulomb term. The network learns what to add to them.
+    charges: tuple[float, ...] = ()
 
 
 RECIPES = {
@@ -90,8 +95,10 @@ RECIPES = {
         ),
     ),
 }
+RECIPES["water-coulomb"] = replace(RECIPES["water"], epochs=12, charges=(-0.8, 0.4))
 
 SQUEEZE_EVERY = 2  # steps
+NEUTRALITY_WEIGHT = 0.01  # of a frame's squared net charge
 
 
 def read_frames(path: Path, cutoff: float) -> list[Frame]:
@@ -128,13 +135,17 @@ def frame_loss(
     return loss
 
 
-def train(recipe: Recipe, epochs: int, network: Any, head: Any, frames: list[Frame]) -> None:
+def train(
+    recipe: Recipe, epochs: int, network: Any, head: Any, charge_head: Any, frames: list[Frame]
+) -> None:
     rng = np.random.default_rng(0)
     cutoff = network.dist_hard_max
     squeezed = squeezed_frames(frames, cutoff, recipe.walls, rng)
     decayed = network.regularization_params()
     parameters = [p for p in network.parameters() if p.requires_grad]
     parameters += head.layers[1:].parameters()
+    if charge_head is not None:
+        parameters += charge_head.layers[1:].parameters()
     groups = [
         {"params": decayed, "weight_decay": recipe.weight_decay},
         {"params": [p for p in parameters if all(p is not q for q in decayed)], "weight_decay": 0},
@@ -151,12 +162,13 @@ def train(recipe: Recipe, epochs: int, network: Any, head: Any, frames: list[Fra
             if step % SQUEEZE_EVERY == 0:
                 members.append(squeezed[rng.integers(len(squeezed))])
             batch = Batch(members, cutoff)
-            energies, forces, virials = predict(network, head, batch)
+            energies, forces, virials, net_charges = predict(network, head, charge_head, batch)
             results = zip(
                 members, energies, forces.split(batch.sizes.tolist()), virials, strict=True
             )
             losses = [frame_loss(recipe, frame.atoms, *result) for frame, *result in results]
             loss = torch.stack(losses).sum() / len(chosen)
+            loss = loss + NEUTRALITY_WEIGHT * net_charges.square().mean()
             optimizer.zero_grad()
             torch.autograd.backward(loss, inputs=parameters)
             torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
@@ -178,6 +190,22 @@ def report_errors(model: Any, frames: list[Frame]) -> None:
         np.sqrt(np.mean(np.square(e))) for e in (energy_errors, force_errors)
     )
     print(f"test RMSE: {1000 * energy_rmse:.2f} meV/atom, {force_rmse:.4f} eV/A")
+
+
+def coulomb_term(
+    features: Any, parents: tuple[Any, ...], offsets: tuple[float, ...]
+) -> tuple[Any, Any]:
+    """The node of the energy, and the module that predicts the charges."""
+    encoder, indexer = acquire_encoding_padding([parents[0]], features.torch_module.species_set)
+    all_pairs = OpenPairIndexer("all pairs", (parents[1], encoder, indexer), dist_hard_max=None)
+    charges = targets.HChargeNode("charges", features)
+    first, *later = charges.torch_module.layers
+    first.weight.data = torch.tensor([offsets])
+    for layer in later:
+        layer.weight.data *= 0.01
+        layer.bias.data.zero_()
+    term = physics.CoulombEnergyNode("coulomb", (charges, all_pairs, indexer), COULOMB_CONSTANT)
+    return term.mol_energies, charges.torch_module
 
 
 def main() -> None:
@@ -202,8 +230,12 @@ def main() -> None:
     )
     features = networks.HipnnQuad("network", parents, periodic=True, module_kwargs=settings)
     energy = targets.HEnergyNode("energy", features, db_name="energy")
-    forces = physics.GradientNode("forces", (energy, parents[1]), sign=-1, db_name="forces")
-    model = GraphModule(parents, [energy.mol_energy, forces])
+    total, charge_head = energy.mol_energy, None
+    if recipe.charges:
+        coulomb, charge_head = coulomb_term(features, parents, recipe.charges)
+        total = total + coulomb
+    forces = physics.GradientNode("forces", (total, parents[1]), sign=-1, db_name="forces")
+    model = GraphModule(parents, [total, forces])
     network, head = features.torch_module, energy.torch_module
 
     frames = read_frames(arguments.data / "train.extxyz", network.dist_hard_max)
@@ -214,16 +246,16 @@ def main() -> None:
     for layer in head.layers[1:]:
         layer.weight.data *= 0.1
     with weights_first(network):
-        train(recipe, arguments.epochs or recipe.epochs, network, head, frames)
+        train(recipe, arguments.epochs or recipe.epochs, network, head, charge_head, frames)
     head.layers[0].weight.data = torch.tensor(offsets).float().unsqueeze(0)
 
     arguments.output.mkdir(parents=True, exist_ok=True)
     structure = {"training_modules": TrainingModules(model, None, None)}
     torch.save(structure, arguments.output / "experiment_structure.pt")
     torch.save(model.state_dict(), arguments.output / "best_model.pt")
-    report_errors(
-        model.double(), read_frames(arguments.data / "test.extxyz", network.dist_hard_max)
-    )
+    if not recipe.charges:  # hippynn's graph has no periodic Coulomb sum; see measure.py
+        tests = read_frames(arguments.data / "test.extxyz", network.dist_hard_max)
+        report_errors(model.double(), tests)
 
 
 if __name__ == "__main__":

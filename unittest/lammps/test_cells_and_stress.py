@@ -71,12 +71,20 @@ def test_stress_added_between_runs_sums_to_the_virial(lmp, backend, model, style
     assert total == pytest.approx(expected, rel=0, abs=200 * model.tolerance)
 
 
-@pytest.mark.parametrize(("model", "warnings"), [(SW, 0), (HIPNN, 1)], ids=["sw", "hipnn"])
-def test_heat_flux_warns_once_of_a_deep_model(lmp, model, warnings):
+@pytest.mark.parametrize(
+    ("model", "style", "warnings"),
+    [
+        (SW, "centroid/stress/atom", 0),
+        (HIPNN, "centroid/stress/atom", 0),
+        (HIPNN, "stress/atom", 1),
+    ],
+    ids=["sw", "hipnn", "hipnn-without-centroid"],
+)
+def test_heat_flux_warns_once_where_it_is_not_exact(lmp, model, style, warnings):
     script = f"""{model.script(lmp, CPU)}
         compute ke all ke/atom
         compute pe all pe/atom
-        compute stress all centroid/stress/atom NULL virial
+        compute stress all {style} NULL virial
         compute flux all heat/flux ke pe stress
         run 0 post no
         run 0 post no"""

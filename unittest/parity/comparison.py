@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+from support.backends import backend_params
 from support.systems import System
 
 BEAD_OF = {"H": "W", "He": "MeOH"}  # the coarse-grained cases use species 1 and 2
@@ -38,3 +40,11 @@ def assert_matches(state, expected, tolerance=1e-8):
                 err_msg=name,
             )
     np.testing.assert_allclose(state.atom_virials.sum(axis=0), state.virial, rtol=1e-10, atol=1e-9)
+
+
+def placements(**ranks_of_backend):
+    return [
+        pytest.param(*backend.values, ranks, id=f"{backend.id}-{ranks}", marks=backend.marks)
+        for backend in backend_params(*ranks_of_backend)
+        for ranks in ranks_of_backend[backend.id]
+    ]

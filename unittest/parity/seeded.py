@@ -13,13 +13,14 @@ from hippynn.experiment import assemble_for_training
 from hippynn.experiment.serialization import create_structure_file
 from hippynn.graphs import GraphModule, inputs, loss, networks, physics, targets
 from hippynn.graphs.nodes.indexers import acquire_encoding_padding
-from hippynn.graphs.nodes.pairs import PeriodicPairIndexer
+from hippynn.graphs.nodes.pairs import OpenPairIndexer, PeriodicPairIndexer
 from hippynn.layers.hiplayers import tensors
 
 set_custom_kernels("_pytorch_raw")  # every other choice takes seconds to compile
 hippynn_settings.WARN_LOW_DISTANCES = False
 
 CUTOFF = 3.75
+COULOMB_CONSTANT = 14.399645
 NETWORK = {
     "n_features": 12,
     "n_sensitivities": 6,
@@ -48,6 +49,10 @@ class Builder:
         parents = self.inputs[1], self.encoder, self.indexer, self.inputs[2]
         return PeriodicPairIndexer(f"pairs within {reach}", parents, dist_hard_max=reach)
 
+    def open_pairs(self, reach):
+        parents = self.inputs[1], self.encoder, self.indexer
+        return OpenPairIndexer(f"open pairs within {reach}", parents, dist_hard_max=reach)
+
     def network(self, kind="HipnnQuad", name="network", **settings):
         settings = NETWORK | {"possible_species": self.species_set} | settings
         pairs = self.pairs
@@ -61,13 +66,35 @@ class Builder:
 
     def coulomb(self, charges, screening, radius):
         parents = charges, self.pairs, self.indexer
-        return physics.ScreenedCoulombEnergyNode("coulomb", parents, 14.399645, radius, screening)
+        return physics.ScreenedCoulombEnergyNode(
+            "coulomb", parents, COULOMB_CONSTANT, radius, screening
+        )
+
+    def long_range(self, charges):
+        parents = charges, self.open_pairs(None), self.indexer
+        return physics.CoulombEnergyNode("coulomb", parents, COULOMB_CONSTANT)
+
+    def charges(self, network, **settings):
+        charges = targets.HChargeNode("charges", network, module_kwargs=settings)
+        for layer in charges.torch_module.layers:
+            layer.weight.data *= 0.2
+        return charges
 
     def model(self, energy, **per_atom):
         """`per_atom` names further nodes that `Model.evaluate` returns."""
         if hasattr(energy, "atom_energies"):
             per_atom.setdefault("energies", energy.atom_energies)
         return Model(self.inputs, energy.main_output, per_atom)
+
+
+class ClusterBuilder(Builder):
+    """Its models ignore the cell, and so find the pairs of a large cluster quickly."""
+
+    pairs_within = Builder.open_pairs
+
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.inputs = self.inputs[:2]
 
 
 @dataclass

@@ -35,3 +35,9 @@ def structures(species=(8, 1), draw=0):
         # On four ranks along z, one has only the lone atom and two have none.
         "slab": slab,
     }
+
+
+def cluster(count=20):
+    atoms = scatter(np.resize([8, 1, 1], count), np.diag([6.0, 6.5, 7.0]), seed=7)
+    atoms.pbc = False
+    return atoms

@@ -10,9 +10,8 @@ import pytest
 import repulsions
 import torch
 import zoo
-from hippynn.graphs import GraphModule, physics, targets
+from hippynn.graphs import GraphModule, targets
 from hippynn.graphs.nodes.base import SingleNode
-from hippynn.graphs.nodes.pairs import OpenPairIndexer
 from hippynn.layers import hiplayers
 from seeded import Builder
 
@@ -56,12 +55,10 @@ def hooked(builder):
     return head
 
 
-def unscreened(builder):
+def truncated_coulomb(builder):
     network = builder.network()
-    parents = builder.inputs[1], builder.encoder, builder.indexer
-    pairs = OpenPairIndexer("all pairs", parents, dist_hard_max=None)
-    charges = targets.HChargeNode("charges", network)
-    coulomb = physics.CoulombEnergyNode("coulomb", (charges, pairs, builder.indexer), 14.4)
+    coulomb = builder.long_range(builder.charges(network))
+    coulomb.parents[1].parents[0].torch_module.hard_dist_cutoff = 9.0
     return targets.HEnergyNode("head", network) + coulomb
 
 
@@ -96,7 +93,7 @@ REFUSED = {
     "`squash`.*Tanh.*part of the energy": lambda b: Squash(b.head().mol_energy, torch.nn.Tanh()),
     "`squash`.*changes the positions": scaled_positions,
     "hook .*double_the_output": hooked,
-    "unscreened Coulomb": unscreened,
+    "`coulomb`.*its pairs end at 9": truncated_coulomb,
     "`int_weights` .* not finite": diverged,
     "no energy .*HCharge": lambda b: targets.HChargeNode("charges", b.network()),
 }

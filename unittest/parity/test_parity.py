@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from comparison import assert_matches, results_of, system_of
+from comparison import assert_matches, placements, results_of, system_of
 from zoo import CASES, KINDS, VARIANTS
 
-from support.backends import backend_params, on_backends
+from support.backends import on_backends
 
 # Along z the slab leaves ranks empty.
 GRIDS = {1: "", 2: "processors 1 1 2", 4: "processors 1 1 4"}
@@ -17,14 +17,6 @@ def run(lmp, model, structure, backend, ranks=1, **options):
     if structure == "slab":
         options["before"] = GRIDS[ranks]
     return lmp.evaluate(system, model.path, backend, ranks, **options)
-
-
-def placements(**ranks_of_backend):
-    return [
-        pytest.param(*backend.values, ranks, id=f"{backend.id}-{ranks}", marks=backend.marks)
-        for backend in backend_params(*ranks_of_backend)
-        for ranks in ranks_of_backend[backend.id]
-    ]
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -71,9 +71,7 @@ def charged(screening, second_network=None, width=12, **charge_settings):
     head = targets.HEnergyNode("head", network)
     if second_network:
         network = builder.network("Hipnn", name="charge network", **second_network)
-    charges = targets.HChargeNode("charges", network, module_kwargs=charge_settings)
-    for layer in charges.torch_module.layers:
-        layer.weight.data *= 0.2
+    charges = builder.charges(network, **charge_settings)
     coulomb = builder.coulomb(charges, screening(), RADIUS)
     if second_network:  # as ALF does
         total, energies = head + coulomb, head.atom_energies + coulomb.atom_energies
@@ -232,9 +230,9 @@ def build(name, members=None):
 class Exported:
     """A case saved by hippynn and exported, with hippynn's results for it."""
 
-    def __init__(self, name, folder: Path):
-        self.case = CASES[name]
-        self.models = build(name)
+    def __init__(self, name, folder: Path, case=None):
+        self.case = case or CASES[name]
+        self.models = build(name, self.case.members)
         self.folders = [model.save(folder / f"{name}-{k}") for k, model in enumerate(self.models)]
         self.path = folder / f"{name}.hipnn"
         export(self.folders, self.path, Options("eV", **self.case.options))

@@ -168,13 +168,16 @@ class Lammps:
             pytest.fail(f"LAMMPS stopped:\n{log[-3000:]}")
         return Run(log, self.folder)
 
-    def error(self, script, backend=CPU, ranks=1, **options):
-        """The message with which the script stops. Ranks that report it alone may repeat it."""
+    def error(self, script, backend=CPU, ranks=1, whole=False, **options):
+        """The first line of the message with which the script stops, or with `whole` all from there.
+
+        Ranks that report it alone may repeat it.
+        """
         log, finished = self._execute(script, backend, ranks, **options)
         errors = re.findall(r"^ERROR.*", log, re.MULTILINE)
         if finished or not errors or sum("on proc" not in error for error in errors) > 1:
             pytest.fail(f"expected one LAMMPS error:\n{log[-3000:]}")
-        return errors[0]
+        return log[log.index(errors[0]) :] if whole else errors[0]
 
     def evaluate(
         self,

@@ -13,6 +13,7 @@ class System:
     positions: np.ndarray
     cell: np.ndarray
     pbc: tuple = (True, True, True)
+    atom_style: str = "atomic"  # or charge, with charges of zero
 
     @classmethod
     def from_ase(cls, atoms):
@@ -36,7 +37,9 @@ class System:
         shifts = np.array(list(np.ndindex(*counts))) @ self.cell
         positions = (shifts[:, None] + self.positions).reshape(-1, 3)
         cell = np.array(counts)[:, None] * self.cell
-        return System(tuple(self.symbols) * len(shifts), positions, cell, self.pbc)
+        return replace(
+            self, symbols=tuple(self.symbols) * len(shifts), positions=positions, cell=cell
+        )
 
     def deformed(self, matrix):
         """Every position and cell vector v becomes v @ matrix."""
@@ -62,7 +65,7 @@ class System:
         return box, positions, rotation
 
     def write_data(self, path, elements=None):
-        """A data file of atom style atomic, with a type for each of `elements`, of mass 28."""
+        """A data file with a type for each of `elements`, of mass 28."""
         elements = list(elements or self.elements)
         box, positions, _ = self.lammps_frame()
         lines = ["test system\n", f"{len(positions)} atoms", f"{len(elements)} atom types"]
@@ -71,16 +74,18 @@ class System:
             lines.append(f"{box[1, 0]:.17g} {box[2, 0]:.17g} {box[2, 1]:.17g} xy xz yz")
         lines += ["\nMasses\n", *(f"{k + 1} 28" for k in range(len(elements)))]
         if len(positions):
-            lines.append("\nAtoms # atomic\n")
+            lines.append(f"\nAtoms # {self.atom_style}\n")
+        charge = " 0" if self.atom_style == "charge" else ""
         for i, (symbol, (x, y, z)) in enumerate(zip(self.symbols, positions, strict=True)):
-            lines.append(f"{i + 1} {elements.index(symbol) + 1} {x:.17g} {y:.17g} {z:.17g}")
+            lines.append(f"{i + 1} {elements.index(symbol) + 1}{charge} {x:.17g} {y:.17g} {z:.17g}")
         path.write_text("\n".join(lines) + "\n")
 
     def read_commands(self, folder, elements=None, units="metal", name="system.data"):
         """Writes a data file into `folder`, and returns the commands that read it."""
         self.write_data(folder / name, elements)
         boundary = " ".join("p" if periodic else "f" for periodic in self.pbc)
-        return f"units {units}\nboundary {boundary}\nread_data {name}\n"
+        style = "" if self.atom_style == "atomic" else f"atom_style {self.atom_style}\n"
+        return f"units {units}\n{style}boundary {boundary}\nread_data {name}\n"
 
 
 def diamond(first="Si", second=None, a=5.431):
