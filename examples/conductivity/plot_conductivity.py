@@ -1,4 +1,4 @@
-"""Integrates the autocorrelation of flux.txt, which in.conductivity writes, into conductivity.png."""
+"""Draws the Green-Kubo integral of flux.txt, which in.conductivity writes, as conductivity.png."""
 
 import numpy as np
 from matplotlib.figure import Figure

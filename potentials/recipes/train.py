@@ -41,7 +41,7 @@ class Recipe:
     # Each mu and sigma; they are not trained. Narrow sensitivities would memorise the few short
     # pairs, so broad ones cover those.
     sensitivities: tuple[tuple[float, float], ...]
-    # By species, for a model with a long-range Coulomb term. The network learns what to add to them.
+    # By species, for a long-range Coulomb term. The network learns what to add to them.
     charges: tuple[float, ...] = ()
 
 

@@ -169,7 +169,7 @@ class Lammps:
         return Run(log, self.folder)
 
     def error(self, script, backend=CPU, ranks=1, whole=False, **options):
-        """The first line of the message with which the script stops, or with `whole` all from there.
+        """The first line of the message with which the script stops; with `whole`, the rest too.
 
         Ranks that report it alone may repeat it.
         """
