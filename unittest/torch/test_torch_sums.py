@@ -39,6 +39,7 @@ def arguments(name, atoms, pairs, senses, width, is_sorted=True):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.float64, 1e-12)])
 def test_sum_equals_hippynn(name, dtype, tolerance, device):
     sizes = [(5, 0, 3, 4), (1, 1, 1, 1), (3, 700, 20, 10), (40, 900, 180, 32), (9, 65, 33, 131)]
+    sizes += [(3, 500, senses, width) for width, senses in enumerate((16, 20, 37, 180), 1)]
     for size in sizes:
         for is_sorted, threads in ((True, 1), (False, 1), (True, 3), (False, 3)):
             given = arguments(name, *size, is_sorted)

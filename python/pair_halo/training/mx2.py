@@ -14,7 +14,6 @@ from pair_halo.torch.graph import Graph, build_graph
 from pair_halo.training import mx2_file
 
 FROZEN = ("p", "q", "pair_cutoff")
-UNLIKE = 1  #: the place of M-X among the pairs
 
 
 def _pairs_of_legs(centre: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,13 +70,15 @@ class StillingerWeberMX2(nn.Module):
         return graph.to(self.A.device, self.A.dtype)
 
     def forward(self, species: Tensor, edges: Tensor, vectors: Tensor, owned: Tensor) -> Tensor:
-        lengths = torch.linalg.vector_norm(vectors.detach(), dim=1)
-        self._check(species, edges, lengths)
+        lengths = torch.linalg.vector_norm(vectors, dim=1)
+        if not torch.jit.is_scripting():
+            self._check(species, edges, lengths)
         kind = species[edges[0]] + species[edges[1]]
+        unlike = 1  # M-X
         # Edges on or past the pole are dropped before any arithmetic, which would spoil gradients.
         inside = torch.nonzero(lengths < self.pair_cutoff[kind])[:, 0]
         centre, kind, vectors = edges[0][inside], kind[inside], vectors.index_select(0, inside)
-        r = torch.linalg.vector_norm(vectors, dim=1)
+        r = lengths.index_select(0, inside)
 
         table = torch.stack([self.A, self.B, self.p, self.q, self.sigma, self.pair_cutoff])
         a, b, p, q, sigma, pole = table.index_select(1, kind).unbind()
@@ -87,7 +88,7 @@ class StillingerWeberMX2(nn.Module):
         pairs = a * powers * torch.exp(sigma / (r - pole))
         energies = pairs.new_zeros(species.shape[0]).index_add(0, centre, pairs / 2)
 
-        legs = torch.nonzero(kind == UNLIKE)[:, 0]
+        legs = torch.nonzero(kind == unlike)[:, 0]
         legs = legs[torch.argsort(centre[legs], stable=True)]
         j, k = _pairs_of_legs(centre[legs])
         j, k = legs[j], legs[k]
@@ -99,12 +100,12 @@ class StillingerWeberMX2(nn.Module):
         cosine = (vectors[j] * vectors[k]).sum(1) / (r[j] * r[k])
         inverse_gaps = 1 / (r[j] - pole[j]) + 1 / (r[k] - pole[k])
         angular = self.lambda_[element] * (cosine - self.costheta0[element]).square()
-        return energies.index_add(0, centre[j], angular * (self.gamma[UNLIKE] * inverse_gaps).exp())
+        return energies.index_add(0, centre[j], angular * (self.gamma[unlike] * inverse_gaps).exp())
 
     def _check(self, species: Tensor, edges: Tensor, lengths: Tensor) -> None:
         if ((species < 0) | (species > 1)).any():
             raise HaloError("species must be 0 or 1: indices into the layer's elements")
-        if not (self.pair_cutoff <= self.cutoff).all():
+        if not (self.pair_cutoff <= self.cutoff * (1 + 1e-6)).all():  # float32 may round it up
             raise HaloError(
                 f"pair_cutoff {self.pair_cutoff.tolist()} is beyond the {self.cutoff} that graphs "
                 "reach to; make the layer with a larger `cutoff`, and its graphs anew"

@@ -1,6 +1,7 @@
 """The parameter file of OpenKIM's SW_MX2 driver. The engine judges each file, read or written."""
 
 import codecs
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,12 +49,15 @@ def read(path: Path) -> tuple[list[str], dict[str, list[float]]]:
 
 
 def write(path: Path, elements: Sequence[str], values: Mapping[str, Sequence[float]]) -> None:
+    for column, numbers in values.items():
+        if not all(map(math.isfinite, numbers)):
+            raise HaloError(f"cannot write {path}: {column} is not finite: {numbers}")
     lines = ["# Stillinger-Weber in the format of OpenKIM's SW_MX2 driver, in eV and angstrom", "2"]
     for table, columns in _TABLES:
         lines += ["", f"# elements {' '.join(column.rstrip('_') for column in columns)}"]
         for row, indices in enumerate(table):
-            numbers = (repr(values[column][row]) for column in columns)
-            lines.append(" ".join([*(elements[index] for index in indices), *numbers]))
+            digits = (repr(values[column][row]) for column in columns)
+            lines.append(" ".join([*(elements[index] for index in indices), *digits]))
     try:
         with replacing(path) as draft:
             draft.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -77,12 +77,42 @@ void multiply_add(const Operand<T>& c, const Operand<T>& a, const Operand<T>& b,
   }
 }
 
+/// env[n][f] += sum over p of sense[p][n] features[p][f], with n across the lanes. A first layer has
+/// one feature for each element, and those would leave the lanes of `multiply_add` nearly empty.
+/// `senses` must fill a vector.
+template <int kWidth, class T>
+void add_narrow_env(T* env, const Operand<T>& sense, const Operand<T>& features, int pairs,
+                    int senses) {
+  constexpr int kLanes = simd::kLanes<T>;
+  for (int done = 0; done < senses; done += kLanes) {
+    const int first = done + kLanes <= senses ? done : senses - kLanes;  // the last one overlaps
+    simd::Vector<T> sums[kWidth] = {};
+    for (int p = 0; p < pairs; ++p) {
+      const simd::Vector<T> values = simd::load(sense.row(p) + first);
+      // The passes are strided, which hides them from the CPU. These follow the next centre's rows.
+      __builtin_prefetch(sense.row(pairs) + static_cast<std::int64_t>(done) * pairs + p * kLanes);
+      HALO_UNROLL
+      for (int f = 0; f < kWidth; ++f) sums[f] += features.row(p)[f] * values;
+    }
+    for (int n = done; n < first + kLanes; ++n) {
+      for (int f = 0; f < kWidth; ++f) env[n * kWidth + f] += sums[f][n - first];
+    }
+  }
+}
+
+constexpr int kMostNarrow = 4;
+
+template <class T>
+constexpr decltype(&add_narrow_env<1, T>) kNarrowKernels[kMostNarrow] = {
+    add_narrow_env<1, T>, add_narrow_env<2, T>, add_narrow_env<3, T>, add_narrow_env<4, T>};
+
 }  // namespace
 
 template <class T>
 void add_pairs(const Sum<T>& sum, Range centres, T* panel) {
   const std::int64_t senses = sum.senses;
   const std::int64_t width = sum.width;
+  const bool is_narrow = 0 < width && width <= kMostNarrow && senses >= simd::kLanes<T>;
   for (std::int64_t p = 0, count = 0; p < sum.pairs; p += count) {
     const std::int64_t centre = sum.first[p];
     count = 1;
@@ -93,7 +123,9 @@ void add_pairs(const Sum<T>& sum, Range centres, T* panel) {
     const Operand<T> env{{sum.env + centre * senses * width, sum.width}};
     const Operand<T> sense{{sum.sense + p * senses, sum.senses}};
     const Operand<T> features{{sum.features, sum.width}, sum.second + p};
-    if (sum.result == Factor::env) {
+    if (sum.result == Factor::env && is_narrow) {
+      kNarrowKernels<T>[sum.width - 1](env.rows.data, sense, features, pairs, sum.senses);
+    } else if (sum.result == Factor::env) {
       const Operand<T> transposed{{sense.rows.data, 1}, nullptr, senses};
       multiply_add(env, transposed, features, sum.senses, pairs, sum.width, panel);
     } else if (sum.result == Factor::sense) {
