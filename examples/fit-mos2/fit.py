@@ -9,6 +9,7 @@ import ase.io
 import numpy as np
 import torch
 from ase import Atoms
+from ase.io.formats import UnknownFileTypeError
 from scipy.optimize import least_squares
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
@@ -27,8 +28,20 @@ def rattled_sheets() -> list[Atoms]:
         sheet = ase.build.mx2("MoS2", a=spacing, size=(4, 4, 1), vacuum=10)
         sheet.rattle(0.1, seed=seed)
         sheet.calc = HaloCalculator("MoS2.mx2", device="cpu")
+        sheet.get_forces()
         frames.append(sheet)
     return frames
+
+
+def forces_of(frames: Sequence[Atoms]) -> np.ndarray:
+    if not frames:
+        raise HaloError("there is no structure to fit")
+    for index, frame in enumerate(frames):
+        if frame.calc is None or "forces" not in frame.calc.results:
+            raise HaloError(f"structure {index} has no forces")
+        if not np.isfinite(frame.calc.results["forces"]).all():
+            raise HaloError(f"structure {index} has a force that is not finite")
+    return np.concatenate([frame.calc.results["forces"] for frame in frames])
 
 
 def trainable(layer: StillingerWeberMX2) -> dict[str, torch.Tensor]:
@@ -43,9 +56,11 @@ def disturb(layer: StillingerWeberMX2, fraction: float, seed: int) -> None:
 
 
 def fit(layer: StillingerWeberMX2, graph: halo.Graph, forces: np.ndarray) -> np.ndarray:
-    """Levenberg-Marquardt. Returns each value's standard error, for labels with an error of 1."""
+    """Levenberg-Marquardt. Returns the relative standard errors, for labels that err by 1 eV/Å."""
     parameters = list(trainable(layer).values())
     start = parameters_to_vector(parameters).detach()
+    if forces.size < len(start):
+        raise HaloError(f"{forces.size} force components cannot fix {len(start)} parameters")
 
     # The unknowns are logarithms, so no value changes its sign.
     def residuals(logs: np.ndarray, training: bool = False) -> torch.Tensor:
@@ -77,12 +92,12 @@ def labels(layer: StillingerWeberMX2) -> list[str]:
 
 
 def recover(frames: Sequence[Atoms], output: Path, seed: int) -> None:
+    forces = forces_of(frames)
     layer = StillingerWeberMX2("MoS2.mx2")
     graph = halo.batch([layer.graph(frame) for frame in frames])
-    forces = np.concatenate([frame.get_forces() for frame in frames])
 
     def state(title: str) -> np.ndarray:
-        error = (halo.predict(layer, graph).forces.numpy() - forces).std()
+        error = np.sqrt(np.square(halo.predict(layer, graph).forces.numpy() - forces).mean())
         print(f"RMS force error, {title}: {error:.1e} eV/A")
         return parameters_to_vector(trainable(layer).values()).detach().numpy()
 
@@ -94,7 +109,9 @@ def recover(frames: Sequence[Atoms], output: Path, seed: int) -> None:
     layer.write(output)
 
     print(f"\n{'':<18} published  disturbed     fitted   off by  if labels err by {NOISE} eV/A")
-    for name, *values, error in zip(labels(layer), published, disturbed, fitted, errors, strict=True):
+    for name, *values, error in zip(
+        labels(layer), published, disturbed, fitted, errors, strict=True
+    ):
         off = f"{abs(values[2] / values[0] - 1):8.0e} {error:8.0e}"
         print(f"{name:<17}", *(f"{x:10.6f}" for x in values), off if error < np.inf else "  unused")
 
@@ -108,5 +125,7 @@ if __name__ == "__main__":
     try:
         frames = ase.io.read(options.data, ":") if options.data else rattled_sheets()
         recover(frames, options.output, options.seed)
+    except UnknownFileTypeError as error:
+        raise SystemExit(f"ASE cannot read {options.data}: {error}") from None
     except (HaloError, OSError) as error:
         raise SystemExit(error) from None

@@ -8,6 +8,7 @@ from pathlib import Path
 import hippynn
 import pytest
 import torch
+from hippynn.layers.pairs.dispatch import neighbor_list_kdtree
 
 from pair_halo.errors import HaloError
 from pair_halo.torch import sums
@@ -63,6 +64,27 @@ def test_training_with_forces_gives_hippynns_losses(name, dtype, tolerance, devi
     assert expected_losses[-1] < 0.999 * expected_losses[0]
     assert losses == pytest.approx(expected_losses, rel=tolerance, abs=0)
     torch.testing.assert_close(gradients, expected, rtol=0, atol=tolerance * expected.abs().max())
+
+
+def test_kd_tree_pairs_reach_the_kernels_sorted_and_give_hippynns_gradients(monkeypatch):
+    torch.set_default_dtype(torch.float64)
+    torch.manual_seed(0)
+    first, second, _ = neighbor_list_kdtree(2.0, 5 * torch.rand(30, 3), 5 * torch.eye(3))
+    assert (first.diff() < 0).any()
+    factors = torch.rand(len(first), 9, requires_grad=True), torch.rand(30, 5, requires_grad=True)
+
+    def derivatives():
+        env = hippynn.custom_kernels.envsum(*factors, first, second)
+        slopes = torch.autograd.grad(env.square().sum(), factors, create_graph=True)
+        return env, *slopes, *torch.autograd.grad(sum(x.square().sum() for x in slopes), factors)
+
+    hippynn.set_custom_kernels("pytorch")
+    expected = derivatives()
+    use_in_hippynn()
+    calls, envsum = [], sums.envsum
+    monkeypatch.setattr(sums, "envsum", lambda *given: calls.append(given[2]) or envsum(*given))
+    torch.testing.assert_close(derivatives(), expected, rtol=1e-12, atol=0)
+    assert {bool((centres.diff() >= 0).all()) for centres in calls} == {True}
 
 
 @pytest.mark.filterwarnings("error:Using non-standard")

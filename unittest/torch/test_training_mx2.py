@@ -59,7 +59,6 @@ def changed():
 def test_equals_openkim(layer, case):
     assert_predicts(layer, stored(case))
     assert_predicts(layer.float(), stored(case), 1e-4)
-    assert_predicts(layer.double(), stored(case), 1e-4)
 
 
 def test_written_file_gives_the_layers_forces_in_lammps(changed, lmp):
@@ -105,12 +104,12 @@ def test_gradient_of_the_forces_by_every_parameter(layer):
     )
 
 
-def test_exports_as_torchscript(changed, tmp_path):
+@pytest.mark.usefixtures("library")
+def test_exported_torchscript_runs_in_the_engine(changed, tmp_path):
     halo.export(changed, tmp_path / "mx2.pt", cutoff=changed.cutoff, elements=changed.elements)
     atoms = stored("mos2-sheared")
-    graph = changed.graph(atoms)
-    found = halo.predict(torch.jit.script(changed), graph)
-    torch.testing.assert_close(found.forces, halo.predict(changed, graph).forces)
+    atoms.calc = HaloCalculator(tmp_path / "mx2.pt", device="cpu")
+    assert_predicts(changed, atoms)
 
 
 @pytest.mark.parametrize("labels", ["openkim", "own"])
@@ -125,6 +124,20 @@ def test_example_recovers_disturbed_parameters(layer, labels, tmp_path, capsys):
     assert capsys.readouterr().out.count("unused") == 2
     for name, values in published.items():
         assert fitted[name] == pytest.approx(values, rel=1e-8)
+
+
+def test_example_refuses_data_that_it_cannot_fit(tmp_path):
+    recover = runpy.run_path(str(ROOT / "examples/fit-mos2/fit.py"))["recover"]
+    dimer = Atoms("MoS", [(0, 0, 0), (2.4, 0, 0)])
+    with pytest.raises(HaloError, match="structure 1 has no forces"):
+        recover([stored("mos2-warm"), dimer], tmp_path / "fitted.mx2", seed=0)
+    dimer.calc = SinglePointCalculator(dimer, forces=np.zeros((2, 3)))
+    with pytest.raises(HaloError, match="6 force components cannot fix 16"):
+        recover([dimer], tmp_path / "fitted.mx2", seed=0)
+    dimer.calc.results["forces"][0, 0] = np.nan
+    with pytest.raises(HaloError, match="structure 0 has a force that is not finite"):
+        recover([dimer], tmp_path / "fitted.mx2", seed=0)
+    assert not any(tmp_path.iterdir())
 
 
 def reordered(text):
@@ -190,6 +203,9 @@ def test_bad_uses_are_refused(layer, tmp_path):
     dimer = [(0, 0, 0), (2, 0, 0)]
     with pytest.raises(HaloError, match="species must be 0 or 1"):
         halo.predict(layer, halo.build_graph([0, 2], dimer, layer.cutoff, 20 * np.eye(3)))
+    layer.sigma.data[0] = 0
+    with pytest.raises(HaloError, match="sigma must be positive"):
+        halo.predict(layer, layer.graph(Atoms("Mo2", dimer)))
     layer.pair_cutoff.data[0] += 0.1
     with pytest.raises(HaloError, match="larger `cutoff`"):
         halo.predict(layer, layer.graph(Atoms("Mo2", dimer)))

@@ -3,11 +3,23 @@
 import warnings
 
 import torch
+from torch import Tensor
 
 from pair_halo.errors import HaloError
 from pair_halo.torch import sums
 
 NAME = "pair_halo"
+
+
+def _envsum(sense: Tensor, features: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """The kernels are fast on runs of one centre, which hippynn's KD-tree pairs do not have.
+
+    Networks call only this sum. The others are its gradients, and so get the sorted pairs too.
+    """
+    if (first[1:] < first[:-1]).any():
+        first, order = first.sort(stable=True)
+        sense, second = sense.index_select(0, order), second[order]
+    return sums.envsum(sense, features, first, second)
 
 
 def use_in_hippynn() -> None:
@@ -34,7 +46,7 @@ def use_in_hippynn() -> None:
         )
     if NAME not in MessagePassingKernels.get_available_implementations():
         # The operators bring their own gradients, so they need no wrapping.
-        MessagePassingKernels(NAME, sums.envsum, sums.sensesum, sums.featsum, wrap=False)
+        MessagePassingKernels(NAME, _envsum, sums.sensesum, sums.featsum, wrap=False)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Using non-standard custom kernel")
         set_custom_kernels(NAME)

@@ -50,7 +50,7 @@ class StillingerWeberMX2(nn.Module):
             raise HaloError(f"cutoff must be finite and at least the file's {largest}: {cutoff}")
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Writes a file for `pair_coeff`, with every digit. A failure leaves an older file whole."""
+        """Writes a file for `pair_coeff`, with every digit. A failure leaves an older one whole."""
         names = (*mx2_file.PAIR_COLUMNS, *mx2_file.TRIPLET_COLUMNS)
         mx2_file.write(Path(path), self.elements, {n: getattr(self, n).tolist() for n in names})
 
@@ -110,6 +110,8 @@ class StillingerWeberMX2(nn.Module):
                 f"pair_cutoff {self.pair_cutoff.tolist()} is beyond the {self.cutoff} that graphs "
                 "reach to; make the layer with a larger `cutoff`, and its graphs anew"
             )
+        if not ((self.sigma > 0) | (self.pair_cutoff == 0)).all():
+            raise HaloError(f"sigma must be positive, and is {self.sigma.tolist()}")
         if not (lengths > 0).all():
             i, j = edges[:, ~(lengths > 0)][:, 0].tolist()
             raise HaloError(f"atoms {i} and {j} are on one spot, or have no finite distance")

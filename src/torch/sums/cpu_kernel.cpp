@@ -77,9 +77,9 @@ void multiply_add(const Operand<T>& c, const Operand<T>& a, const Operand<T>& b,
   }
 }
 
-/// env[n][f] += sum over p of sense[p][n] features[p][f], with n across the lanes. A first layer has
-/// one feature for each element, and those would leave the lanes of `multiply_add` nearly empty.
-/// `senses` must fill a vector.
+/// env[n][f] += sum over p of sense[p][n] features[p][f], with n across the lanes. A first layer
+/// has one feature for each element, and those would leave the lanes of `multiply_add` nearly
+/// empty. `senses` must fill a vector.
 template <int kWidth, class T>
 void add_narrow_env(T* env, const Operand<T>& sense, const Operand<T>& features, int pairs,
                     int senses) {
