@@ -2,14 +2,16 @@
 
 from pair_halo.torch.declarations import Declaration
 from pair_halo.torch.exporter import export
+from pair_halo.torch.failures import ModelError
 from pair_halo.torch.graph import Graph, Prediction, batch, build_graph, predict
-from pair_halo.torch.ops import gather, scatter, sum_owned
+from pair_halo.torch.ops import gather, gather_all, keep_owned, scatter, sum_owned
 from pair_halo.torch.sums import envsum, featsum, sensesum
 from pair_halo.torch.validation import Report, ValidationError, validate, validate_file
 
 __all__ = [
     "Declaration",
     "Graph",
+    "ModelError",
     "Prediction",
     "Report",
     "ValidationError",
@@ -19,6 +21,8 @@ __all__ = [
     "export",
     "featsum",
     "gather",
+    "gather_all",
+    "keep_owned",
     "predict",
     "scatter",
     "sensesum",

@@ -10,6 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from pair_halo.errors import HaloError
+from pair_halo.torch.ops import TAKE_LIKE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Declaration:
     owned_inputs: Sequence[str] = ()  #: per-atom inputs to cut to the owned rows
     scatter_outputs: Sequence[int] = ()  #: per-atom outputs that it adds into neighbours' rows
     sum_outputs: Sequence[int] = ()  #: per-system outputs, to be summed over the ranks
+    gather_all_inputs: Sequence[str] = ()  #: per-atom inputs of which it needs all ranks' rows
+    owned_outputs: Sequence[int] = ()  #: outputs for all those rows, to cut back to the owned ones
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self)[1:]:
@@ -31,16 +34,25 @@ class Declaration:
             items = (value,) if isinstance(value, str | int) else tuple(value)
             object.__setattr__(self, field.name, items)
 
+    def record(self) -> dict[str, Any]:
+        """For the manifest, whose version 1 lacks the last two lists."""
+        fields = list(dataclasses.asdict(self).items())
+        return dict(fields if self.gather_all_inputs else fields[:-2])
+
     def before(self, argument: str) -> list[str]:
         """The `pair_halo` operators that an input passes through."""
         if argument in self.gather_inputs:
             return ["gather"]
+        if argument in self.gather_all_inputs:
+            return ["gather_all"]
         return ["slice_owned"] if argument in self.owned_inputs else []
 
     def after(self, output: int) -> list[str]:
         """The `pair_halo` operators that an output passes through."""
         if output in self.scatter_outputs:
             return ["collect", "gather"]
+        if output in self.owned_outputs:
+            return ["keep_owned"]
         return ["all_reduce"] if output in self.sum_outputs else []
 
     def check(self) -> None:
@@ -52,14 +64,20 @@ class Declaration:
         inputs = [a.name for a in schemas[0].arguments if str(a.type) == "Tensor"]
         outputs = [k for k, r in enumerate(schemas[0].returns) if str(r.type) == "Tensor"]
         for kind, known, declared in (
-            ("input", inputs, [*self.gather_inputs, *self.owned_inputs]),
-            ("output", outputs, [*self.scatter_outputs, *self.sum_outputs]),
+            ("input", inputs, [*self.gather_inputs, *self.owned_inputs, *self.gather_all_inputs]),
+            ("output", outputs, [*self.scatter_outputs, *self.sum_outputs, *self.owned_outputs]),
         ):
             for item in declared:
                 if item not in known:
                     raise HaloError(f"{self.op} has no tensor {kind} {item!r}; it has {known}")
                 if sum(other == item for other in declared) > 1:
                     raise HaloError(f"{self.op}: {kind} {item!r} is declared twice")
+        if self.owned_outputs and not self.gather_all_inputs:
+            raise HaloError(f"{self.op}: owned_outputs cuts back what gather_all_inputs gathers")
+
+    def like(self, step: str, arguments: dict[str, Any]) -> list[Any]:
+        """What a step takes besides its tensor: one of the operator's own per-atom arguments."""
+        return [arguments[self.gather_all_inputs[0]]] if step in TAKE_LIKE else []
 
 
 def by_operator(declarations: Sequence[Declaration]) -> dict[str, Declaration]:
@@ -71,10 +89,10 @@ def by_operator(declarations: Sequence[Declaration]) -> dict[str, Declaration]:
     return table
 
 
-def _through(steps: list[str], value: Any) -> Any:
-    for step in steps:
-        value = getattr(torch.ops.pair_halo, step)(value)
-    return value
+def operator_name(func: Any) -> str:
+    """Of what a `TorchFunctionMode` is given: "namespace::name", or empty for a plain function."""
+    packet = func.overloadpacket if isinstance(func, torch._ops.OpOverload) else func
+    return getattr(packet, "_qualified_op_name", "")
 
 
 class _Declared(TorchFunctionMode):
@@ -86,19 +104,25 @@ class _Declared(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        packet = func.overloadpacket if isinstance(func, torch._ops.OpOverload) else func
-        declaration = self.table.get(getattr(packet, "_qualified_op_name", ""))
+        declaration = self.table.get(operator_name(func))
         if declaration is None:
             return func(*args, **kwargs)
         (schema,) = torch._C._jit_get_schemas_for_operator(declaration.op)
         names = [argument.name for argument in schema.arguments]
+        given = dict(zip(names, args, strict=False)) | kwargs
+
+        def through(steps: list[str], value: Any) -> Any:
+            for step in steps:
+                value = getattr(torch.ops.pair_halo, step)(value, *declaration.like(step, given))
+            return value
+
         result = func(
-            *(_through(declaration.before(n), x) for n, x in zip(names, args, strict=False)),
-            **{n: _through(declaration.before(n), x) for n, x in kwargs.items()},
+            *(through(declaration.before(n), x) for n, x in zip(names, args, strict=False)),
+            **{n: through(declaration.before(n), x) for n, x in kwargs.items()},
         )
         if len(schema.returns) == 1:
-            return _through(declaration.after(0), result)
-        return tuple(_through(declaration.after(k), x) for k, x in enumerate(result))
+            return through(declaration.after(0), result)
+        return tuple(through(declaration.after(k), x) for k, x in enumerate(result))
 
 
 def declare(model: torch.nn.Module, declarations: Sequence[Declaration]) -> Callable[..., Any]:
@@ -131,6 +155,7 @@ def declare_script(model: Any, declarations: Sequence[Declaration]) -> Any:
     for node in [node for node in script_nodes(graph) if node.kind() in table]:
         declaration = table[node.kind()]
         (schema,) = torch._C._jit_get_schemas_for_operator(declaration.op)
+        given = {a.name: x for a, x in zip(schema.arguments, node.inputs(), strict=True)}
         for position, argument in enumerate(schema.arguments):
             for step in declaration.before(argument.name):
                 added = graph.create(f"pair_halo::{step}", [node.inputsAt(position)])
@@ -139,6 +164,7 @@ def declare_script(model: Any, declarations: Sequence[Declaration]) -> Any:
             for step in declaration.after(position):
                 added = graph.create(f"pair_halo::{step}").insertAfter(value.node())
                 value.replaceAllUsesWith(added.output())
-                added.addInput(value)
+                for argument in (value, *declaration.like(step, given)):
+                    added.addInput(argument)
                 value = added.output()
     return model

@@ -1,7 +1,8 @@
 """Structures as a model's inputs, and a model's energies and forces in plain Python."""
 
 import dataclasses
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,16 @@ import vesin
 from torch import Tensor
 
 from pair_halo.errors import HaloError
+from pair_halo.torch.failures import ModelError
+from pair_halo.torch.user_code import definition_of
+
+#: What a model may ask for after its `Inputs`, by name: `positions` [rows, 3] and `cell` [3, 3].
+Geometry = Mapping[str, Tensor]
+GEOMETRY = ("positions", "cell")
 
 
 class Inputs(NamedTuple):
-    """The arguments of a model's `forward`."""
+    """The arguments that every model's `forward` takes."""
 
     species: Tensor
     edges: Tensor
@@ -25,6 +32,49 @@ class Results(NamedTuple):
     energies: Tensor  #: [rows]
     gradient: Tensor  #: [edges, 3]: of the owned rows' energies, by the edge vectors
     outputs: dict[str, Tensor]  #: each [rows, width]
+    by_geometry: Geometry  #: the gradient by each further argument
+
+    def gradients(self) -> dict[str, Tensor]:
+        return {"vectors": self.gradient, **self.by_geometry}
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """A model with its gradient, eager or saved."""
+
+    run: Callable[[Inputs, Geometry], Results]
+    takes: Sequence[str]  #: its further arguments, in their order
+    model: Callable[..., Any] | None = None  #: where it is Python code
+    definition: str = ""  #: the line at which that code starts
+
+    def __call__(self, inputs: Inputs, geometry: Geometry | None = None) -> Results:
+        return self.run(inputs, select(geometry or {}, self.takes))
+
+
+def further_arguments(model: Any) -> list[str]:
+    """Those after the four of `Inputs`. One with a default value is left to have it."""
+    if isinstance(model, torch.jit.ScriptModule):
+        arguments = model.forward.schema.arguments[1:]
+        names = [a.name for a in arguments if not a.has_default_value()]
+    else:
+        parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
+        positional = (p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
+        names = [p.name for p in positional if p.default is p.empty]
+    further = names[len(Inputs._fields) :]
+    if unknown := [name for name in further if name not in GEOMETRY]:
+        fix = "after species, edges, vectors and owned, take only `positions` and `cell`"
+        raise ModelError(definition_of(model), fix, f"The model asks for `{unknown[0]}`")
+    return further
+
+
+def select(geometry: Geometry, names: Sequence[str]) -> Geometry:
+    for name in names:
+        if name not in geometry:
+            raise HaloError(
+                f"the model takes `{name}`, which this graph lacks: give it one structure from "
+                "build_graph, since a batch has no one cell"
+            )
+    return {name: geometry[name] for name in names}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +87,8 @@ class Graph:
     shifts: Tensor  #: [edges, 3]: the neighbour's image, in cell vectors
     structure: Tensor  #: [atoms]: the structure that each atom belongs to
     structures: int = 1
+    positions: Tensor | None = None  #: [atoms, 3], always float64
+    cell: Tensor | None = None  #: [3, 3] of a single structure, likewise; zero along open vectors
 
     def to(self, device: Any = None, dtype: torch.dtype | None = None) -> "Graph":
         return Graph(
@@ -46,7 +98,11 @@ class Graph:
             self.shifts.to(device),
             self.structure.to(device),
             self.structures,
+            **{name: x.to(device) for name, x in self.geometry().items()},
         )
+
+    def geometry(self) -> dict[str, Tensor]:
+        return {name: x for name in GEOMETRY if (x := getattr(self, name)) is not None}
 
     def inputs(self) -> Inputs:
         owned = self.species.new_tensor(len(self.species))
@@ -75,6 +131,8 @@ def build_graph(species: Any, positions: Any, cutoff: float, cell: Any, pbc: Any
         torch.as_tensor(vectors, dtype=torch.float64),
         torch.as_tensor(shifts, dtype=torch.int64),
         torch.zeros_like(atom_species),
+        positions=torch.tensor(np.asarray(positions, float)),
+        cell=torch.tensor(np.asarray(cell, float) * np.reshape(np.asarray(pbc, bool), (-1, 1))),
     )
 
 
@@ -86,6 +144,7 @@ def batch(graphs: Sequence[Graph]) -> Graph:
         structure.append(graph.structure + structures)
         atoms += len(graph.species)
         structures += graph.structures
+    positions = [graph.positions for graph in graphs if graph.positions is not None]
     return Graph(
         torch.cat([graph.species for graph in graphs]),
         torch.cat(edges, dim=1),
@@ -93,6 +152,8 @@ def batch(graphs: Sequence[Graph]) -> Graph:
         torch.cat([graph.shifts for graph in graphs]),
         torch.cat(structure),
         structures,
+        torch.cat(positions) if len(positions) == len(graphs) else None,
+        graphs[0].cell if len(graphs) == 1 else None,
     )
 
 
@@ -103,43 +164,62 @@ def _per_row(name: str, value: Any, rows: int) -> Tensor:
     return value.unsqueeze(1) if value.dim() == 1 else value.flatten(1)
 
 
-def differentiate(model: Any, inputs: Inputs, create_graph: bool = False) -> Results:
-    """Calls a model, checks what it returns against the contract, and takes the gradient."""
+def call_model(model: Any, inputs: Inputs, geometry: Geometry) -> tuple[Tensor, dict[str, Tensor]]:
+    """Returns energies and outputs, after checking them against the contract."""
     rows = inputs.species.shape[0]
+    returned = model(*inputs, *geometry.values())
+    has_outputs = isinstance(returned, tuple) and len(returned) == 2
+    energies, named = returned if has_outputs else (returned, {})
+    if not isinstance(energies, Tensor) or not isinstance(named, dict):
+        raise HaloError("a model must return energies, or (energies, dict of named outputs)")
+    energies = _per_row("energies", energies, rows)
+    if energies.shape[1] != 1:
+        raise HaloError(f"the model gives {energies.shape[1]} energies for each atom, not one")
+    return energies.squeeze(1), {n: _per_row(f"output '{n}'", named[n], rows) for n in named}
+
+
+def differentiate(
+    model: Any, inputs: Inputs, geometry: Geometry, create_graph: bool = False
+) -> Results:
+    """Calls a model with all of `geometry`, and takes the gradients."""
     with torch.enable_grad():
         vectors = inputs.vectors.detach().requires_grad_()
-        returned = model(inputs.species, inputs.edges, vectors, inputs.owned)
-        has_outputs = isinstance(returned, tuple) and len(returned) == 2
-        energies, named = returned if has_outputs else (returned, {})
-        if not isinstance(energies, Tensor) or not isinstance(named, dict):
-            raise HaloError("a model must return energies, or (energies, dict of named outputs)")
-        energies = _per_row("energies", energies, rows)
-        if energies.shape[1] != 1:
-            raise HaloError(f"the model gives {energies.shape[1]} energies for each atom, not one")
+        further = {name: x.detach().requires_grad_() for name, x in geometry.items()}
+        energies, outputs = call_model(model, inputs._replace(vectors=vectors), further)
         if not energies.requires_grad:
             raise HaloError("the model's energies have no gradient by the edge vectors")
-        energies = energies.squeeze(1)
-        is_owned = torch.arange(rows, device=vectors.device) < inputs.owned
-        (gradient,) = torch.autograd.grad(
-            energies, vectors, is_owned.to(energies.dtype), create_graph=create_graph
+        is_owned = torch.arange(energies.shape[0], device=vectors.device) < inputs.owned
+        gradient, *by_further = torch.autograd.grad(
+            energies,
+            [vectors, *further.values()],
+            is_owned.to(energies.dtype),
+            create_graph=create_graph,
+            materialize_grads=bool(further),
         )
-    outputs = {name: _per_row(f"output '{name}'", named[name], rows) for name in named}
-    if create_graph:
-        return Results(energies, gradient, outputs)
-    return Results(energies.detach(), gradient, {name: x.detach() for name, x in outputs.items()})
+    if not create_graph:
+        energies, outputs = energies.detach(), {name: x.detach() for name, x in outputs.items()}
+    return Results(energies, gradient, outputs, dict(zip(further, by_further, strict=True)))
 
 
 def predict(model: torch.nn.Module, graph: Graph, training: bool = False) -> Prediction:
     """Evaluates a model. With `training`, the results can be differentiated by its parameters."""
-    energies, gradient, outputs = differentiate(model, graph.inputs(), create_graph=training)
+    geometry = select(graph.geometry(), further_arguments(model))
+    energies, gradient, outputs, by = differentiate(model, graph.inputs(), geometry, training)
     centre, neighbour = graph.edges
     forces = gradient.new_zeros(len(graph.species), 3)
-    edge_virials = -graph.vectors[:, :, None] * gradient[:, None, :]
+    forces = forces.index_add(0, centre, gradient).index_add(0, neighbour, -gradient)
+    if "positions" in by:
+        forces = forces - by["positions"].to(forces)
+    # A strain moves the edge vectors, the positions and the cell's vectors alike.
     virial = gradient.new_zeros(graph.structures, 3, 3)
+    structure = {"positions": graph.structure, "cell": graph.structure.new_zeros(3)}
+    strained = [(geometry[name], by[name], structure[name]) for name in by]
+    for x, by_x, owner in [(graph.vectors, gradient, graph.structure[centre]), *strained]:
+        virial = virial.index_add(0, owner, (-x[:, :, None] * by_x[:, None, :]).to(virial))
     return Prediction(
         energy=energies.new_zeros(graph.structures).index_add(0, graph.structure, energies),
         atom_energies=energies,
-        forces=forces.index_add(0, centre, gradient).index_add(0, neighbour, -gradient),
-        virial=virial.index_add(0, graph.structure[centre], edge_virials),
+        forces=forces,
+        virial=virial,
         outputs=outputs,
     )
