@@ -29,14 +29,14 @@ class Report:
 
     def __str__(self) -> str:
         width = max(len(check.name) for check in self.checks)
-        lines = [f"{'check':<{width}}  {'error':>7}  {'limit':>7}"]
+        lines = [*dict.fromkeys(c.advice for c in self.checks if not c.passed and c.advice)]
+        lines += [f"{'check':<{width}}  {'error':>7}  {'limit':>7}"]
         for check in self.checks:
             verdict = "pass" if check.passed else "FAIL"
             lines += [
                 f"{check.name:<{width}}  {check.error:7.1e}  {check.tolerance:7.1e}  {verdict}"
             ]
         lines += [f"not checked: {reason}" for reason in self.skipped]
-        lines += dict.fromkeys(c.advice for c in self.checks if not c.passed and c.advice)
         return "\n".join(lines)
 
     def require(self) -> "Report":
@@ -47,5 +47,5 @@ class Report:
 
 class ValidationError(HaloError):
     def __init__(self, report: Report) -> None:
-        super().__init__(f"the model failed validation\n{report}")
+        super().__init__(f"{report}\nthe model failed validation")
         self.report = report

@@ -27,8 +27,10 @@ def describe_torch_model(path: Path) -> str | None:
             "units": [manifest["units"][kind]["label"] for kind in ("energy", "distance")],
             "cutoff": [f"{manifest['cutoff']:g}"],
             "programs": [" ".join(p[k] for k in keys if k in p) for p in manifest["programs"]],
+            "takes": manifest.get("arguments", []),
             "outputs": [f"{output['name']}[{output['width']}]" for output in manifest["outputs"]],
             "operators": manifest["operators"],
+            "in Python": [entry["op"] for entry in manifest.get("python_operators", [])],
             "declared": [declaration["op"] for declaration in manifest["declarations"]],
         }
         return "\n".join(f"{name:<10} {', '.join(items)}" for name, items in lines.items() if items)

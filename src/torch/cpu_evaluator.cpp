@@ -22,7 +22,8 @@ class CpuEvaluator final : public Evaluator {
   void set_list(const NeighborList& list) override { list_ = list; }
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
-    const Inputs inputs = make_inputs(atoms);
+    Inputs inputs = make_inputs(atoms);
+    add_geometry(manifest_, atoms, request, inputs);
     Results results;
     {
       const TraceScope scope(settings_.trace, "model");
@@ -81,6 +82,11 @@ class CpuEvaluator final : public Evaluator {
       const double energy = manifest_.energy_scale * results.energies[i];
       totals.energy += energy;
       if (request.tallies.energy != nullptr) request.tallies.energy[i] += energy;
+    }
+    if (results.geometry.gradient != nullptr) {
+      const GeometryTally tally{results.geometry, species_.data(), request.tallies,
+                                manifest_.energy_scale, manifest_.length_scale};
+      for (int i = 0; i < list_.owned; ++i) tally.add(i, totals.virial.data());
     }
     require_finite(totals);
     for (const OutputRequest& output : request.outputs) {

@@ -110,6 +110,16 @@ __global__ void add_energies(const double* energies, int owned, double scale, do
   if (totals.sums != nullptr) add_warp_sum(totals.sums + TotalsView::kEnergy, energy);
 }
 
+/// Adds the forces and virials that come from positions and cell. A thread for each owned atom.
+__global__ void tally_geometry(GeometryTally tally, int owned, TotalsView totals) {
+  const std::int64_t i = thread_in_grid();
+  double virial[6] = {};
+  if (i < owned) tally.add(i, virial);
+  report_unless_finite(totals, virial[0] + virial[1] + virial[2]);
+  if (totals.sums == nullptr) return;
+  for (int k = 0; k < 6; ++k) add_warp_sum(totals.sums + TotalsView::kVirial + k, virial[k]);
+}
+
 template <class T>
 class CudaEvaluator final : public Evaluator {
  public:
@@ -140,7 +150,8 @@ class CudaEvaluator final : public Evaluator {
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
     totals_.begin(request, stream_);
-    const Inputs inputs = traced("graph", [&] { return make_inputs(atoms, request); });
+    Inputs inputs = traced("graph", [&] { return make_inputs(atoms, request); });
+    add_geometry(manifest_, atoms, request, inputs);
     const Results results = traced("model", [&] { return program_->run(inputs, halo); });
     return traced("forces", [&] { return tally(results, request); });
   }
@@ -190,6 +201,11 @@ class CudaEvaluator final : public Evaluator {
     graph_.add_forces({0, graph_.view().list.rows}, target, stream_);
     launch(add_energies, thread_each(owned), stream_, results.energies, owned,
            manifest_.energy_scale, request.tallies.energy, sums);
+    if (results.geometry.gradient != nullptr) {
+      const GeometryTally tally{results.geometry, species_.data(), request.tallies,
+                                manifest_.energy_scale, manifest_.length_scale};
+      launch(tally_geometry, thread_each(owned), stream_, tally, owned, sums);
+    }
     for (const OutputRequest& output : request.outputs) {
       int width = 0;
       const double* values = find_output(manifest_, results, output, width);

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/field.h"
 
 namespace halo::torch_model {
 namespace {
@@ -88,6 +89,21 @@ std::vector<std::string> load_custom_libraries(const Manifest& manifest, Archive
                 ", which none of its libraries registers; export it with the right `libraries`");
   }
   return warnings;
+}
+
+void require_python_operators(const Manifest& manifest, const Runtime& runtime) {
+  for (const auto& [name, schema] : manifest.python_operators) {
+    const std::string found = runtime.schema_of(name);
+    if (found.empty()) {
+      throw Error("it calls the operator " + printable(name) +
+                  ", which only Python can run. Drive LAMMPS from Python, and import the module "
+                  "that defines the operator before pair_coeff");
+    }
+    if (found != schema) {
+      throw Error("the operator " + printable(name) + " has other arguments than at the export: " +
+                  found + "; export the model again");
+    }
+  }
 }
 
 }  // namespace halo::torch_model

@@ -10,4 +10,7 @@ namespace halo::torch_model {
 std::vector<std::string> load_custom_libraries(const Manifest& manifest, Archive& archive,
                                                const Runtime& runtime);
 
+/// Throws unless this process has registered the operators that no file can hold.
+void require_python_operators(const Manifest& manifest, const Runtime& runtime);
+
 }  // namespace halo::torch_model

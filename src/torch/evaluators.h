@@ -45,6 +45,37 @@ HALO_INLINE void write_padding(const Inputs& inputs, double cutoff) {
   }
 }
 
+inline void add_geometry(const Manifest& manifest, const Atoms& atoms, const Request& request,
+                         Inputs& inputs) {
+  if (manifest.geometry.empty()) return;
+  inputs.x = atoms.x;
+  for (const Geometry argument : manifest.geometry) {
+    if (argument == Geometry::cell) inputs.cell = &request.required_cell();
+  }
+}
+
+/// Turns `GeometryResults` into the tallies of single atoms.
+struct GeometryTally {
+  GeometryResults results;
+  const std::int64_t* species;
+  Tallies tallies;
+  double energy_scale;
+  double length_scale;
+
+  /// Adds to the force and virial of owned atom i, and to the six components of `virial`.
+  HALO_INLINE void add(std::int64_t i, double* virial) const {
+    if (species[i] < 0) return;
+    for (int axis = 0; axis < 3; ++axis) {
+      tallies.force[3 * i + axis] -= energy_scale / length_scale * results.gradient[3 * i + axis];
+    }
+    for (int k = 0; k < 6; ++k) {
+      const double share = energy_scale * results.virial[k];
+      virial[k] += share;
+      if (tallies.virial != nullptr) tallies.virial[6 * i + k] += share;
+    }
+  }
+};
+
 inline const double* find_output(const Manifest& manifest, const Results& results,
                                  const OutputRequest& request, int& width) {
   for (std::size_t k = 0; k < manifest.outputs.size(); ++k) {

@@ -9,7 +9,7 @@
 namespace halo::torch_model {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr int kMostItems = 1024;
 constexpr int kMostWidth = 1 << 20;
 
@@ -34,12 +34,22 @@ ProgramEntry read_program(const Field& field, bool compiled) {
   return entry;
 }
 
+void read_version_2(const Field& root, Manifest& manifest) {
+  for (const Field& item : root["arguments"].items(0, 2)) {
+    manifest.geometry.push_back(static_cast<Geometry>(item.choice({"positions", "cell"})));
+  }
+  for (const Field& item : root["python_operators"].items(0, kMostItems)) {
+    manifest.python_operators.push_back({item["op"].text(), item["schema"].text()});
+  }
+}
+
 }  // namespace
 
 Manifest parse_manifest(const std::string& text, const std::string& unit_style) {
   const Field root = Field::parse(text, "manifest");
   root["format"].choice({"pair_halo.torch"});
-  if (const int version = root["version"].integer(1, INT32_MAX); version > kVersion) {
+  const int version = root["version"].integer(1, INT32_MAX);
+  if (version > kVersion) {
     throw Error("it has format version " + std::to_string(version) +
                 ", and this pair_halo reads up to version " + std::to_string(kVersion) +
                 "; upgrade pair_halo");
@@ -67,6 +77,7 @@ Manifest parse_manifest(const std::string& text, const std::string& unit_style) 
     manifest.libraries.push_back(
         {item["record"].text(), item["path"].text(), item["sha256"].text()});
   }
+  if (version >= 2) read_version_2(root, manifest);
   const Field checksums = root["crc32"];
   for (const std::string& record : checksums.keys()) {
     manifest.crc32[record] =

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/model.h"
+#include "torch/runtime.h"
 
 namespace halo::torch_model {
 
@@ -25,6 +26,12 @@ struct LibraryEntry {
   std::string sha256;
 };
 
+/// An operator that the Python program around LAMMPS has to register.
+struct PythonOperator {
+  std::string name;
+  std::string schema;
+};
+
 struct Manifest {
   bool compiled = false;  ///< AOTInductor, not TorchScript
   std::string name;
@@ -36,10 +43,12 @@ struct Manifest {
   std::string unit_labels;
   int layers = 1;
   int halo_width = 0;
+  std::vector<Geometry> geometry;  ///< the model's further arguments, in their order
   std::vector<OutputInfo> outputs;
   std::vector<ProgramEntry> programs;  ///< never empty; the first has the default precision
   std::vector<std::string> operators;  ///< those that `libraries` register
   std::vector<LibraryEntry> libraries;
+  std::vector<PythonOperator> python_operators;
   std::map<std::string, std::uint32_t> crc32;  ///< by record
 };
 

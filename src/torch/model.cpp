@@ -78,7 +78,8 @@ class TorchModel final : public Model {
     info_.cutoff = manifest_.cutoff * manifest_.length_scale;
     info_.may_see_whole_system = true;
     info_.layers = manifest_.layers;
-    info_.has_exact_heat_flux = manifest_.layers == 1;
+    info_.has_centroid_virial = manifest_.geometry.empty();
+    info_.has_exact_heat_flux = manifest_.layers == 1 && info_.has_centroid_virial;
     info_.halo_width = manifest_.halo_width;
     info_.default_precision = manifest_.programs.front().precision;
     info_.outputs = manifest_.outputs;
@@ -175,7 +176,7 @@ class TorchModel final : public Model {
       throw Error("the file has changed or gone since pair_coeff; give pair_coeff again");
     }
 
-    ProgramSource source{path_, entry->name, entry->precision, false, {}, {}};
+    ProgramSource source{path_, entry->name, entry->precision, false, {}, {}, manifest_.geometry, manifest_.length_scale};
     if (!manifest_.compiled && settings.precision == Precision::float64) {
       source.precision = Precision::float64;
       source.widen = entry->precision == Precision::mixed;
@@ -221,6 +222,7 @@ std::unique_ptr<Model> load_model(const std::string& path, const LoadOptions& op
       throw Error("the file is damaged: the checksum of " + record + " is wrong");
     }
   }
+  require_python_operators(manifest, runtime);
   std::vector<std::string> warnings = load_custom_libraries(manifest, *archive, runtime);
   return std::make_unique<TorchModel>(std::filesystem::absolute(path).string(), std::move(manifest),
                                       runtime, std::move(warnings));

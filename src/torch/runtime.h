@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/cell.h"
 #include "core/halo.h"
 #include "core/settings.h"
 
@@ -14,6 +15,9 @@ namespace halo::torch_model {
 
 /// Compiled code assumes sizes of at least 2, so every rank has this many spare rows and edges.
 constexpr int kPadding = 2;
+
+/// What a model may take after its four arguments.
+enum class Geometry : std::uint8_t { positions, cell };
 
 /// A model's arguments, in the memory of its device and in its units.
 struct Inputs {
@@ -24,6 +28,16 @@ struct Inputs {
   std::int64_t* species = nullptr;  ///< [rows + kPadding]
   std::int64_t* ends = nullptr;     ///< [2][edges + kPadding]: centres, then neighbours
   void* vectors = nullptr;          ///< [edges + kPadding][3], in the program's precision
+  /// For a model that takes any `Geometry`, in the caller's units.
+  const double* x = nullptr;  ///< [owned][3]
+  const Cell* cell = nullptr;  ///< on the host
+};
+
+/// What the gradients by positions and cell add to those by the edges, in the model's units.
+struct GeometryResults {
+  const double* gradient = nullptr;  ///< [owned][3]; null for a model that takes neither
+  /// Of each atom that the model sees. No part of it belongs to any one atom, so all share alike.
+  double virial[6] = {};
 };
 
 /// Valid until the next run. Hidden atoms have zeros.
@@ -31,6 +45,7 @@ struct Results {
   const double* energies = nullptr;    ///< [owned]
   const void* gradient = nullptr;      ///< [edges][3], in the program's precision
   std::vector<const double*> outputs;  ///< each [owned][width], in the manifest's order
+  GeometryResults geometry{};
 };
 
 /// A model on one device.
@@ -50,6 +65,8 @@ struct ProgramSource {
   bool widen = false;  ///< converts a TorchScript module's tensors to float64
   std::vector<std::string> output_names;
   std::vector<int> output_widths;
+  std::vector<Geometry> geometry;
+  double length_scale = 1;  ///< the model's unit of length, in the caller's
 };
 
 /// The records of one of Torch's zip archives.
@@ -71,7 +88,9 @@ class Runtime {
   virtual std::string version() const = 0;
   virtual std::string cpu_capability() const = 0;
   virtual bool has_cuda() const = 0;
-  virtual bool has_operator(const std::string& name) const = 0;
+  /// Empty for an operator that is not registered.
+  virtual std::string schema_of(const std::string& name) const = 0;
+  bool has_operator(const std::string& name) const { return !schema_of(name).empty(); }
   virtual std::unique_ptr<Archive> open_archive(const std::string& path) const = 0;
   virtual std::unique_ptr<Program> load(const ProgramSource& source,
                                         const Settings& settings) const = 0;
@@ -83,4 +102,4 @@ const Runtime& open_runtime();
 }  // namespace halo::torch_model
 
 /// The library's entry. Its number changes with this header.
-extern "C" halo::torch_model::Runtime* halo_torch_runtime_2();
+extern "C" halo::torch_model::Runtime* halo_torch_runtime_3();

@@ -14,12 +14,14 @@ import torch
 
 from pair_halo.errors import HaloError
 from pair_halo.files import require_regular, sha256_of
-from pair_halo.torch.graph import Inputs, Results, differentiate
-from pair_halo.torch.ranks import Program
+from pair_halo.torch.custom_operators import require_python_operators
+from pair_halo.torch.graph import Geometry, Inputs, Program, Results, differentiate
 from pair_halo.torch_info import MANIFEST
 
 FORMAT = "pair_halo.torch"
-VERSION = 1
+VERSION = 2
+#: The lists that version 2 added.
+SINCE_2 = ("arguments", "python_operators")
 DTYPES = {"mixed": torch.float32, "double": torch.float64}
 
 Manifest = dict[str, Any]
@@ -62,7 +64,12 @@ def add_manifest(path: Path, manifest: Manifest, libraries: Sequence[Path]) -> N
             entries.append({"record": record, "path": str(library), "sha256": digest})
         # LibTorch's reader ignores the archive's own checksums.
         checksums = {item.filename.removeprefix(root): item.CRC for item in archive.infolist()}
-        complete = {"format": FORMAT, "version": VERSION, **manifest}
+        complete = {"format": FORMAT, "version": 1, **manifest}
+        # A model that needs nothing newer stays readable for earlier releases.
+        if any(complete[key] for key in SINCE_2):
+            complete["version"] = 2
+        elif complete["version"] == 1:
+            complete = {key: value for key, value in complete.items() if key not in SINCE_2}
         complete |= {"libraries": entries, "crc32": checksums}
         archive.writestr(zipfile.ZipInfo(root + MANIFEST), json.dumps(complete, indent=1))
 
@@ -80,12 +87,15 @@ def read_manifest(path: FilePath) -> Manifest:
         ) from error
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise HaloError(f"{path}: its manifest is not of the format {FORMAT}")
-    if manifest.get("version") != VERSION:
+    if manifest.get("version") not in range(1, VERSION + 1):
         raise HaloError(
             f"{path} has format version {manifest.get('version')}, and this pair_halo reads "
-            f"version {VERSION}: upgrade pair_halo"
+            f"up to version {VERSION}: upgrade pair_halo"
         )
-    for key in ("kind", "cutoff", "elements", "programs", "outputs", "operators", "libraries"):
+    if manifest["version"] == 1:
+        manifest |= {key: [] for key in SINCE_2}
+    needed = ("kind", "cutoff", "elements", "programs", "outputs", "operators", "libraries")
+    for key in (*needed, *SINCE_2):
         if key not in manifest:
             raise HaloError(f"{path}: its manifest lacks '{key}'")
     return manifest
@@ -113,24 +123,28 @@ def _load_libraries(path: FilePath, manifest: Manifest) -> None:
                 torch.ops.load_library(library["path"])
 
 
-def _load_compiled(path: FilePath, name: str, outputs: Sequence[str]) -> Program:
+def _load_compiled(path: FilePath, name: str, manifest: Manifest) -> Program:
     loader = torch._C._aoti.AOTIModelPackageLoader(os.fspath(path), name, False, 1, -1)
+    outputs = [output["name"] for output in manifest["outputs"]]
 
-    def program(inputs: Inputs) -> Results:
-        energies, gradient, *named = loader.run([x.contiguous() for x in inputs])
-        return Results(energies, gradient, dict(zip(outputs, named, strict=True)))
+    def run(inputs: Inputs, geometry: Geometry) -> Results:
+        arguments = [x.contiguous() for x in (*inputs, *geometry.values())]
+        energies, gradient, *rest = loader.run(arguments)
+        named = dict(zip(outputs, rest[: len(outputs)], strict=True))
+        by_geometry = dict(zip(geometry, rest[len(outputs) :], strict=True))
+        return Results(energies, gradient, named, by_geometry)
 
-    return program
+    return Program(run, manifest["arguments"])
 
 
-def _load_script(path: FilePath, device: str) -> Program:
+def _load_script(path: FilePath, device: str, manifest: Manifest) -> Program:
     model = torch.jit.load(os.fspath(path), map_location=device)
 
-    def program(inputs: Inputs) -> Results:
+    def run(inputs: Inputs, geometry: Geometry) -> Results:
         with torch.jit.optimized_execution(False):
-            return differentiate(model, inputs)
+            return differentiate(model, inputs, geometry)
 
-    return program
+    return Program(run, manifest["arguments"])
 
 
 def load_programs(
@@ -143,16 +157,16 @@ def load_programs(
             f"{path} was compiled with Torch {manifest['torch_version']}, and this is Torch "
             f"{torch_version()}: export it again"
         )
+    require_python_operators(path, manifest["python_operators"])
     _load_libraries(path, manifest)
-    outputs = [output["name"] for output in manifest["outputs"]]
     programs, skipped = {}, []
     for entry in manifest["programs"]:
         device, precision = entry["device"], entry["precision"]
         if not compiled:
             if device == "cpu" or torch.cuda.is_available():
-                programs[device, precision] = _load_script(path, device)
+                programs[device, precision] = _load_script(path, device, manifest)
         elif _runs_here(device, entry["architecture"]):
-            programs[device, precision] = _load_compiled(path, entry["name"], outputs)
+            programs[device, precision] = _load_compiled(path, entry["name"], manifest)
         else:
             skipped.append(f"the {device} program needs {entry['architecture']}")
     if not programs:

@@ -7,46 +7,66 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pair_halo.errors import HaloError
-from pair_halo.torch.graph import Inputs
-from pair_halo.torch.ranks import PADDING, Program
+from pair_halo.torch.failures import ModelError
+from pair_halo.torch.graph import Inputs, Program, select
+from pair_halo.torch.ranks import PADDING, Domain
+from pair_halo.torch.user_code import caller
 
 #: With no upper bound, Inductor takes 32-bit indices because they suit the traced sizes.
 _LARGEST = 2**31 - 1
 
 
-def _require_any_size(traced: Any) -> None:
+class _Guards(list[Any]):
+    """Stands in for the tracer's list of assumptions on sizes, to note the line that makes each."""
+
+    def __init__(self, guards: Sequence[Any]) -> None:
+        super().__init__(guards)
+        self.lines = [""] * len(guards)
+
+    def append(self, guard: Any) -> None:
+        super().append(guard)
+        self.lines.append(caller())
+
+
+def _require_any_size(traced: Any, definition: str) -> None:
     """A branch on a size leaves only one of its sides in the trace, and a guard to say so."""
     species, edges = (node.meta["val"] for node in list(traced.graph.nodes)[:2])
     sizes = (species.shape[0].node, edges.shape[1].node)
     shapes = sizes[0].shape_env
     for trial in ((5, 7), (1_000_003, 100_000_007)):
         values = {size._expr: value for size, value in zip(sizes, trial, strict=True)}
-        for guard in shapes.guards:
+        for guard, line in zip(shapes.guards, shapes.guards.lines, strict=True):
             if guard.expr.subs(values).subs(shapes.backed_var_to_val) == False:  # noqa: E712
-                raise HaloError(
-                    "the model's code depends on the number of atoms or edges, so that no one "
-                    f"compiled graph serves a trajectory: {guard.sloc}. Use x.shape[0] in place of "
-                    "len(x), and do not branch or loop on it; or export it as TorchScript"
+                raise ModelError(
+                    line or definition,
+                    "use x.shape[0] in place of len(x), and do not branch or loop on it; or export "
+                    "it as TorchScript",
+                    "The code depends on the number of atoms or edges, so that no one compiled "
+                    "graph serves a trajectory",
                 )
 
 
-def trace(program: Program, example: Inputs, outputs: Sequence[str]) -> Any:
-    """Returns an exported program that gives energies, edge gradients, then the named outputs."""
+def trace(program: Program, example: Domain, outputs: Sequence[str]) -> Any:
+    """Returns an exported program, whose results docs/torch.md lists."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    def flat(species: Tensor, edges: Tensor, vectors: Tensor, owned: Tensor) -> tuple[Tensor, ...]:
-        results = program(Inputs(species, edges, vectors, owned))
+    def flat(*arguments: Tensor) -> tuple[Tensor, ...]:
+        size: Any = arguments[0].shape[0]
+        size.node.shape_env.guards = _Guards(size.node.shape_env.guards)
+        count = len(Inputs._fields)
+        geometry = dict(zip(program.takes, arguments[count:], strict=True))
+        results = program(Inputs(*arguments[:count]), geometry)
         named = [results.outputs[name].double() for name in outputs]
-        return (results.energies.double(), results.gradient, *named)
+        return (results.energies.double(), results.gradient, *named, *results.by_geometry.values())
 
-    traced = make_fx(flat, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*example)
-    _require_any_size(traced)
+    arguments = (*example.inputs, *select(example.geometry, program.takes).values())
+    traced = make_fx(flat, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*arguments)
+    _require_any_size(traced, program.definition)
     rows = torch.export.Dim("rows", min=PADDING, max=_LARGEST)
     edges = torch.export.Dim("edges", min=PADDING, max=_LARGEST)
-    return torch.export.export(
-        traced, tuple(example), dynamic_shapes=({0: rows}, {1: edges}, {0: edges}, None)
-    )
+    further = [{0: rows} if name == "positions" else None for name in program.takes]
+    shapes = ({0: rows}, {1: edges}, {0: edges}, None, *further)
+    return torch.export.export(traced, arguments, dynamic_shapes=shapes)
 
 
 def operators_of(exported: Any) -> set[str]:

@@ -3,27 +3,17 @@
 import dataclasses
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 
 from pair_halo.errors import HaloError
-from pair_halo.torch.failures import ModelError
 
 _BUILT_IN = ("aten::", "prim::", "prims::", "pair_halo::")
 
 
-class NeedsGpu(ModelError):
-    def __init__(self, source: str, op: str) -> None:
-        fix = 'export with devices=["cuda"], and validate with device="cuda", on a GPU'
-        super().__init__(source, fix, f"{op} is a Triton kernel, which cannot run on the CPU")
-
-
 def is_custom(op: str) -> bool:
     return "::" in op and not op.startswith(_BUILT_IN)
-
-
-def is_registered(op: str) -> bool:
-    return bool(torch._C._jit_get_schemas_for_operator(op))
 
 
 def is_triton(op: str) -> bool:
@@ -37,7 +27,23 @@ def _is_from_python(op: str, keys: str) -> bool:
 
 
 def schema_of(op: str) -> str:
-    return str(torch._C._jit_get_schemas_for_operator(op)[0])
+    """Empty for an operator that is not registered."""
+    return next(map(str, torch._C._jit_get_schemas_for_operator(op)), "")
+
+
+def require_python_operators(path: object, entries: Iterable[dict[str, str]]) -> None:
+    for entry in entries:
+        op, found = entry["op"], schema_of(entry["op"])
+        if not found:
+            raise HaloError(
+                f"{path} calls the operator {op}, which only Python can run. Import the module "
+                "that defines it, then call pair_halo.torch.validate_file"
+            )
+        if found != entry["schema"]:
+            raise HaloError(
+                f"{path}: the operator {op} has other arguments than at the export: {found}; "
+                "export the model again"
+            )
 
 
 @dataclasses.dataclass
@@ -50,13 +56,9 @@ class Operators:
 
     def add(self, used: Iterable[str], script: bool) -> None:
         for op in sorted(filter(is_custom, set(used))):
-            if is_triton(op):
-                if script:
-                    raise HaloError(
-                        f"{op} is a Triton kernel, which TorchScript cannot hold: export a .pt2 "
-                        "package"
-                    )
-            elif _is_from_python(op, "CPU|CUDA|Composite"):
+            if is_triton(op) and not script:
+                continue
+            if _is_from_python(op, "CPU|CUDA|Composite"):
                 self.in_python.add(op)
             elif script and _is_from_python(op, "Autograd"):
                 raise HaloError(
@@ -68,10 +70,7 @@ class Operators:
             else:
                 self.in_libraries.add(op)
 
-    def records(self) -> dict[str, list[object]]:
+    def records(self) -> dict[str, Any]:
         """The manifest's keys."""
-        records: dict[str, list[object]] = {"operators": [*sorted(self.in_libraries)]}
-        if self.in_python:
-            entries = ({"op": op, "schema": schema_of(op)} for op in sorted(self.in_python))
-            records["python_operators"] = [*entries]
-        return records
+        in_python = [{"op": op, "schema": schema_of(op)} for op in sorted(self.in_python)]
+        return {"operators": sorted(self.in_libraries), "python_operators": in_python}

@@ -6,19 +6,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pair_halo.torch.ranks import (
-    Call,
-    Domain,
-    Program,
-    join_edges,
-    join_rows,
-    run_alone,
-    run_together,
-)
+from pair_halo.torch.graph import Program
+from pair_halo.torch.ranks import Call, Domain, join_edges, join_rows, run_alone, run_together
+from pair_halo.torch.user_code import finding
 
-_GENERAL_ADVICE = (
-    "no single operator is at fault. Likely fix: gather() each tensor that is read at neighbours' "
-    "rows, scatter() each sum into neighbours' rows, and take sums over atoms with sum_owned()"
+_GENERAL_FIX = (
+    "gather() each tensor that is read at neighbours' rows, scatter() each sum into neighbours' "
+    "rows, and take sums over atoms with sum_owned()"
 )
 
 
@@ -59,6 +53,11 @@ class _Value:
     def is_per_atom(self) -> bool:
         return self._is_like("species")
 
+    def follows_edges(self) -> bool:
+        """Whether any dimension counts the edges."""
+        tensors = zip([self.expected, *self.found], [self.single, *self.domains], strict=True)
+        return all(len(d.inputs.vectors) in x.shape for x, d in tensors)
+
     def is_per_system(self) -> bool:
         return all(x.shape == self.expected.shape for x in self.found)
 
@@ -86,12 +85,14 @@ class _Value:
         return self.is_per_system() and self._near(torch.stack(self.found).sum(0))
 
 
-def _explain(call: Call, inputs: dict[str, _Value], position: int, output: _Value) -> _Suspect:
-    name = f"{call.op} at {call.source}" if call.source else call.op
+def _explain(
+    call: Call, inputs: dict[str, _Value], position: int, output: _Value, definition: str
+) -> _Suspect:
+    source = call.source or definition
 
     def advice(fault: str, declared: str, by_hand: str) -> str:
         fix = by_hand if call.op.startswith("aten::") else f'Declaration("{call.op}", {declared})'
-        return f"{name} {fault}. Likely fix: {fix}"
+        return finding(source, fix, f"{call.op} {fault}")
 
     per_atom = [argument for argument, value in inputs.items() if value.is_per_atom()]
     stale = [argument for argument in per_atom if inputs[argument].has_stale_halo()]
@@ -104,13 +105,21 @@ def _explain(call: Call, inputs: dict[str, _Value], position: int, output: _Valu
         fault = "gives only this rank's share of a sum"
         text = advice(fault, summed, "add into the centres' rows, then call sum_owned()")
         return _Suspect(text, "pair_halo::all_reduce", output.found[0])
+    everything = f"gather_all_inputs={per_atom}"
     if output.is_per_system() and per_atom:
         fault = "counts halo rows in a sum over atoms"
+        if not call.op.startswith("aten::"):
+            fault += f". If it is not linear in the atoms, declare {everything} instead"
         return _Suspect(advice(fault, f"owned_inputs={per_atom}, {summed}", "use sum_owned()"))
+    if per_atom and not any(value.follows_edges() for value in (*inputs.values(), output)):
+        fault = "mixes the rows of atoms that no edge joins, and has only this rank's"
+        by_hand = "pass its input through gather_all(), and its result through keep_owned()"
+        return _Suspect(advice(fault, f"{everything}, owned_outputs=[{position}]", by_hand))
     if stale:
         fault = "reads halo rows that were not filled from their owners"
         return _Suspect(advice(fault, f"gather_inputs={stale}", "pass its input through gather()"))
-    return _Suspect(f"{name} gives another result on several ranks, from the same inputs")
+    cause = f"{call.op} gives another result on several ranks, from the same inputs"
+    return _Suspect(finding(source, _GENERAL_FIX, cause))
 
 
 def diagnose(
@@ -118,7 +127,7 @@ def diagnose(
 ) -> str:
     """A suspect turns right inputs into a wrong output, which no later exchange completes."""
     alone = run_alone(program, single, record=True)[1]
-    ranks = [alone, *run_together(program, domains, record=True)[1]]
+    ranks = [alone, *run_together(program, domains, alone, record=True)[1]]
     # Compiled code hides most of Torch's own operators, and calls the rest on reused buffers.
     hidden = "aten::" if compiled else ("aten::empty", "aten::new_empty")
     logs = [[call for call in rank.calls if not call.op.startswith(hidden)] for rank in ranks]
@@ -136,10 +145,14 @@ def diagnose(
         }
         if all(value.is_right() for value in inputs.values()):
             wrong = [(key, value) for key, value in outputs.items() if not value.is_right()]
-            suspects += [_explain(call, inputs, key, value) for key, value in wrong]
+            suspects += [
+                _explain(call, inputs, key, value, program.definition) for key, value in wrong
+            ]
         elif all(value.is_right() for value in outputs.values()):
             partial = [suspect for suspect in suspects if suspect.mended_by == call.op]
             same = [s for s in partial if torch.equal(s.values, inputs["x"].found[0])]
             mended = (same or partial)[-1:]
             suspects = [s for s in suspects if not any(s is m for m in mended)]
-    return suspects[0].advice if suspects else _GENERAL_ADVICE
+    if suspects:
+        return suspects[0].advice
+    return finding(program.definition, _GENERAL_FIX, "No single operator is at fault")

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +16,22 @@ from pair_halo.export import units
 from pair_halo.files import replacing, require_replaceable
 from pair_halo.torch import archive, compiler
 from pair_halo.torch.archive import DTYPES, Manifest
+from pair_halo.torch.checks import TOLERANCE, check_program, result_error, run_whole
+from pair_halo.torch.custom_operators import Operators
 from pair_halo.torch.declarations import Declaration, declare_script, script_nodes
-from pair_halo.torch.graph import Graph
-from pair_halo.torch.ranks import Program, decompose, run_alone, whole
+from pair_halo.torch.failures import explained
+from pair_halo.torch.graph import Graph, Program
+from pair_halo.torch.ranks import decompose
+from pair_halo.torch.user_code import definition_of, finding
 from pair_halo.torch.validation import (
-    TOLERANCE,
     Check,
     Report,
-    check_program,
     eager_program,
     frozen_copy,
     own_precision,
-    result_error,
     trial_graphs,
     try_file,
 )
-
-_BUILT_IN = ("aten::", "prim::", "prims::", "pair_halo::")
-_MISCOMPILED = "the saved program differs from the eager model: export it in the other form"
 
 Target = tuple[str, str]  # device and precision
 
@@ -50,34 +49,15 @@ def _check_names(what: str, names: Sequence[str], pattern: str) -> None:
             raise HaloError(f"{what} {name!r} is repeated, or is not a word that LAMMPS can take")
 
 
-def _is_from_python(op: str, keys: str) -> bool:
-    pattern = rf"^({keys})\S*: registered at .*(\.py:|/dev/null)"
-    return re.search(pattern, torch._C._dispatch_dump(op), re.MULTILINE) is not None
-
-
-def _custom_operators(used: Iterable[str], libraries: Sequence[Path], script: bool) -> list[str]:
-    """LAMMPS has no Python, so whatever the model calls must come from a library."""
-    custom = sorted(op for op in set(used) if not op.startswith(_BUILT_IN))
-    for op in custom:
-        if _is_from_python(op, "CPU|CUDA|CompositeExplicit"):
-            raise HaloError(f"{op} is implemented in Python, which LAMMPS does not run: use C++")
-        if script and _is_from_python(op, "Autograd"):
-            raise HaloError(
-                f"{op} has its gradient in Python, which TorchScript in LAMMPS cannot call: "
-                "export a .pt2 package, which holds the traced gradient"
-            )
-        if not libraries:
-            raise HaloError(f"the model calls {op}: name its library with libraries=[...]")
-    return custom
-
-
 def _describe_exchanges(program: Program, graph: Graph) -> Manifest:
-    results, rank = run_alone(program, whole(graph))
-    exchanges = [(op, x) for op, x in rank.sent if op != "pair_halo::all_reduce"]
-    is_global = len(exchanges) < len(rank.sent)
+    results, rank = run_whole(program, graph)
+    local = [x for op, x, _ in rank.sent if op in ("pair_halo::gather", "pair_halo::collect")]
+    is_global = len(local) < len(rank.sent)
     return {
+        "version": 2 if rank.used & {"gather_all", "keep_owned"} else 1,
+        "arguments": list(program.takes),
         "outputs": [{"name": name, "width": x.shape[1]} for name, x in results.outputs.items()],
-        "halo_width": max((x[0].numel() for _, x in exchanges), default=0),
+        "halo_width": max((x[0].numel() for x in local), default=0),
         "layers": 1 + max(rank.forward_gathers, is_global),
     }
 
@@ -88,42 +68,46 @@ def _write_package(
     from torch._inductor.package import package_aoti
 
     outputs = [output["name"] for output in manifest["outputs"]]
-    files, entries, operators = {}, [], set()
+    files, entries, operators = {}, [], Operators(bool(options["libraries"]))
     for (device, precision), program in programs.items():
         moved = graph.to(device, DTYPES[precision])
         (example,) = decompose(moved, torch.zeros_like(moved.species), 1, manifest["cutoff"])
-        exported = compiler.trace(program, example.inputs, outputs)
-        used = compiler.operators_of(exported)
-        operators.update(_custom_operators(used, options["libraries"], script=False))
+        trace = partial(compiler.trace, program, example, outputs)
+        exported = explained("be traced", program.definition, trace)
+        operators.add(compiler.operators_of(exported), script=False)
         name = f"{device}_{precision}"
-        files[name] = compiler.compile_program(exported, options["threaded"])
+        build = partial(compiler.compile_program, exported, options["threaded"])
+        files[name] = explained("be compiled", program.definition, build)
         needs = archive.architecture(device)
         entries += [{"device": device, "precision": precision, "name": name, "architecture": needs}]
     package_aoti(str(path), files)
-    return {"kind": "aotinductor", "programs": entries, "operators": sorted(operators)}
+    return {"kind": "aotinductor", "programs": entries, **operators.records()}
 
 
 def _write_script(
     path: Path, model: Any, declarations: Sequence[Declaration], libraries: Sequence[Path]
 ) -> Manifest:
     precision = own_precision(model)
-    script = declare_script(torch.jit.script(frozen_copy(model, "cpu", precision)), declarations)
-    used = [node.kind() for node in script_nodes(script.forward.graph)]
-    operators = _custom_operators(used, libraries, script=True)
-    script.save(str(path))
+    convert = partial(torch.jit.script, frozen_copy(model, "cpu", precision))
+    script = declare_script(explained("be scripted", definition_of(model), convert), declarations)
+    operators = Operators(bool(libraries))
+    operators.add((node.kind() for node in script_nodes(script.forward.graph)), script=True)
+    explained("be scripted", definition_of(model), partial(script.save, str(path)))
     entries = [{"device": device, "precision": precision} for device in ("cpu", "cuda")]
-    return {"kind": "torchscript", "programs": entries, "operators": operators}
+    return {"kind": "torchscript", "programs": entries, **operators.records()}
 
 
 def _check_file(path: Path, model: torch.nn.Module, graphs: Sequence[Graph]) -> Report:
     trial = try_file(path, graphs)
+    cause = "The saved program differs from the eager model"
+    advice = finding(definition_of(model), "export it in the other form", cause)
     checks = []
     for (device, precision), saved in trial.results.items():
         label, dtype = f"{device}, {precision}", DTYPES[precision]
         eager = eager_program(frozen_copy(model, device, precision), ())
-        expected = (eager(graph.to(device, dtype).inputs()) for graph in graphs)
+        expected = (eager(g.inputs(), g.geometry()) for g in (g.to(device, dtype) for g in graphs))
         error = max(map(result_error, saved, expected))
-        checks.append(Check(f"{label}: against eager", error, TOLERANCE[dtype], _MISCOMPILED))
+        checks.append(Check(f"{label}: against eager", error, TOLERANCE[dtype], advice))
         checks += trial.checks[device, precision]
     return Report(checks)
 
@@ -150,7 +134,7 @@ def export(
         elements: the names that `pair_coeff` takes; `species` are indices into them.
         energy_unit, distance_unit: the model's own, as in `pair-halo export`; by default eV and Å.
         declarations: halo operations to put around opaque operators.
-        libraries: shared libraries that register the model's custom operators; they are embedded.
+        libraries: shared libraries that register the model's C++ operators; they are embedded.
         devices: "cpu", "cuda" or both to compile for; by default, all that this machine has.
         precisions: "mixed" (float32), "double" or both to compile; by default, the model's own.
         threaded: lets compiled CPU code use OpenMP threads, which slows it on one thread.
@@ -188,7 +172,7 @@ def export(
         "cutoff": float(cutoff),
         "elements": list(elements),
         "units": {"energy": dataclasses.asdict(energy), "distance": dataclasses.asdict(distance)},
-        "declarations": [dataclasses.asdict(declaration) for declaration in declarations],
+        "declarations": [declaration.record() for declaration in declarations],
     }
 
     graphs = trial_graphs(cutoff, len(elements), structures)

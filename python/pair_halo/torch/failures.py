@@ -11,7 +11,7 @@ import torch
 
 from pair_halo.errors import HaloError
 from pair_halo.report import ValidationError
-from pair_halo.torch.user_code import innermost
+from pair_halo.torch.user_code import finding, innermost
 
 Result = TypeVar("Result")
 
@@ -24,13 +24,18 @@ class ModelError(HaloError):
         self.source, self.fix, self.cause = source, fix, cause
 
     def __str__(self) -> str:
-        return "\n".join(filter(None, [self.source, f"Likely fix: {self.fix}", self.cause]))
+        return finding(self.source, self.fix, self.cause)
 
 
+NO_GRADIENT = "remove a detach() or no_grad() between the edge vectors and the energy"
 _STAY_IN_TORCH = "compute this with Torch's functions, or make it a torch.library.custom_op"
 
 #: Patterns in an exception's type and text, each with its fix. The first that matches counts.
 _FIXES = {
+    r"active drivers|accessed from Triton": (
+        'a Triton kernel needs a GPU: export with devices=["cuda"], and validate with device="cuda"'
+    ),
+    r"a complex tensor": "pass it through torch.view_as_real, or send its two parts",
     r"data-dependent|DataDependent|PendingUnbacked": (
         "do not turn a tensor's value into a Python number or branch on it; use torch.where, or "
         "a mask. Or export it as TorchScript"
@@ -45,7 +50,8 @@ _FIXES = {
     r"modified by an inplace|in-place operation": (
         "do not change this tensor in place; write x = x + y, not x += y"
     ),
-    r"no gradient by": "remove a detach() or no_grad() between the edge vectors and the energy",
+    r"no gradient by|not have been used in the graph": NO_GRADIENT,
+    r"keep_owned needs": "give keep_owned a tensor that has the rows of gather_all",
     r"one row for each|must return energies|energies for each atom": (
         "keep one row for each row of `species`; index_add(0, edges[0], terms) makes rows of edges"
     ),
@@ -69,6 +75,10 @@ _FIXES = {
 #: What the model cannot do, and the fix where no pattern matches.
 _STAGES = {
     "run": "correct this line; pair_halo.torch.predict shows Torch's whole traceback",
+    "run on several ranks": (
+        "expect halo rows after the owned ones, and ranks without atoms. Cut what follows from "
+        "gather_all back with keep_owned, or declare owned_outputs"
+    ),
     "be copied": "keep only what copy.deepcopy can copy in the module's attributes",
     "be traced": "use only Torch's functions on tensors here, or export it as TorchScript",
     "be compiled": "export it as TorchScript, under a name that does not end in .pt2",
@@ -97,11 +107,11 @@ def _line_in_script(error: Exception) -> str:
     return next(filter(None, map(quoted_line, str(error).splitlines())), "")
 
 
-def _line_behind_backward(work: Callable[[], object]) -> str:
+def line_behind_backward(work: Callable[[], object], check_nan: bool = False) -> str:
     """A backward pass has no line of the user's, but anomaly mode recalls the forward one."""
     with warnings.catch_warnings(record=True) as caught, contextlib.suppress(Exception):
         warnings.simplefilter("always")
-        with torch.autograd.set_detect_anomaly(True, check_nan=False):
+        with torch.autograd.set_detect_anomaly(True, check_nan):
             work()
     stacks = (str(warning.message).partition("in call_model")[2] for warning in caught)
     return next(filter(None, map(quoted_line, stacks)), "")
@@ -125,8 +135,9 @@ def explained(stage: str, definition: str, work: Callable[[], Result]) -> Result
         line = line_of(error) or _line_in_script(error)
         frames = traceback.walk_tb(error.__traceback__)
         if not line and any(frame.f_code.co_name == "_engine_run_backward" for frame, _ in frames):
-            line = _line_behind_backward(work)
+            line = line_behind_backward(work)
         reason = reason_of(error)
         fixes = (fix for pattern, fix in _FIXES.items() if re.search(pattern, reason))
-        fix = next(fixes, _STAGES[stage])
+        # Code that ran on the whole structure has no plain mistake of shape or type.
+        fix = _STAGES[stage] if stage == "run on several ranks" else next(fixes, _STAGES[stage])
         raise ModelError(line or definition, fix, f"The model cannot {stage}: {reason}") from None

@@ -70,10 +70,8 @@ def further_arguments(model: Any) -> list[str]:
 def select(geometry: Geometry, names: Sequence[str]) -> Geometry:
     for name in names:
         if name not in geometry:
-            raise HaloError(
-                f"the model takes `{name}`, which this graph lacks: give it one structure from "
-                "build_graph, since a batch has no one cell"
-            )
+            fix = "give it one structure from build_graph; a batch has no one cell"
+            raise ModelError("", fix, f"The model takes `{name}`, which this graph lacks")
     return {name: geometry[name] for name in names}
 
 
@@ -100,6 +98,10 @@ class Graph:
             self.structures,
             **{name: x.to(device) for name, x in self.geometry().items()},
         )
+
+    def replaced(self, argument: str, value: Tensor) -> "Graph":
+        changes: dict[str, Any] = {argument: value}
+        return dataclasses.replace(self, **changes)
 
     def geometry(self) -> dict[str, Tensor]:
         return {name: x for name in GEOMETRY if (x := getattr(self, name)) is not None}

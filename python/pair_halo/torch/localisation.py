@@ -1,6 +1,5 @@
-"""Finds the line of an eager model at which its gradient first goes wrong."""
+"""Finds the line of an eager model at which its values or its gradient first go wrong."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,10 +7,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from pair_halo.torch.declarations import operator_name
+from pair_halo.torch.graph import Graph, Program, call_model, select
 from pair_halo.torch.user_code import caller
-
-#: Runs the model's forward pass with one input replaced by the tensor given.
-Forward = Callable[[Tensor], object]
 
 
 def _is_in_custom_function() -> bool:
@@ -39,22 +36,35 @@ class _Watcher(TorchFunctionMode):
         return result
 
 
-def _watch(forward: Forward, x: Tensor) -> _Watcher:
-    with torch.enable_grad(), _Watcher() as watcher:
-        forward(x)
+def _watch(program: Program, graph: Graph) -> _Watcher:
+    watcher = _Watcher()
+    if program.model is not None:
+        inputs, geometry = graph.inputs(), select(graph.geometry(), program.takes)
+        with torch.enable_grad(), watcher:
+            call_model(program.model, inputs, geometry)
     return watcher
 
 
-def hidden_exchange(forward: Forward, x: Tensor) -> str:
+def hidden_exchange(program: Program, graph: Graph) -> str:
     """A halo operation in an `autograd.Function`, whose transpose is then never made."""
-    return _watch(forward, x).hidden_exchange
+    return _watch(program, graph).hidden_exchange
 
 
-def first_wrong_slope(forward: Forward, x: Tensor, move: Tensor, tolerance: float) -> str:
+def first_not_finite(program: Program, graph: Graph) -> str:
+    results = _watch(program, graph).results.values()
+    return next((line for x, line, _ in results if line and not x.isfinite().all()), "")
+
+
+def first_wrong_slope(
+    program: Program, graph: Graph, argument: str, move: Tensor, tolerance: float
+) -> str:
     """The first line whose result changes along `move` otherwise than its gradient says."""
+    x = getattr(graph, argument)
     at = x.detach().requires_grad_()
-    points = (at, (x + move).requires_grad_(), (x - move).requires_grad_())
-    middle, ahead, behind = (list(_watch(forward, point).results.values()) for point in points)
+    middle, ahead, behind = (
+        list(_watch(program, graph.replaced(argument, point)).results.values())
+        for point in (at, (x + move).requires_grad_(), (x - move).requires_grad_())
+    )
     for k, ((y, line, hidden), (up, *_), (down, *_)) in enumerate(
         zip(middle, ahead, behind, strict=False)
     ):

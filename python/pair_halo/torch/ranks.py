@@ -5,27 +5,28 @@ the start with the messages known so far, which makes one more exchange known.
 """
 
 import dataclasses
-import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pair_halo.errors import HaloError
-from pair_halo.torch.graph import Graph, Inputs, Results
+from pair_halo.torch.failures import ModelError
+from pair_halo.torch.graph import Geometry, Graph, Inputs, Program, Results
+from pair_halo.torch.user_code import caller
 
 #: Compiled code assumes sizes of at least 2, so every rank has this many spare rows and edges.
 PADDING = 2
 #: The length of the spare edges over the cutoff: inside it, where a smooth model has vanished.
 PADDING_LENGTH = 1 - 1e-6
 
-Program = Callable[[Inputs], Results]
+#: The operators that add up one tensor from each rank.
+SUMS = ("pair_halo::all_reduce", "pair_halo::collect_all")
 
 
-class RanksDiverge(HaloError):
+class RanksDiverge(ModelError):
     """The ranks do not make the same exchanges: LAMMPS would hang."""
 
 
@@ -34,7 +35,10 @@ class Domain:
     """One rank's share of a graph."""
 
     inputs: Inputs
+    geometry: Geometry
     owned: int
+    first: int  #: where its atoms start among the rows of `gather_all`
+    total: int  #: the atoms of all ranks
     atoms: Tensor  #: the atom of each owned and halo row
     edges: Tensor  #: the graph's edge for each of this rank's
 
@@ -47,18 +51,25 @@ class Call:
     source: str  #: file and line in the model's code, where there is Python code
 
 
+class Message(NamedTuple):
+    op: str
+    values: Tensor
+    source: str
+
+
 def whole(graph: Graph) -> Domain:
     atoms, edges = (
         torch.arange(len(x), device=graph.species.device) for x in (graph.species, graph.vectors)
     )
-    return Domain(graph.inputs(), len(atoms), atoms, edges)
+    return Domain(graph.inputs(), graph.geometry(), len(atoms), 0, len(atoms), atoms, edges)
 
 
 def decompose(graph: Graph, rank_of_atom: Tensor, ranks: int, cutoff: float) -> list[Domain]:
-    return [_domain(graph, rank_of_atom == rank, cutoff) for rank in range(ranks)]
+    return [_domain(graph, rank_of_atom, rank, cutoff) for rank in range(ranks)]
 
 
-def _domain(graph: Graph, is_owned: Tensor, cutoff: float) -> Domain:
+def _domain(graph: Graph, rank_of_atom: Tensor, rank: int, cutoff: float) -> Domain:
+    is_owned = rank_of_atom == rank
     owned = is_owned.nonzero().flatten()
     edges = is_owned[graph.edges[0]].nonzero().flatten()
     centre, neighbour = graph.edges[:, edges]
@@ -76,7 +87,11 @@ def _domain(graph: Graph, is_owned: Tensor, cutoff: float) -> Domain:
         torch.cat([graph.vectors[edges], spare_vectors]),
         graph.species.new_tensor(len(owned)),
     )
-    return Domain(inputs, len(owned), atoms, edges)
+    geometry = graph.geometry()
+    if "positions" in geometry:
+        geometry["positions"] = _pad(geometry["positions"][owned], len(inputs.species))
+    first = int((rank_of_atom < rank).sum())
+    return Domain(inputs, geometry, len(owned), first, len(is_owned), atoms, edges)
 
 
 def _assemble(indices: Sequence[Tensor], values: Sequence[Tensor], size: int) -> Tensor:
@@ -101,24 +116,16 @@ def _pad(x: Tensor, rows: int) -> Tensor:
 
 
 def _deliver(op: str, domains: Sequence[Domain], sent: Sequence[Tensor]) -> list[Tensor]:
-    if op == "pair_halo::all_reduce":
+    if op in SUMS:
         return [torch.stack(list(sent)).sum(0).to(sent[0].dtype)] * len(sent)
     ranks = list(zip(domains, sent, strict=True))
+    if op == "pair_halo::gather_all":
+        return [torch.cat([x[: d.owned] for d, x in ranks])] * len(sent)
     if op == "pair_halo::gather":
         rows = join_rows(domains, sent)
         return [torch.cat([rows[d.atoms], x[len(d.atoms) :]]) for d, x in ranks]
     rows = join_rows(domains, sent, ghosts=True)
     return [_pad(rows[d.atoms[: d.owned]], len(x)) for d, x in ranks]
-
-
-def _caller() -> str:
-    ours = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
-    frame: Any = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "differentiate":
-        if not frame.f_code.co_filename.startswith(ours):
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        frame = frame.f_back
-    return ""
 
 
 def _tensors(named: Any) -> dict[Any, Tensor]:
@@ -128,11 +135,15 @@ def _tensors(named: Any) -> dict[Any, Tensor]:
 class Rank(TorchDispatchMode):
     """Serves the halo operators below autograd, where eager and saved models all pass."""
 
-    def __init__(self, domain: Domain, received: list[Tensor], record: bool) -> None:
+    def __init__(
+        self, domain: Domain, received: list[Tensor], record: bool, alone: Sequence[Message] = ()
+    ) -> None:
         super().__init__()
         self.domain = domain
         self.received = received
-        self.sent: list[tuple[str, Tensor]] = []
+        self.alone = alone  #: what one rank with all atoms sends
+        self.sent: list[Message] = []
+        self.used: set[str] = set()
         self.calls: list[Call] = []
         self.record = record
         self.forward_gathers = 0
@@ -148,60 +159,94 @@ class Rank(TorchDispatchMode):
         inputs = _tensors(zip((a.name for a in func._schema.arguments), args, strict=False))
         result = self._call(op, func, args, kwargs or {})
         outputs = _tensors(enumerate(result if isinstance(result, tuple) else (result,)))
-        self.calls.append(Call(op, inputs, outputs, _caller()))
+        self.calls.append(Call(op, inputs, outputs, caller()))
         return result
 
     def _call(self, op: str, func: Any, args: Any, kwargs: Any) -> Any:
         namespace, _, name = op.partition("::")
         if namespace != "pair_halo" or name in ("envsum", "sensesum", "featsum"):
             return func(*args, **kwargs)
-        x, rows = args[0], len(self.domain.inputs.species)
+        self.used.add(name)
+        x, domain, rows = args[0], self.domain, len(self.domain.inputs.species)
         if name == "pad_owned":
             return _pad(x.contiguous(), rows)
+        if name in ("keep_owned", "collect_all"):
+            if x.shape[:1] != (domain.total,):
+                raise HaloError(f"{op} needs the {domain.total} rows of all ranks: {list(x.shape)}")
+            x = self._exchange(op, x) if name == "collect_all" else x
+            return _pad(x[domain.first : domain.first + domain.owned].contiguous(), rows)
         if name != "all_reduce" and x.shape[:1] != (rows,):
             raise HaloError(f"{op} needs one row for each of {rows} atoms: {list(x.shape)}")
+        if name == "place_owned":
+            return self._place(x)
         if name in ("slice_owned", "mask_owned"):
-            owned = x[: self.domain.owned].clone(memory_format=torch.contiguous_format)
+            owned = x[: domain.owned].clone(memory_format=torch.contiguous_format)
             return owned if name == "slice_owned" else _pad(owned, rows)
         self.forward_gathers += name == "gather" and torch._C._current_graph_task_id() < 0
+        return self._exchange(op, x)
+
+    def _place(self, x: Tensor) -> Tensor:
+        first, owned = self.domain.first, self.domain.owned
+        placed = x.new_zeros(self.domain.total, *x.shape[1:])
+        placed[first : first + owned] = x[:owned]
+        return placed
+
+    def _exchange(self, op: str, x: Tensor) -> Tensor:
+        if x.is_complex():
+            raise HaloError(f"{op} cannot send a complex tensor")
         step = len(self.sent)
-        self.sent.append((op, x.clone()))
-        reply = self.received[step] if step < len(self.received) else x
-        return reply.clone(memory_format=torch.contiguous_format)
+        self.sent.append(Message(op, x.clone(), caller()))
+        if step < len(self.received):
+            x = self.received[step]
+        elif op == "pair_halo::gather_all":
+            # This round's result is thrown away, but rows of zeros might stop a solver.
+            x = self._place(x)
+            known = [message.values for message in self.alone[step : step + 1]]
+            x = next((y for y in known if (y.shape, y.dtype) == (x.shape, x.dtype)), x)
+        return x.clone(memory_format=torch.contiguous_format)
 
 
 def run_alone(program: Program, domain: Domain, record: bool = False) -> tuple[Results, Rank]:
     with Rank(domain, [], record) as rank:
-        return program(domain.inputs), rank
+        return program(domain.inputs, domain.geometry), rank
+
+
+def _join(domains: Sequence[Domain], results: Sequence[Results]) -> Results:
+    def by(name: str) -> Tensor:
+        parts = [r.by_geometry[name] for r in results]
+        return join_rows(domains, parts) if name == "positions" else torch.stack(parts).sum(0)
+
+    return Results(
+        join_rows(domains, [r.energies for r in results]),
+        join_edges(domains, [r.gradient for r in results]),
+        {n: join_rows(domains, [r.outputs[n] for r in results]) for n in results[0].outputs},
+        {name: by(name) for name in results[0].by_geometry},
+    )
 
 
 def run_together(
-    program: Program, domains: Sequence[Domain], record: bool = False
+    program: Program, domains: Sequence[Domain], alone: Rank, record: bool = False
 ) -> tuple[Results, list[Rank]]:
     """Returns the results in the order of the whole graph, and what each rank did."""
     inboxes: list[list[Tensor]] = [[] for _ in domains]
     while True:
-        ranks = [Rank(d, inbox, record) for d, inbox in zip(domains, inboxes, strict=True)]
+        ranks = [Rank(d, box, record, alone.sent) for d, box in zip(domains, inboxes, strict=True)]
         results = []
         for rank in ranks:
             with rank:
-                results.append(program(rank.domain.inputs))
+                results.append(program(rank.domain.inputs, rank.domain.geometry))
         step = len(inboxes[0])
         pending = [rank.sent[step] for rank in ranks if step < len(rank.sent)]
         if not pending:
-            break
-        kinds = {(op, x.shape if "all_reduce" in op else x.shape[1:]) for op, x in pending}
+            return _join(domains, results), ranks
+        kinds = {(op, x.shape if op in SUMS else x.shape[1:]) for op, x, _ in pending}
         if len(pending) < len(ranks) or len(kinds) > 1:
             raise RanksDiverge(
-                f"the ranks disagree on exchange {step + 1} ({pending[0][0]}). Every rank must "
-                "make the same exchanges, and a sum over the ranks needs one shape on all of them"
+                pending[0].source or program.definition,
+                "make the same exchanges on every rank, and give a sum over the ranks one shape "
+                "on all of them",
+                f"The ranks disagree on exchange {step + 1} ({pending[0].op})",
             )
-        replies = _deliver(pending[0][0], domains, [x for _, x in pending])
+        replies = _deliver(pending[0].op, domains, [message.values for message in pending])
         for inbox, reply in zip(inboxes, replies, strict=True):
             inbox.append(reply)
-    joined = Results(
-        join_rows(domains, [r.energies for r in results]),
-        join_edges(domains, [r.gradient for r in results]),
-        {n: join_rows(domains, [r.outputs[n] for r in results]) for n in results[0].outputs},
-    )
-    return joined, ranks

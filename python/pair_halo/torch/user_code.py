@@ -17,6 +17,11 @@ _NEVER = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
+def finding(source: str, fix: str, cause: str) -> str:
+    """Every message about a model has this form. Saved code has no `source`."""
+    return "\n".join(filter(None, [source, f"Likely fix: {fix}", cause]))
+
+
 def _is_installed(file: str) -> bool:
     return "/site-packages/" in file or "/dist-packages/" in file
 
@@ -37,9 +42,9 @@ def caller() -> str:
     places = []
     for frame, number in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_name in ("call_model", "differentiate"):
-            break
+            return innermost(reversed(places))
         places.append((frame.f_code.co_filename, number))
-    return innermost(reversed(places))
+    return ""
 
 
 def definition_of(model: Any) -> str:

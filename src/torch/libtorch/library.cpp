@@ -56,7 +56,11 @@ class TorchRuntime final : public Runtime {
   std::string version() const override { return dotted(TORCH_ABI_VERSION); }
   std::string cpu_capability() const override { return at::get_cpu_capability(); }
   bool has_cuda() const override { return cuda_library() != nullptr; }
-  bool has_operator(const std::string& name) const override { return is_defined(name); }
+
+  std::string schema_of(const std::string& name) const override {
+    const auto op = c10::Dispatcher::singleton().findSchema({name, ""});
+    return op ? c10::toString(op->schema()) : "";
+  }
 
   std::unique_ptr<Archive> open_archive(const std::string& path) const override {
     try {
@@ -82,7 +86,7 @@ class TorchRuntime final : public Runtime {
 }  // namespace
 }  // namespace halo::torch_model
 
-extern "C" halo::torch_model::Runtime* halo_torch_runtime_2() {
+extern "C" halo::torch_model::Runtime* halo_torch_runtime_3() {
   static halo::torch_model::TorchRuntime runtime;
   return &runtime;
 }
@@ -90,7 +94,7 @@ extern "C" halo::torch_model::Runtime* halo_torch_runtime_2() {
 /// For Python, which needs only the operators. Returns null, or why it failed.
 extern "C" const char* halo_torch_register() {
   try {
-    halo_torch_runtime_2()->start();
+    halo_torch_runtime_3()->start();
     return nullptr;
   } catch (const std::exception& error) {
     static const std::string message = error.what();

@@ -35,20 +35,26 @@ at::Tensor unary(Rank& rank, const c10::Stack& stack) {
   return (rank.*kMethod)(stack.back().toTensor());
 }
 
-inline constexpr std::array<HaloOperator, 6> kHaloOperators{{
+template <auto kMethod>
+at::Tensor binary(Rank& rank, const c10::Stack& stack) {
+  return (rank.*kMethod)(stack[0].toTensor(), stack[1].toTensor());
+}
+
+inline constexpr std::array<HaloOperator, 10> kHaloOperators{{
     {"gather", "collect", unary<&Rank::gather>},
     {"collect", "gather", unary<&Rank::collect>},
     {"mask_owned", "mask_owned", unary<&Rank::mask_owned>},
     {"all_reduce", "all_reduce", unary<&Rank::all_reduce>},
     {"slice_owned", "pad_owned", unary<&Rank::slice_owned>},
-    {"pad_owned", "slice_owned",
-     [](Rank& rank, const c10::Stack& stack) {
-       return rank.pad_owned(stack[0].toTensor(), stack[1].toTensor());
-     }},
+    {"pad_owned", "slice_owned", binary<&Rank::pad_owned>},
+    {"gather_all", "collect_all", unary<&Rank::gather_all>},
+    {"collect_all", "gather_all", binary<&Rank::collect_all>},
+    {"keep_owned", "place_owned", binary<&Rank::keep_owned>},
+    {"place_owned", "keep_owned", binary<&Rank::place_owned>},
 }};
 
 inline bool takes_like(std::string_view name) {
-  return name == "pad_owned";
+  return name == "pad_owned" || name == "collect_all" || name == "keep_owned" || name == "place_owned";
 }
 
 inline at::Tensor run_halo(const HaloOperator& op, const c10::Stack& arguments) {

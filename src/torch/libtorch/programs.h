@@ -11,10 +11,12 @@
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include <new>
 #include <optional>
 #include <utility>
 
 #include "torch/libtorch/cuda_link.h"
+#include "torch/libtorch/geometry.h"
 #include "torch/libtorch/rank.h"
 
 namespace halo::torch_model {
@@ -28,7 +30,9 @@ auto explaining(const char* doing, const Work& work) {
     throw;
   } catch (const c10::Error& error) {
     throw Error(std::string(doing) + ": " + error.what_without_backtrace());
-  } catch (const std::runtime_error& error) {
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {  // as from an operator in Python
     throw Error(std::string(doing) + ": " + error.what());
   }
 }
@@ -86,7 +90,8 @@ class TensorProgram : public Program {
   }
 
  protected:
-  /// From species, edges, vectors and owned to energies, gradient and the named outputs.
+  /// From species, edges, vectors, owned and the geometry to energies, the gradient by the vectors,
+  /// the named outputs, and the gradients by the geometry.
   virtual std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t owned) = 0;
 
   const ProgramSource source_;
@@ -110,16 +115,19 @@ class TensorProgram : public Program {
     at::Tensor species = wrap(inputs.species, {inputs.rows + kPadding}, at::kLong);
     Rank rank(inputs, species, halo);
     if (inputs.hidden > 0) species = rank.in_model_order(species).clamp_min(0);
+    std::vector<at::Tensor> arguments{species, rank.renumber(wrap(inputs.ends, {2, edges}, at::kLong)),
+                       wrap(inputs.vectors, {edges, 3}, type_), species.new_full({}, rank.owned())};
+    GeometryArguments geometry(source_, inputs, rank, device_);
+    arguments.insert(arguments.end(), geometry.values().begin(), geometry.values().end());
     try {
-      results_ = call({species, rank.renumber(wrap(inputs.ends, {2, edges}, at::kLong)),
-                       wrap(inputs.vectors, {edges, 3}, type_), species.new_full({}, rank.owned())},
-                      rank.owned());
+      results_ = call(std::move(arguments), rank.owned());
     } catch (...) {
       if (rank.fault) std::rethrow_exception(rank.fault);
       throw;
     }
 
-    if (results_.size() != 2 + source_.output_widths.size() || results_[1].numel() != 3 * edges) {
+    const std::size_t first_by_geometry = 2 + source_.output_widths.size();
+    if (results_.size() != first_by_geometry + source_.geometry.size() || results_[1].numel() != 3 * edges) {
       throw Error("the Torch model does not return what its manifest lists");
     }
     const auto per_atom = [&](at::Tensor& x, int width, const std::string& name) {
@@ -136,6 +144,11 @@ class TensorProgram : public Program {
     for (std::size_t k = 0; k < source_.output_widths.size(); ++k) {
       results.outputs.push_back(
           per_atom(results_[2 + k], source_.output_widths[k], source_.output_names[k]));
+    }
+    if (!source_.geometry.empty()) {
+      const at::Tensor by_positions =
+          geometry.tally(at::TensorList(results_).slice(first_by_geometry), results.geometry.virial);
+      results.geometry.gradient = per_atom(results_.emplace_back(by_positions), 3, "gradient by positions");
     }
     return results;
   }
@@ -197,19 +210,27 @@ class ScriptProgram final : public TensorProgram {
     const AutogradScope autograd;
     // The optimiser would recompile as sizes change, and might order the ranks' exchanges apart.
     const torch::jit::GraphOptimizerEnabledGuard unoptimised(false);
-    const at::Tensor vectors = arguments[2].set_requires_grad(true);
+    std::vector<at::Tensor> variables{arguments[2]};
+    variables.insert(variables.end(), arguments.begin() + 4, arguments.end());
+    for (const at::Tensor& x : variables) x.set_requires_grad(true);
     const c10::IValue returned = module_.forward({arguments.begin(), arguments.end()});
     const auto part = [&](int k) { return returned.toTupleRef().elements().at(k); };
     const at::Tensor energies = returned.isTuple() ? part(0).toTensor() : returned.toTensor();
     const at::Tensor weights = energies.new_zeros(energies.sizes());
     weights.narrow(0, 0, owned).fill_(1);
-    std::vector<at::Tensor> results{energies.detach(),
-                                    torch::autograd::grad({energies}, {vectors}, {weights})[0]};
+    std::vector<at::Tensor> gradients =
+        torch::autograd::grad({energies}, variables, {weights}, /*retain_graph=*/false,
+                              /*create_graph=*/false, /*allow_unused=*/variables.size() > 1);
+    for (std::size_t k = 0; k < variables.size(); ++k) {
+      if (!gradients[k].defined()) gradients[k] = variables[k].new_zeros(variables[k].sizes());
+    }
+    std::vector<at::Tensor> results{energies.detach(), gradients[0]};
     for (const std::string& name : source_.output_names) {
       const auto outputs = part(1).toGenericDict();
       if (!outputs.contains(name)) throw Error("the Torch model gives no output " + name);
       results.push_back(outputs.at(name).toTensor().detach());
     }
+    results.insert(results.end(), gradients.begin() + 1, gradients.end());
     return results;
   }
 

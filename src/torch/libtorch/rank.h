@@ -3,7 +3,11 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <algorithm>
 #include <exception>
+#include <numeric>
+#include <optional>
+#include <vector>
 
 #include "core/error.h"
 #include "torch/runtime.h"
@@ -68,10 +72,66 @@ class Rank {
     return sums.to(x.options());
   }
 
+  at::Tensor gather_all(const at::Tensor& x) {
+    const at::Tensor mine = slice_owned(x).to(at::kCPU, at::kDouble);
+    const at::Tensor all = mine.new_empty(with_rows(x, span().atoms));
+    const auto width = static_cast<int>(x.numel() / rows());
+    const AllRows gathered = halo_.all_gather(mine.const_data_ptr<double>(), owned(), width);
+    std::copy(gathered.values.begin(), gathered.values.end(), all.data_ptr<double>());
+    return all.to(x.options());
+  }
+
+  at::Tensor collect_all(const at::Tensor& x, const at::Tensor& like) {
+    return keep_owned(all_reduce(per_atom_of_all(x)), like);
+  }
+
+  at::Tensor keep_owned(const at::Tensor& x, const at::Tensor& /*like*/) {
+    at::Tensor kept = x.new_zeros(with_rows(per_atom_of_all(x), rows()));
+    kept.narrow(0, 0, owned()).copy_(x.narrow(0, span().first, owned()));
+    return kept;
+  }
+
+  at::Tensor place_owned(const at::Tensor& x, const at::Tensor& /*like*/) {
+    at::Tensor all = x.new_zeros(with_rows(per_row(x), span().atoms));
+    all.narrow(0, span().first, owned()).copy_(x.narrow(0, 0, owned()));
+    return all;
+  }
+
   /// Compiled code turns an operator's exception into a bare error code, so it is kept here.
   std::exception_ptr fault;
 
  private:
+  /// Where this rank's atoms lie among those of all ranks.
+  struct Span {
+    std::int64_t first;
+    std::int64_t atoms;
+  };
+
+  /// Collective when it is first called.
+  const Span& span() {
+    if (span_) return *span_;
+    const auto mine = static_cast<double>(owned());
+    const AllRows counts = halo_.all_gather(&mine, 1, 1);
+    const auto before = [&](std::size_t rank) {
+      const double* first = counts.values.data();
+      return static_cast<std::int64_t>(std::accumulate(first, first + rank, 0.0));
+    };
+    return span_.emplace(Span{before(counts.first), before(counts.values.size())});
+  }
+
+  static std::vector<std::int64_t> with_rows(const at::Tensor& x, std::int64_t rows) {
+    std::vector<std::int64_t> shape = x.sizes().vec();
+    shape.at(0) = rows;
+    return shape;
+  }
+
+  const at::Tensor& per_atom_of_all(const at::Tensor& x) {
+    if (x.dim() == 0 || x.size(0) != span().atoms) {
+      throw Error("the Torch model passes a tensor without the rows of gather_all to keep_owned");
+    }
+    return x;
+  }
+
   const at::Tensor& per_row(const at::Tensor& x) const {
     if (x.dim() == 0 || x.size(0) != rows()) {
       throw Error(
@@ -98,6 +158,7 @@ class Rank {
 
   Inputs inputs_;
   Halo& halo_;
+  std::optional<Span> span_;
   at::Tensor list_row_;   ///< of each of the model's rows
   at::Tensor model_row_;  ///< of each of the list's rows
 };
