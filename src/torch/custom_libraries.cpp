@@ -100,8 +100,8 @@ void require_python_operators(const Manifest& manifest, const Runtime& runtime) 
                   "that defines the operator before pair_coeff");
     }
     if (found != schema) {
-      throw Error("the operator " + printable(name) + " has other arguments than at the export: " +
-                  found + "; export the model again");
+      throw Error("the operator " + printable(name) +
+                  " has other arguments than at the export: " + found + "; export the model again");
     }
   }
 }

@@ -176,7 +176,8 @@ class TorchModel final : public Model {
       throw Error("the file has changed or gone since pair_coeff; give pair_coeff again");
     }
 
-    ProgramSource source{path_, entry->name, entry->precision, false, {}, {}, manifest_.geometry, manifest_.length_scale};
+    ProgramSource source{path_, entry->name, entry->precision,   false,
+                         {},    {},          manifest_.geometry, manifest_.length_scale};
     if (!manifest_.compiled && settings.precision == Precision::float64) {
       source.precision = Precision::float64;
       source.widen = entry->precision == Precision::mixed;

@@ -29,7 +29,7 @@ struct Inputs {
   std::int64_t* ends = nullptr;     ///< [2][edges + kPadding]: centres, then neighbours
   void* vectors = nullptr;          ///< [edges + kPadding][3], in the program's precision
   /// For a model that takes any `Geometry`, in the caller's units.
-  const double* x = nullptr;  ///< [owned][3]
+  const double* x = nullptr;   ///< [owned][3]
   const Cell* cell = nullptr;  ///< on the host
 };
 

@@ -35,7 +35,7 @@ MPI_DEFAULTS = {
 }
 
 
-def start(lmp, ranks, arguments, folder, environment=None):
+def start(lmp, ranks, arguments, folder, environment=None, of_lammps=True):
     """HALO_LMP_WRAPPER, e.g. `compute-sanitizer`, is put before lmp on each rank."""
     if ranks > 1 and not shutil.which("mpirun"):
         skip_for_want_of("mpi", "needs mpirun")
@@ -46,7 +46,7 @@ def start(lmp, ranks, arguments, folder, environment=None):
     screen, terminal = os.openpty()
     tty.setraw(terminal)
     process = subprocess.Popen(
-        [*launcher, *wrapper, lmp, "-nocite", "-log", "none", *arguments],
+        [*launcher, *wrapper, lmp, *("-nocite", "-log", "none") * of_lammps, *arguments],
         cwd=folder,
         env=environment,
         stdin=subprocess.DEVNULL,

@@ -55,6 +55,23 @@ def packages(folder):
 
 
 @pytest.fixture(scope="session")
+def compile_once(folder):
+    """Exports a package in this process, which spares the compiler's imports."""
+    from torch._inductor import config
+
+    import pair_halo.torch as halo
+
+    def export(name, model, **options):
+        path = folder / f"{name}.pt2"
+        if not path.exists():
+            with config.patch({"aot_inductor.compile_wrapper_opt_level": "O0"}):
+                halo.export(model, path, **options)
+        return path
+
+    return export
+
+
+@pytest.fixture(scope="session")
 def gaussian(packages, tmp_path_factory):
     """The example's module, with the operator from the exported file."""
     from torch_models import example

@@ -35,7 +35,7 @@ def only_for(device):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(version=2), "format version 2"),
+        (lambda m: m.update(version=3), "format version 3"),
         (lambda m: m.update(torch_version="2.1.0"), "compiled with Torch 2.1.0"),
         (lambda m: m.update(cutoff=-1), "cutoff"),
         (lambda m: m.update(elements=["Ge", "C"]), "no element Si; its elements are Ge C"),

@@ -53,9 +53,9 @@ def test_a_missing_declaration_is_named(index, removed, fix, script):
 @pytest.mark.parametrize(
     ("finish", "advice"),
     [
-        (lambda zeros, i, j, t: zeros.index_add(0, j, t), r"validation.py:\d+ adds.*scatter\(\)"),
+        (lambda zeros, i, j, t: zeros.index_add(0, j, t), r"validation.py:\d+.*scatter\(\).* adds"),
         (lambda z, i, j, t: z.index_add(0, i, density(z, i, j, t)[j] * t), r"through gather\(\)"),
-        (lambda *a: density(*a) * density(*a).exp().mean(), r"aten::mean.*use sum_owned\(\)"),
+        (lambda *a: density(*a) * density(*a).exp().mean(), r"use sum_owned\(\)\naten::mean"),
         (lambda *a: density(*a) * a[3].sum(), r"aten::sum.*share of a sum"),
         (lambda *a: density(*a) * density(*a).detach(), "not the gradient of the energy"),
         (lambda *a: halo.gather(density(*a)) if len(a[0]) > 2 else density(*a), "ranks disagree"),
@@ -64,7 +64,7 @@ def test_a_missing_declaration_is_named(index, removed, fix, script):
 def test_a_fault_in_plain_code_is_found(finish, advice):
     report = halo.validate(Pairs(finish), **SILICON)
     assert not report.passed
-    assert re.search(advice, str(report))
+    assert re.search(advice, str(report), re.DOTALL)
 
 
 def test_failed_export_keeps_the_old_file(gaussian, tmp_path):
@@ -108,7 +108,7 @@ def test_command_refuses_other_files(packages, tmp_path, capsys):
     files = {
         "not a whole Torch model": tmp_path / "short",
         "No such file": tmp_path / "absent",
-        "format version 2": rewritten(source, tmp_path / "new", lambda m: m.update(version=2)),
+        "format version 3": rewritten(source, tmp_path / "new", lambda m: m.update(version=3)),
         "Torch 2.1.0": rewritten(
             source, tmp_path / "old", lambda m: m.update(torch_version="2.1.0")
         ),
@@ -123,17 +123,12 @@ def in_python(x: torch.Tensor) -> torch.Tensor:
     return 2 * x
 
 
-in_python.register_fake(torch.empty_like)
-in_python.register_autograd(lambda _, gradient: 2 * gradient)
-
-
 @pytest.mark.parametrize(
     ("finish", "options", "message"),
     [
         (lambda *a: density(*a).sum(), {}, "one row for each of 24 atoms"),
         (lambda *a: {"energy": density(*a)}, {}, "must return energies"),
         (lambda *a: (density(*a), {"two words": a[0]}), {}, "'two words'"),
-        (lambda *a: in_python(density(*a)), {}, "test_halo::double is implemented in Python"),
         (lambda *a: density(*a) * (1 if a[0].shape[0] < 5000 else 2), {}, "number of atoms"),
         (lambda *a: density(a[0].new_zeros(len(a[0])), *a[1:]), {}, "number of atoms"),
         (density, {"cutoff": -1.0}, "cutoff must be positive"),

@@ -38,12 +38,15 @@ class Opaque(nn.Module):
         self.embedding = nn.Parameter(torch.randn(2, 3, dtype=torch.float64))
         self.pooling = nn.Parameter(torch.randn(1, 3, 2, dtype=torch.float64) / 10)
 
+    def squash(self, x: Tensor) -> Tensor:
+        return x.tanh()
+
     def forward(self, species: Tensor, edges: Tensor, vectors: Tensor, owned: Tensor) -> Tensor:
         centre, neighbour = edges[0], edges[1]
         radial = (1 - vectors.square().sum(1, keepdim=True) / 16) ** 2
         z = self.embedding[species]
         env = halo.envsum(radial, z, neighbour, centre).tanh()
-        z = z.index_add(0, centre, radial * z[neighbour]).tanh()
+        z = self.squash(z.index_add(0, centre, radial * z[neighbour]))
         messages = halo.sensesum(env, z, centre, neighbour) * radial
         one_system = torch.zeros_like(species)
         pooled = halo.featsum(self.pooling, z, one_system, one_system)
@@ -81,5 +84,9 @@ def rewritten(source, target, change=None, records=None):
 
 
 if __name__ == "__main__":
+    import triton_tanh
+
+    # Plain lmp runs the package, which it could not if the operator were left to Python.
+    model = type("Opaque", (Opaque,), {"squash": staticmethod(triton_tanh.tanh)})()
     options = {"precisions": ["double", "mixed"], "threaded": True}
-    halo.export(Opaque(), sys.argv[1], declarations=DECLARATIONS, **options, **OPAQUE)
+    halo.export(model, sys.argv[1], declarations=DECLARATIONS, **options, **OPAQUE)

@@ -20,7 +20,7 @@ def difference(found: Tensor, expected: Tensor) -> float:
     """The largest error over the largest expected magnitude; infinite for a value not finite."""
     if expected.numel() == 0:
         return 0.0
-    found, expected = found.double().cpu(), expected.double().cpu()
+    found, expected = (x.detach().double().cpu() for x in (found, expected))
     error = (found - expected).abs().max() / expected.abs().max().clamp(min=1e-30)
     return float(error.nan_to_num(nan=torch.inf, posinf=torch.inf))
 
@@ -53,10 +53,9 @@ class _Value:
     def is_per_atom(self) -> bool:
         return self._is_like("species")
 
-    def follows_edges(self) -> bool:
-        """Whether any dimension counts the edges."""
-        tensors = zip([self.expected, *self.found], [self.single, *self.domains], strict=True)
-        return all(len(d.inputs.vectors) in x.shape for x, d in tensors)
+    def may_name_neighbours(self) -> bool:
+        is_table = self.expected.dim() > 1 and not self.expected.is_floating_point()
+        return is_table or not (self.is_per_atom() or self.is_per_system())
 
     def is_per_system(self) -> bool:
         return all(x.shape == self.expected.shape for x in self.found)
@@ -111,7 +110,9 @@ def _explain(
         if not call.op.startswith("aten::"):
             fault += f". If it is not linear in the atoms, declare {everything} instead"
         return _Suspect(advice(fault, f"owned_inputs={per_atom}, {summed}", "use sum_owned()"))
-    if per_atom and not any(value.follows_edges() for value in (*inputs.values(), output)):
+    # The indices of aten::index are a list, which is not among the recorded inputs.
+    is_local = call.op == "aten::index" or any(x.may_name_neighbours() for x in inputs.values())
+    if per_atom and output.is_per_atom() and not is_local:
         fault = "mixes the rows of atoms that no edge joins, and has only this rank's"
         by_hand = "pass its input through gather_all(), and its result through keep_owned()"
         return _Suspect(advice(fault, f"{everything}, owned_outputs=[{position}]", by_hand))

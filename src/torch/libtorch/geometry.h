@@ -17,7 +17,9 @@ class GeometryArguments {
  public:
   GeometryArguments(const ProgramSource& source, const Inputs& inputs, Rank& rank,
                     at::Device device)
-      : kinds_(source.geometry), rank_(rank), options_(at::TensorOptions(at::kDouble).device(device)) {
+      : kinds_(source.geometry),
+        rank_(rank),
+        options_(at::TensorOptions(at::kDouble).device(device)) {
     for (const Geometry kind : kinds_) {
       const at::Tensor value = kind == Geometry::positions ? positions(inputs) : cell(*inputs.cell);
       values_.push_back(value.div(source.length_scale));
@@ -63,7 +65,8 @@ class GeometryArguments {
   at::Tensor cell(const Cell& box) const {
     const at::Tensor vectors = at::zeros({3, 3}, at::kDouble);
     for (std::size_t k = 0; k < 3; ++k) {
-      if (box.periodic[k]) std::copy_n(box.vectors[k].data(), 3, vectors.data_ptr<double>() + 3 * k);
+      if (box.periodic[k])
+        std::copy_n(box.vectors[k].data(), 3, vectors.data_ptr<double>() + 3 * k);
     }
     return vectors.to(options_);
   }

@@ -54,7 +54,8 @@ inline constexpr std::array<HaloOperator, 10> kHaloOperators{{
 }};
 
 inline bool takes_like(std::string_view name) {
-  return name == "pad_owned" || name == "collect_all" || name == "keep_owned" || name == "place_owned";
+  return name == "pad_owned" || name == "collect_all" || name == "keep_owned" ||
+         name == "place_owned";
 }
 
 inline at::Tensor run_halo(const HaloOperator& op, const c10::Stack& arguments) {

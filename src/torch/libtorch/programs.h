@@ -115,8 +115,9 @@ class TensorProgram : public Program {
     at::Tensor species = wrap(inputs.species, {inputs.rows + kPadding}, at::kLong);
     Rank rank(inputs, species, halo);
     if (inputs.hidden > 0) species = rank.in_model_order(species).clamp_min(0);
-    std::vector<at::Tensor> arguments{species, rank.renumber(wrap(inputs.ends, {2, edges}, at::kLong)),
-                       wrap(inputs.vectors, {edges, 3}, type_), species.new_full({}, rank.owned())};
+    std::vector<at::Tensor> arguments{
+        species, rank.renumber(wrap(inputs.ends, {2, edges}, at::kLong)),
+        wrap(inputs.vectors, {edges, 3}, type_), species.new_full({}, rank.owned())};
     GeometryArguments geometry(source_, inputs, rank, device_);
     arguments.insert(arguments.end(), geometry.values().begin(), geometry.values().end());
     try {
@@ -127,7 +128,8 @@ class TensorProgram : public Program {
     }
 
     const std::size_t first_by_geometry = 2 + source_.output_widths.size();
-    if (results_.size() != first_by_geometry + source_.geometry.size() || results_[1].numel() != 3 * edges) {
+    if (results_.size() != first_by_geometry + source_.geometry.size() ||
+        results_[1].numel() != 3 * edges) {
       throw Error("the Torch model does not return what its manifest lists");
     }
     const auto per_atom = [&](at::Tensor& x, int width, const std::string& name) {
@@ -146,9 +148,10 @@ class TensorProgram : public Program {
           per_atom(results_[2 + k], source_.output_widths[k], source_.output_names[k]));
     }
     if (!source_.geometry.empty()) {
-      const at::Tensor by_positions =
-          geometry.tally(at::TensorList(results_).slice(first_by_geometry), results.geometry.virial);
-      results.geometry.gradient = per_atom(results_.emplace_back(by_positions), 3, "gradient by positions");
+      const at::Tensor by_positions = geometry.tally(
+          at::TensorList(results_).slice(first_by_geometry), results.geometry.virial);
+      results.geometry.gradient =
+          per_atom(results_.emplace_back(by_positions), 3, "gradient by positions");
     }
     return results;
   }
