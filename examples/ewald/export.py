@@ -1,4 +1,4 @@
-"""Exports molten or solid NaCl as point charges, by Ewald's sum, with a Born-Mayer repulsion."""
+"""Exports NaCl as point charges, by Ewald's sum, with a Born-Mayer repulsion."""
 
 import argparse
 import math

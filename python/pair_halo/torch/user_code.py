@@ -39,7 +39,7 @@ def innermost(places: Iterable[Place]) -> str:
 
 def caller() -> str:
     """The line that the model is at now; empty in a backward pass of Torch's, or in saved code."""
-    places = []
+    places: list[Place] = []
     for frame, number in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_name in ("call_model", "differentiate"):
             return innermost(reversed(places))
