@@ -225,10 +225,11 @@ def test_the_message_starts_with_the_line_and_the_fix(name, tmp_path, capfd):
     with pytest.raises(HaloError) as caught:
         halo.export(model(), tmp_path / file, cutoff=4.0, elements=["Si"])
     elsewhere = {"exchange_without_transpose": HiddenGather, "triton_on_the_cpu": launch}
-    lines, start = inspect.getsourcelines(elsewhere.get(name, model.forward))
+    code = elsewhere.get(name, model.forward)
+    lines, start = inspect.getsourcelines(code)
     (marked,) = (k for k, line in enumerate(lines) if line.endswith("# here\n"))
     first, second, *_ = str(caught.value).splitlines()
-    assert first == f"{__file__}:{start + marked}: {lines[marked].strip()}"
+    assert first == f"{inspect.getfile(code)}:{start + marked}: {lines[marked].strip()}"
     assert second.startswith("Likely fix: ") and fix in second
     assert caught.value.__context__ is None or caught.value.__suppress_context__
     assert capfd.readouterr() == ("", "")
