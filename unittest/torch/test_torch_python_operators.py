@@ -93,9 +93,10 @@ def test_the_process_must_have_the_exported_operator(package, tmp_path, change, 
             load(path)
 
 
-def test_an_exception_in_the_operator_is_an_error_of_the_step(warp, package):
+def test_an_exception_in_the_operator_is_an_error_of_the_step(warp, package, capfd):
     with (
         mock.patch.object(warp, "_launch", side_effect=ValueError("no such kernel")),
-        pytest.raises(HaloError, match="no such kernel"),
+        pytest.raises(HaloError, match="one of its operators failed"),
     ):
         calculate(package)
+    assert "ValueError: no such kernel" in capfd.readouterr().err

@@ -173,8 +173,14 @@ class CompiledProgram final : public TensorProgram {
  private:
   std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t /*owned*/) override {
     const at::AutoDispatchBelowADInplaceOrView below;
-    return loader_->boxed_run(std::move(arguments),
-                              device_.is_cuda() ? settings_.cuda_stream : nullptr);
+    try {
+      return loader_->boxed_run(std::move(arguments),
+                                device_.is_cuda() ? settings_.cuda_stream : nullptr);
+    } catch (const std::runtime_error& error) {  // it holds only an error code
+      throw Error(std::string("the Torch model or one of its operators failed, and Torch has "
+                              "printed the cause above: ") +
+                  error.what());
+    }
   }
 
   std::optional<torch::inductor::AOTIModelPackageLoader> loader_;
