@@ -4,17 +4,18 @@ import argparse
 import signal
 import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pair_halo import __version__, model_file
+from pair_halo import __version__, equivariant, model_file
 from pair_halo.datasets.arguments import add_compare_arguments, add_evaluate_arguments
 from pair_halo.dimers import DimerScan
 from pair_halo.engine import EngineMissingError, find_model, open_in_any_units
 from pair_halo.engine_checks import validate_with_engine
 from pair_halo.environment import shell_commands
+from pair_halo.equivariant.recognition import Source, recognise
 from pair_halo.errors import HaloError
 from pair_halo.export import Options, export
 from pair_halo.export.units import DISTANCE_UNITS, ENERGY_UNITS
@@ -31,12 +32,45 @@ def _summary(path: Path, content: model_file.ModelFile) -> str:
         raise HaloError(f"{path} is damaged: {error!r}") from error
 
 
-def _export(arguments: argparse.Namespace) -> None:
-    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
-    for remark in export(arguments.sources, arguments.output, options):
+def _options(arguments: argparse.Namespace, kind: Any, other: Any, source: str) -> Any:
+    """The options of one kind of export. Those that only the other kind has must not be given."""
+    chosen = {field.name: getattr(arguments, field.name) for field in fields(kind)}
+    for field in fields(other):
+        is_given = getattr(arguments, field.name) != field.default
+        if is_given and field.name not in (*chosen, "trust"):
+            flag = "--no-" if field.default is True else "--"
+            raise HaloError(f"{flag}{field.name.replace('_', '-')} is not an option for {source}")
+    return kind(**chosen)
+
+
+def _warn(remarks: Sequence[str]) -> None:
+    for remark in remarks:
         print(f"pair-halo: warning: {remark}", file=sys.stderr)
+
+
+def _export_hippynn(arguments: argparse.Namespace) -> None:
+    options = _options(arguments, Options, equivariant.Options, "a hippynn model")
+    if arguments.energy_unit is None:
+        arguments.usage_error("--energy-unit is required for a hippynn model")
+    _warn(export(arguments.sources, arguments.output, options))
     print(f"wrote {arguments.output}")
     print(_summary(arguments.output, model_file.read(arguments.output)))
+
+
+def _export_equivariant(arguments: argparse.Namespace, source: Source) -> None:
+    if len(arguments.sources) > 1:
+        raise HaloError(f"{source.path} is a {source.kind}; only hippynn's models make an ensemble")
+    options = _options(arguments, equivariant.Options, Options, f"a {source.kind}")
+    report, remarks = equivariant.export(source, arguments.output, options)
+    _warn(remarks)
+    print(report, f"wrote {arguments.output}", describe_torch_model(arguments.output), sep="\n")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    for path in arguments.sources:
+        if source := recognise(path):
+            return _export_equivariant(arguments, source)
+    return _export_hippynn(arguments)
 
 
 def _kind_of(path: Path) -> Literal["hipnn", "torch", "other"]:
@@ -94,20 +128,28 @@ def _validate(arguments: argparse.Namespace) -> None:
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(run=_export)
+    parser.set_defaults(run=_export, usage_error=parser.error)
     parser.add_argument(
         "sources",
         nargs="+",
         type=Path,
         metavar="SOURCE",
-        help="a hippynn training folder, ML-IAP file or saved graph; several make an ensemble",
+        help="a hippynn training folder, ML-IAP file or saved graph, of which several make an "
+        "ensemble; a MACE .model file; or a NequIP or Allegro .ckpt or .nequip.zip file",
     )
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE.hipnn")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="FILE",
+        help=".hipnn for a hippynn model; for the others .pt2 (compiled) or .pt (TorchScript)",
+    )
     parser.add_argument(
         "--energy-unit",
-        required=True,
         metavar="UNIT",
-        help=f"of the training data: {', '.join(unit.label for unit in ENERGY_UNITS)}",
+        help=f"of the training data: {', '.join(unit.label for unit in ENERGY_UNITS)} "
+        "(required for a hippynn model)",
     )
     parser.add_argument(
         "--distance-unit",
@@ -136,6 +178,20 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave out predicted charges that the energy does not use",
     )
     parser.add_argument("--note", metavar="TEXT", help="stored in the file, such as a credit")
+    _add_equivariant_arguments(parser.add_argument_group("for MACE, NequIP and Allegro").add_argument)
+
+
+def _add_equivariant_arguments(add: Callable[..., Any]) -> None:
+    add("--trust", action="store_true", help="load the file, which runs the code that it holds")
+    add("--head", metavar="NAME", help="the head to export, if the model has several")
+    add(
+        "--precision",
+        nargs="+",
+        choices=("mixed", "double"),
+        help="float32, float64 or both; the first is LAMMPS's default (default: the model's own)",
+    )
+    add("--device", nargs="+", choices=("cpu", "cuda"), help="to compile for (default: all here)")
+    add("--threaded", action="store_true", help="let the compiled CPU code use OpenMP threads")
 
 
 def _add_info_arguments(parser: argparse.ArgumentParser) -> None:
@@ -150,7 +206,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="pair-halo", description="Models for pair_style halo.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    _add_export_arguments(commands.add_parser("export", help="convert a hippynn model"))
+    _add_export_arguments(commands.add_parser("export", help="convert a trained model"))
     _add_info_arguments(commands.add_parser("info", help="describe a model file"))
     validate = commands.add_parser("validate", help="check a model's forces")
     validate.set_defaults(run=_validate)

@@ -1,0 +1,137 @@
+"""Turns a package's model into a Torch model, checks that against the package, and saves it."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from ase import Atoms
+from torch import Tensor
+
+import pair_halo.torch as halo
+from pair_halo.equivariant import Options
+from pair_halo.equivariant.interpreter import interpret_scripts
+from pair_halo.equivariant.potential import Potential
+from pair_halo.equivariant.recognition import Source
+from pair_halo.equivariant.tracing import trace
+from pair_halo.errors import HaloError
+from pair_halo.report import Check, Report
+from pair_halo.torch.validation import TOLERANCE
+
+Reader = Callable[[Source, str | None], Potential]
+
+_DIFFERS = (
+    "on edge vectors alone, the model differs from its own calculator: it may use positions or the "
+    "cell, or have a term that belongs to no atom"
+)
+
+
+class Model(torch.nn.Module):
+    def __init__(self, name: str, network: torch.nn.Module, offsets: Tensor) -> None:
+        super().__init__()
+        self.original_name = name  # for the manifest
+        self.network = network
+        # Offsets of thousands of eV need two terms to survive a conversion to float32.
+        rounded = offsets.float().double()
+        self.register_buffer("offsets", torch.stack([rounded, offsets - rounded], dim=1))
+
+    def forward(self, species: Tensor, edges: Tensor, vectors: Tensor, owned: Tensor) -> Tensor:
+        return self.network(species, edges, vectors) + self.offsets.double().sum(1)[species]
+
+
+@contextlib.contextmanager
+def _as_in_package(path: Path, doing: str) -> Iterator[None]:
+    """The packages count on float64 as Torch's default type, which LAMMPS does not give them."""
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    except HaloError as error:
+        raise HaloError(f"{path}: {error}") from error
+    except Exception as error:  # the file's own code runs here, and may raise anything
+        cause = str(error).strip().partition("\n")[0]
+        raise HaloError(f"{path}: cannot {doing}: {type(error).__name__}: {cause}") from error
+    finally:
+        torch.set_default_dtype(default)
+
+
+def _trial_atoms(potential: Potential, per_side: int) -> tuple[Atoms, halo.Graph]:
+    """A rattled, sheared lattice that has as many of the elements as fit."""
+    random = np.random.default_rng(per_side)
+    sites = np.array(list(itertools.product(range(per_side), repeat=3)))
+    lattice = 0.45 * potential.cutoff * np.array([[1, 0, 0], [0.1, 1, 0], [-0.1, 0.1, 1]])
+    positions = (sites + random.uniform(-0.15, 0.15, sites.shape)) @ lattice
+    species = random.permutation(len(sites)) % len(potential.numbers)
+    atoms = Atoms(np.array(potential.numbers)[species], positions, cell=per_side * lattice, pbc=True)
+    return atoms, halo.build_graph(species, positions, potential.cutoff, atoms.cell.array)
+
+
+def _relative_error(found: Tensor, expected: np.ndarray) -> float:
+    error = np.abs(found.numpy() - expected).max() / max(np.abs(expected).max(), 1e-30)
+    return float(np.nan_to_num(error, nan=np.inf))
+
+
+def _convert(potential: Potential) -> tuple[Model, Report]:
+    atoms, graph = _trial_atoms(potential, max(3, math.ceil(len(potential.numbers) ** (1 / 3))))
+    atoms.calc = potential.calculator
+    with torch.jit.optimized_execution(False):
+        energy, forces = atoms.get_potential_energy(), atoms.get_forces()
+        virial = -atoms.get_stress(voigt=False) * atoms.get_volume()
+
+    energies, offsets = potential.split()
+    interpret_scripts(potential.module.requires_grad_(False))
+    # Tracing on other atoms than those of the check shows that no size has been fixed.
+    model = Model(potential.name, trace(energies, _trial_atoms(potential, 2)[1].inputs()), offsets)
+
+    found = halo.predict(model, graph)
+    errors = {
+        "energy": _relative_error(found.energy[0], np.asarray(energy)),
+        "forces": _relative_error(found.forces, forces),
+        "stress": _relative_error(found.virial[0], virial),
+    }
+    limit = TOLERANCE[potential.dtype]
+    label = f"against {type(potential.calculator).__name__}"
+    return model, Report([Check(f"{label}: {x}", errors[x], limit, _DIFFERS) for x in errors])
+
+
+def convert(
+    read: Reader, source: Source, output: Path, options: Options
+) -> tuple[Report, list[str]]:
+    with _as_in_package(source.path, "load it"):
+        potential = read(source, options.head)
+    names = list(options.elements or potential.elements)
+    if len(names) != len(potential.elements):
+        raise HaloError(
+            f"--elements renames all of the model's {len(potential.elements)} species, in their "
+            f"order: {' '.join(potential.elements)}. pair_coeff takes any subset of them"
+        )
+    with _as_in_package(source.path, "run it on edge vectors"):
+        model, report = _convert(potential)
+    report.require()
+
+    remarks = list(potential.remarks)
+    energy_unit = options.energy_unit or potential.energy_unit
+    if energy_unit is None:
+        remarks.append(
+            f"{source.path} records no units. Its energies are taken for eV, as by its own "
+            "calculator; --energy-unit names another"
+        )
+    precisions = options.precision or [potential.precision]
+    compiled = output.suffix == ".pt2"
+    saved = halo.export(
+        model if "double" in precisions else model.float(),
+        output,
+        cutoff=potential.cutoff,
+        elements=names,
+        energy_unit=energy_unit or "eV",
+        distance_unit=options.distance_unit,
+        devices=options.device,
+        precisions=precisions if compiled else None,
+        threaded=options.threaded,
+    )
+    assert saved is not None
+    return dataclasses.replace(saved, checks=report.checks + saved.checks), remarks

@@ -1,0 +1,74 @@
+"""Records a package's model as one list of Torch's operators, for any size, device and precision.
+
+The record refers to no class of the package, so it can be copied, scripted and compiled.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from pair_halo.equivariant.potential import Energies
+from pair_halo.torch.graph import Inputs
+
+
+def _is_real(value: Any) -> bool:
+    value = value.meta.get("val") if isinstance(value, fx.Node) else value
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _promote_explicitly(graph: fx.Graph) -> None:
+    """Where no input is a real tensor, a result takes Torch's default type: float32 in LAMMPS."""
+    for node in graph.nodes:
+        is_operator = isinstance(node.target, torch._ops.OpOverload)
+        if not (is_operator and _is_real(node)) or any(map(_is_real, node.all_input_nodes)):
+            continue
+        arguments = [argument.name for argument in node.target._schema.arguments]
+        if "dtype" not in arguments:
+            with graph.inserting_before(node):
+                real = graph.call_function(torch.ops.aten.to.dtype, (node.args[0], torch.float64))
+            node.update_arg(0, real)
+        elif arguments.index("dtype") >= len(node.args):
+            node.update_kwarg("dtype", torch.float64)
+
+
+def _follow_vectors(graph: fx.Graph) -> None:
+    """Puts the device and the type of the edge vectors in place of those that were traced."""
+    vectors = graph.find_nodes(op="placeholder")[-1]
+    with graph.inserting_after(vectors):
+        device = graph.call_function(getattr, (vectors, "device"))
+        dtype = graph.call_function(getattr, (vectors, "dtype"))
+
+    def follow(value: Any) -> Any:
+        if isinstance(value, torch.device):
+            return device
+        return dtype if isinstance(value, torch.dtype) and value.is_floating_point else value
+
+    for node in graph.nodes:
+        node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), follow)
+
+
+def _as_module(traced: fx.GraphModule) -> fx.GraphModule:
+    holder = torch.nn.Module()
+    for node in traced.graph.nodes:
+        if node.op == "get_attr":
+            constant = getattr(traced, node.target).detach().clone()
+            holder.register_buffer(node.target, constant.double() if _is_real(constant) else constant)
+        elif isinstance(node.target, torch._ops.OpOverload):
+            node.target = node.target.overloadpacket  # TorchScript finds the overload itself
+        node.meta.clear()
+    return fx.GraphModule(holder, traced.graph)
+
+
+def trace(energies: Energies, example: Inputs) -> fx.GraphModule:
+    """The result holds its real constants in float64."""
+    tracer = make_fx(
+        energies, tracing_mode="symbolic", pre_dispatch=True, _allow_non_fake_inputs=True
+    )
+    with torch.jit.optimized_execution(False):
+        traced = tracer(example.species, example.edges, example.vectors)
+    traced.graph.eliminate_dead_code()
+    _promote_explicitly(traced.graph)
+    _follow_vectors(traced.graph)
+    return _as_module(traced)
