@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import logging
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,10 +21,11 @@ from pair_halo.equivariant.recognition import Source
 from pair_halo.equivariant.tracing import trace
 from pair_halo.errors import HaloError
 from pair_halo.report import Check, Report
-from pair_halo.torch.validation import TOLERANCE
 
 Reader = Callable[[Source, str | None], Potential]
 
+#: Against the package's calculator, by the type that it computes in.
+_TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-9}
 _DIFFERS = (
     "on edge vectors alone, the model differs from its own calculator: it may use positions or the "
     "cell, or have a term that belongs to no atom"
@@ -48,6 +50,7 @@ def _as_in_package(path: Path, doing: str) -> Iterator[None]:
     """The packages count on float64 as Torch's default type, which LAMMPS does not give them."""
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
+    logging.disable(logging.INFO)  # NequIP narrates its loading
     try:
         yield
     except HaloError as error:
@@ -57,6 +60,7 @@ def _as_in_package(path: Path, doing: str) -> Iterator[None]:
         raise HaloError(f"{path}: cannot {doing}: {type(error).__name__}: {cause}") from error
     finally:
         torch.set_default_dtype(default)
+        logging.disable(logging.NOTSET)
 
 
 def _trial_atoms(potential: Potential, per_side: int) -> tuple[Atoms, halo.Graph]:
@@ -75,7 +79,7 @@ def _relative_error(found: Tensor, expected: np.ndarray) -> float:
     return float(np.nan_to_num(error, nan=np.inf))
 
 
-def _convert(potential: Potential) -> tuple[Model, Report]:
+def _convert(potential: Potential, compiled: bool) -> tuple[Model, Report]:
     atoms, graph = _trial_atoms(potential, max(3, math.ceil(len(potential.numbers) ** (1 / 3))))
     atoms.calc = potential.calculator
     with torch.jit.optimized_execution(False):
@@ -85,15 +89,18 @@ def _convert(potential: Potential) -> tuple[Model, Report]:
     energies, offsets = potential.split()
     interpret_scripts(potential.module.requires_grad_(False))
     # Tracing on other atoms than those of the check shows that no size has been fixed.
-    model = Model(potential.name, trace(energies, _trial_atoms(potential, 2)[1].inputs()), offsets)
+    network = trace(energies, _trial_atoms(potential, 2)[1].inputs(), for_script=not compiled)
+    model = Model(potential.name, network, offsets)
 
     found = halo.predict(model, graph)
+    # The offsets would hide an error. What is left of them here covers their own rounding.
+    offset = (1 - 1e-5) * offsets[graph.species].sum().item()
     errors = {
-        "energy": _relative_error(found.energy[0], np.asarray(energy)),
+        "energy": _relative_error(found.energy[0] - offset, np.asarray(energy - offset)),
         "forces": _relative_error(found.forces, forces),
         "stress": _relative_error(found.virial[0], virial),
     }
-    limit = TOLERANCE[potential.dtype]
+    limit = _TOLERANCE[potential.dtype]
     label = f"against {type(potential.calculator).__name__}"
     return model, Report([Check(f"{label}: {x}", errors[x], limit, _DIFFERS) for x in errors])
 
@@ -109,8 +116,9 @@ def convert(
             f"--elements renames all of the model's {len(potential.elements)} species, in their "
             f"order: {' '.join(potential.elements)}. pair_coeff takes any subset of them"
         )
+    compiled = output.suffix == ".pt2"
     with _as_in_package(source.path, "run it on edge vectors"):
-        model, report = _convert(potential)
+        model, report = _convert(potential, compiled)
     report.require()
 
     remarks = list(potential.remarks)
@@ -121,7 +129,6 @@ def convert(
             "calculator; --energy-unit names another"
         )
     precisions = options.precision or [potential.precision]
-    compiled = output.suffix == ".pt2"
     saved = halo.export(
         model if "double" in precisions else model.float(),
         output,

@@ -49,26 +49,37 @@ def _follow_vectors(graph: fx.Graph) -> None:
         node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), follow)
 
 
-def _as_module(traced: fx.GraphModule) -> fx.GraphModule:
+def _as_module(traced: fx.GraphModule, for_script: bool) -> fx.GraphModule:
     holder = torch.nn.Module()
     for node in traced.graph.nodes:
         if node.op == "get_attr":
             constant = getattr(traced, node.target).detach().clone()
             holder.register_buffer(node.target, constant.double() if _is_real(constant) else constant)
-        elif isinstance(node.target, torch._ops.OpOverload):
-            node.target = node.target.overloadpacket  # TorchScript finds the overload itself
+        elif for_script and isinstance(node.target, torch._ops.OpOverload):
+            # TorchScript finds the overload itself. In a trace, that search would fix the sizes.
+            node.target = node.target.overloadpacket
         node.meta.clear()
     return fx.GraphModule(holder, traced.graph)
 
 
-def trace(energies: Energies, example: Inputs) -> fx.GraphModule:
+def _fix_widths(edges: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """A trace takes even the 2 and the 3 for unknowns, and then cannot simplify any reshape."""
+    count = vectors.shape[0]
+    return edges.expand(2, count), vectors.expand(count, 3)
+
+
+def trace(energies: Energies, example: Inputs, for_script: bool) -> fx.GraphModule:
     """The result holds its real constants in float64."""
+
+    def traceable(species: Tensor, edges: Tensor, vectors: Tensor) -> Tensor:
+        return energies(species, *_fix_widths(edges, vectors))
+
     tracer = make_fx(
-        energies, tracing_mode="symbolic", pre_dispatch=True, _allow_non_fake_inputs=True
+        traceable, tracing_mode="symbolic", pre_dispatch=True, _allow_non_fake_inputs=True
     )
     with torch.jit.optimized_execution(False):
         traced = tracer(example.species, example.edges, example.vectors)
     traced.graph.eliminate_dead_code()
     _promote_explicitly(traced.graph)
     _follow_vectors(traced.graph)
-    return _as_module(traced)
+    return _as_module(traced, for_script)
