@@ -64,6 +64,11 @@ VARIANTS = {
     },
     "mace-dipoles": {"kind": modules.EnergyDipolesMACE},
 }
+REFUSED = {
+    "mace-chebyshev": "ChebychevBasis cannot be exported",
+    "mace-charged": "GenericJointEmbedding cannot be exported",
+    "mace-dipoles": "EnergyDipolesMACE cannot be exported",
+}
 
 
 def save(name, folder, **changes):

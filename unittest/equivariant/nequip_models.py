@@ -59,6 +59,7 @@ VARIANTS = {
     "nequip-charged": NEQUIP
     | {"categorical_graph_field_embed": [{"field": "charge", "num_features": 2, "min": 0, "max": 1}]},
 }
+REFUSED = {"nequip-charged": "needs the input charge"}
 
 
 def save(name, folder, **changes):
