@@ -1,8 +1,8 @@
 """Small seeded NequIP and Allegro models, saved as nequip-train and nequip-package save them."""
 
+import ase.build
 import lightning
 from nequip.integrations.ase import NequIPCalculator
-from nequip.scripts import package
 from nequip.train import EMALightningModule
 from nequip.utils.global_state import set_global_state
 
@@ -62,24 +62,36 @@ VARIANTS = {
 REFUSED = {"nequip-charged": "needs the input charge"}
 
 
+def _training_data(settings, folder):
+    """nequip-package and nequip-compile take their example from it."""
+    ase.build.bulk("Si", cubic=True).write(folder / "frames.xyz")
+    transforms = {
+        "ChemicalSpeciesToAtomTypeMapper": {"model_type_names": settings["type_names"]},
+        "NeighborListTransform": {"r_max": settings["r_max"]},
+    }
+    frames = {
+        "_target_": "nequip.data.dataset.ASEDataset",
+        "file_path": str(folder / "frames.xyz"),
+        "transforms": [
+            {"_target_": f"nequip.data.transforms.{name}"} | options
+            for name, options in transforms.items()
+        ],
+    }
+    module = "nequip.data.datamodule.NequIPDataModule"
+    return {"_target_": module, "seed": 1, "train_dataset": frames, "val_dataset": frames}
+
+
 def save(name, folder, **changes):
     set_global_state()
-    frames = {
-        "_target_": "nequip.data.dataset.EMTTestDataset",
-        "supercell": [2, 1, 1],
-        "num_frames": 1,
-    }
-    about = {
-        "versions": {},
-        "training_module": {"_target_": "nequip.train.EMALightningModule"},
-        "data": {
-            "_target_": "nequip.data.datamodule.NequIPDataModule",
-            "seed": 1,
-            "train_dataset": frames,
-        },
-    }
+    settings = VARIANTS[name] | changes
     module = EMALightningModule(
-        model=VARIANTS[name] | changes, num_datasets={"train": 1, "val": 0, "test": 0, "predict": 0}, info_dict=about
+        model=settings,
+        num_datasets={"train": 1, "val": 1, "test": 0, "predict": 0},
+        info_dict={
+            "versions": {},
+            "training_module": {"_target_": "nequip.train.EMALightningModule"},
+            "data": _training_data(settings, folder),
+        },
     )
     module.ema.update_parameters(module.model)
     trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
@@ -89,10 +101,12 @@ def save(name, folder, **changes):
 
 
 def pack(checkpoint):
+    from nequip.scripts import package
+
     path = checkpoint.with_suffix(".nequip.zip")
     package.main(["build", str(checkpoint), str(path)])
     return path
 
 
-def calculator(path, head=None, device="cpu", dtype=None):
+def calculator(path, head=None, device="cpu"):
     return NequIPCalculator._from_saved_model(path, device, chemical_species_to_atom_type_map=True)
