@@ -28,7 +28,6 @@ from session import Case, time_cases  # noqa: E402
 from workloads import SILICON, System  # noqa: E402
 
 CUTOFF = 5.0
-FORMS = {"compiled": ".pt2", "TorchScript": ".pt"}
 
 #: A model's name, its file, and its package's calculators by their forms.
 Subject = tuple[str, Path, dict[str, Any]]
@@ -39,6 +38,14 @@ def run_once(output: Path, module: str, *arguments: str | Path) -> Path:
         command = [sys.executable, "-m", module, *arguments, output]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return output
+
+
+def export(source: Path, device: str) -> dict[str, Path]:
+    command = ["pair_halo", "export", str(source), "--trust", "--energy-unit", "eV"]
+    return {
+        "compiled": run_once(source.with_suffix(".pt2"), *command, "--device", device, "-o"),
+        "TorchScript": run_once(source.with_suffix(".pt"), *command, "-o"),
+    }
 
 
 def mace_subjects(folder: Path, features: int, device: str) -> Iterator[Subject]:
@@ -68,7 +75,9 @@ def nequip_subjects(folder: Path, features: int, device: str) -> Iterator[Subjec
     for name, size in sizes.items():
         source = nequip_models.save(name.lower(), folder, **shared, **size)
         options = ["--mode", "aotinductor", "--device", device, "--target", "ase"]
-        own = run_once(source.with_suffix(".nequip.pt2"), "nequip.scripts.compile", *options, source)
+        own = run_once(
+            source.with_suffix(".nequip.pt2"), "nequip.scripts.compile", *options, source
+        )
         calculators = {
             "compiled": nequip_models.NequIPCalculator.from_compiled_model(own, device, True),
             "eager": nequip_models.calculator(source, None, device),
@@ -108,20 +117,22 @@ def main() -> int:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")  # about these packages' use of Torch
 
+    make = mace_subjects if importlib.util.find_spec("mace") else nequip_subjects
+    subjects = list(make(folder, options.features, device))
+    files = {name: export(source, device) for name, source, _ in subjects}
+
     rows = []
-    subjects = mace_subjects if importlib.util.find_spec("mace") else nequip_subjects
-    for name, source, calculators in subjects(folder, options.features, device):
+    for name, _, calculators in subjects:
         results = {}
-        for form, suffix in FORMS.items():
-            target = ["--device", device] if form == "compiled" else []
-            export = ["export", source, "--trust", "--energy-unit", "eV", *target, "-o"]
-            path = run_once(source.with_suffix(suffix), "pair_halo", *export)
+        for form, path in files[name].items():
             (step,) = time_cases([Case(name, path, system, options.style)], options.seconds, False)
             if step is None:
                 return 1
             results[f"LAMMPS, {form}"] = step.step_seconds, step.energy, step.force_norm
         for form, calculator in calculators.items():
-            results[f"its calculator, {form}"] = time_calculator(calculator, system, options.seconds)
+            results[f"its calculator, {form}"] = time_calculator(
+                calculator, system, options.seconds
+            )
         rows += [
             {"model": name, "runs in": where, "step_ms": 1e3 * seconds}
             | {"eV/atom": f"{energy / system.atoms:.6f}", "force norm": f"{norm:.5f}"}

@@ -178,7 +178,9 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave out predicted charges that the energy does not use",
     )
     parser.add_argument("--note", metavar="TEXT", help="stored in the file, such as a credit")
-    _add_equivariant_arguments(parser.add_argument_group("for MACE, NequIP and Allegro").add_argument)
+    _add_equivariant_arguments(
+        parser.add_argument_group("for MACE, NequIP and Allegro").add_argument
+    )
 
 
 def _add_equivariant_arguments(add: Callable[..., Any]) -> None:

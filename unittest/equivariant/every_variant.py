@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 
 import pytest
+import torch
 from exporting import LAYOUTS, assert_in_lammps, expected_of, export, refusal
 
 PACKAGE = "mace" if importlib.util.find_spec("mace") else "nequip"
@@ -29,6 +30,11 @@ def test_variant(lmp, tmp_path, name):
     units = "real" if name == "nequip-kcal" else "metal"
     tolerance = FLOAT32 if name == "nequip-float32" else 1e-9
     assert_in_lammps(lmp, exported, expected, "cpu", 4, tolerance, units=units)
+
+    # Nothing in the trace is left on the CPU when it moves. This device stands in for a GPU.
+    model = torch.jit.load(exported).double().to("meta")
+    species, edges, vectors = (torch.zeros(x, device="meta") for x in [(5,), (2, 7), (7, 3)])
+    assert model(species.long(), edges.long(), vectors.double(), torch.tensor(3)).is_meta
 
 
 @pytest.mark.parametrize("name", models.REFUSED)

@@ -57,7 +57,11 @@ VARIANTS = {
         }
     },
     "nequip-charged": NEQUIP
-    | {"categorical_graph_field_embed": [{"field": "charge", "num_features": 2, "min": 0, "max": 1}]},
+    | {
+        "categorical_graph_field_embed": [
+            {"field": "charge", "num_features": 2, "min": 0, "max": 1}
+        ]
+    },
 }
 REFUSED = {"nequip-charged": "needs the input charge"}
 

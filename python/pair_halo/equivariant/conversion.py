@@ -70,7 +70,9 @@ def _trial_atoms(potential: Potential, per_side: int) -> tuple[Atoms, halo.Graph
     lattice = 0.45 * potential.cutoff * np.array([[1, 0, 0], [0.1, 1, 0], [-0.1, 0.1, 1]])
     positions = (sites + random.uniform(-0.15, 0.15, sites.shape)) @ lattice
     species = random.permutation(len(sites)) % len(potential.numbers)
-    atoms = Atoms(np.array(potential.numbers)[species], positions, cell=per_side * lattice, pbc=True)
+    atoms = Atoms(
+        np.array(potential.numbers)[species], positions, cell=per_side * lattice, pbc=True
+    )
     return atoms, halo.build_graph(species, positions, potential.cutoff, atoms.cell.array)
 
 

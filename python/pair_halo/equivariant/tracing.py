@@ -54,7 +54,9 @@ def _as_module(traced: fx.GraphModule, for_script: bool) -> fx.GraphModule:
     for node in traced.graph.nodes:
         if node.op == "get_attr":
             constant = getattr(traced, node.target).detach().clone()
-            holder.register_buffer(node.target, constant.double() if _is_real(constant) else constant)
+            holder.register_buffer(
+                node.target, constant.double() if _is_real(constant) else constant
+            )
         elif for_script and isinstance(node.target, torch._ops.OpOverload):
             # TorchScript finds the overload itself. In a trace, that search would fix the sizes.
             node.target = node.target.overloadpacket
