@@ -10,6 +10,8 @@ import pytest
 import torch
 from exporting import LAYOUTS, assert_in_lammps, expected_of, export, refusal
 
+from pair_halo.cli import main
+
 PACKAGE = "mace" if importlib.util.find_spec("mace") else "nequip"
 models = importlib.import_module(f"{PACKAGE}_models")
 PLAIN = [name for name in models.VARIANTS if "-" not in name]
@@ -46,6 +48,17 @@ def test_refused_variant(tmp_path, capsys, name):
 def test_float32_keeps_the_large_offsets(lmp, tmp_path, name):
     exported, expected = prepare(name, tmp_path, "--precision", "mixed")
     assert_in_lammps(lmp, exported, expected, "cpu", 4, FLOAT32, precision="mixed")
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"), [(lambda x: x, "4 ranks"), (lambda x: 1.1 * x, "Calculator: forces")]
+)
+def test_a_wrong_exchange_writes_no_file(tmp_path, capsys, monkeypatch, fault, check):
+    source, output = models.save(f"{PACKAGE}-float32", tmp_path), tmp_path / "wrong.pt"
+    monkeypatch.setattr(f"pair_halo.equivariant.{PACKAGE}_reader.gather", fault)
+    assert main(["export", str(source), "-o", str(output), "--trust"]) == 1
+    assert any(check in line and "FAIL" in line for line in capsys.readouterr().err.splitlines())
+    assert not output.exists()
 
 
 @pytest.fixture(scope="module", params=PLAIN)

@@ -33,7 +33,7 @@ class Options:
 def _check_output(output: Path, options: Options) -> None:
     if output.suffix not in (".pt2", ".pt"):
         raise HaloError(
-            f"the output {output} must end in .pt2, for a compiled model, or in .pt, for TorchScript"
+            f"the output {output} must end in .pt2, to be compiled, or in .pt, for TorchScript"
         )
     if output.suffix == ".pt" and (
         options.device or options.threaded or len(set(options.precision or ())) > 1

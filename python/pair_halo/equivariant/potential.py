@@ -36,7 +36,7 @@ class Potential:
 
 
 def choose_head(heads: Sequence[str], wanted: str | None) -> str:
-    """Without a choice, it is the only head or the one called "default", as in MACE's calculator."""
+    """By default it is the only head or the one called "default", as in MACE's calculator."""
     if wanted is None:
         usual = [head for head in heads if len(heads) == 1 or head.lower() == "default"]
         if not usual:
@@ -49,6 +49,6 @@ def choose_head(heads: Sequence[str], wanted: str | None) -> str:
 
 @contextlib.contextmanager
 def scripts_on_cpu() -> Iterator[None]:
-    """e3nn unpickles its TorchScript parts to the GPU that trained them, whatever `map_location`."""
+    """e3nn loads its TorchScript parts to the GPU that trained them, whatever `map_location`."""
     with mock.patch("torch.jit.load", functools.partial(torch.jit.load, map_location="cpu")):
         yield

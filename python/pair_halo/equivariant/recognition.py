@@ -25,7 +25,7 @@ _MACE_REFUSALS = {
     "EnergyDipolesMACE": _DIPOLES,
     "MACELES": _LONG_RANGE,
     "PolarMACE": _LONG_RANGE,
-    "LAMMPS_MLIAP_MACE": "this is MACE's wrapper for ML-IAP. Give the .model file that it came from",
+    "LAMMPS_MLIAP_MACE": "it is MACE's wrapper for ML-IAP. Give the .model file that it came from",
     "ChebychevBasis": "Torch has no gradient for it, so its forces do not conserve the energy",
     "GenericJointEmbedding": "LAMMPS has no further inputs, such as total charge or spin, to give",
 }
