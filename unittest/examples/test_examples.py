@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ase import units
+from scipy.signal import lfilter
 
 from support import processes
 
@@ -45,9 +47,7 @@ def test_elastic_constants_are_near_dft(tmp_path):
 
 def test_liquid_silicon_has_lost_the_crystals_gap(tmp_path):
     run_example("liquid", tmp_path, cells=2, steps=600)
-    (tmp_path / "rdf.png").unlink()
-    subprocess.run([sys.executable, "plot_rdf.py"], cwd=tmp_path, check=True)
-    assert (tmp_path / "rdf.png").stat().st_size > 0
+    plot("plot_rdf.py", "rdf.png", tmp_path)
     _, r, g, _ = np.loadtxt(tmp_path / "rdf.txt", skiprows=4, unpack=True)
     assert r[np.argmax(g)] == pytest.approx(2.45, abs=0.15)
     # Diamond has no neighbours between its first two shells, at 2.3 and 3.7 Å.
@@ -69,3 +69,39 @@ def test_benchmark_times_the_shipped_models():
         ("Si.hipnn", "64"),
         ("water.hipnn", "192"),
     ]
+
+
+def plot(script, picture, folder):
+    """Returns what the script printed."""
+    (folder / picture).unlink()
+    printed = subprocess.check_output([sys.executable, script], cwd=folder, text=True)
+    assert (folder / picture).stat().st_size > 0
+    return printed
+
+
+def test_water_with_long_range_conserves_energy_and_absorbs_where_water_does(tmp_path):
+    output = run_example("infrared", tmp_path, settle=200, steps=1000)
+    energy = thermo_tables(output)[1][:, 3]
+    assert np.ptp(energy) < 2e-4  # eV an atom, of a kinetic energy of 0.039
+    bands = dict(re.findall(r"(\w+): (\d+)", plot("plot_spectrum.py", "spectrum.png", tmp_path)))
+    # Measured: Bertie and Lan, Appl. Spectrosc. 50, 1047 (1996).
+    assert float(bands["bend"]) == pytest.approx(1640, abs=150)
+    assert float(bands["stretch"]) == pytest.approx(3400, abs=300)
+
+
+def test_conductivity_plot_integrates_a_known_correlation(tmp_path):
+    run_example("conductivity", tmp_path, cells=2, settle=10, steps=20)
+    _, _, volume, *_ = np.loadtxt(tmp_path / "flux.txt", unpack=True)
+    # A flux of variance s^2 that forgets in the time tau has the integral s^2 tau.
+    count, interval, tau, kelvin = 500, 0.02, 0.04, 1000
+    kept = np.exp(-interval / tau)
+    flux = lfilter([np.sqrt(1 - kept**2)], [1, -kept], np.random.default_rng(0).normal(size=(3, count)))
+    steps = np.arange(count)
+    constants = np.outer([volume[0], kelvin], np.ones(count))
+    np.savetxt(tmp_path / "flux.txt", np.vstack([steps, steps * interval, constants, 100 * flux, 0 * flux]).T)
+    printed = plot("plot_conductivity.py", "conductivity.png", tmp_path)
+    watts = units.m * units.s / units.J / (1000 * units.fs) 
+    expected = 100**2 * tau / (volume[0] * units.kB * kelvin**2) * watts
+    found, error = map(float, re.search(r"(\S+) \+- (\S+)", printed).groups())
+    assert found == pytest.approx(expected, abs=3 * error)
+    assert error < 0.2 * expected

@@ -1,6 +1,7 @@
 """The heat flux, the Born charges and what is built on them, against autograd through hippynn."""
 
 import functools
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -225,3 +226,9 @@ def test_misuse_is_named(lmp, subjects, commands, message):
     box = system_of(STRUCTURES["periodic"]).read_commands(lmp.folder)
     pair = f'pair_style halo\npair_coeff * * "{subjects("one layer").path}" O H'
     assert message in lmp.error(f"{box}{pair}\n{commands}")
+
+
+def test_lammps_own_field_gets_a_warning(lmp, subjects):
+    system = replace(system_of(STRUCTURES["periodic"]), atom_style="charge")
+    state = lmp.evaluate(system, subjects("one layer").path, after="fix x all efield 0 0 1")
+    assert state.log.count("fix efield does not see the charges") == 1

@@ -1,5 +1,6 @@
 """A written model is whole, repeatable and checksummed, and respects the file that it replaces."""
 
+import json
 import signal
 import stat
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ase import Atoms
 
 from pair_halo import model_file
 from pair_halo.calculator import HaloCalculator
@@ -16,6 +18,8 @@ from support.systems import System
 
 # The model of version-1.hipnn, so hippynn's stored results hold for it. Never write it again.
 VERSION_2 = Path(__file__).parent / "data" / "version-2.hipnn"
+# A model with a long-range Coulomb term, and hippynn's forces on a cluster. Likewise.
+VERSION_3 = VERSION_2.with_name("version-3.hipnn")
 
 
 @pytest.fixture
@@ -34,6 +38,14 @@ def test_version_2_runs_in_lammps(lmp, version_1, backend):
     assert model_file.read(VERSION_2).version == "2"
     state = lmp.evaluate(System.from_ase(atoms), VERSION_2, backend)
     np.testing.assert_allclose(state.forces, members["forces"].mean(axis=0), rtol=0, atol=1e-8)
+
+
+def test_version_3_runs_in_lammps(lmp, backend):
+    record = json.loads(VERSION_3.with_suffix(".json").read_text())
+    atoms = Atoms(record["numbers"], record["positions"], cell=record["cell"])
+    assert model_file.read(VERSION_3).version == "3"
+    state = lmp.evaluate(System.from_ase(atoms), VERSION_3, backend)
+    np.testing.assert_allclose(state.forces, record["forces"], rtol=0, atol=1e-8)
 
 
 def flip_a_weight(data):
