@@ -9,7 +9,7 @@ namespace halo::test {
 namespace {
 
 /// Splits the list for another evaluator, and checks the promises that let messages leave early.
-class Splitter final : public Evaluator, private Halo {
+class Splitter final : public Evaluator, private NoHalo {
  public:
   Splitter(std::unique_ptr<Evaluator> evaluator, const System& system)
       : evaluator_(std::move(evaluator)), system_(system) {}

@@ -95,12 +95,17 @@ def test_conductivity_plot_integrates_a_known_correlation(tmp_path):
     # A flux of variance s^2 that forgets in the time tau has the integral s^2 tau.
     count, interval, tau, kelvin = 500, 0.02, 0.04, 1000
     kept = np.exp(-interval / tau)
-    flux = lfilter([np.sqrt(1 - kept**2)], [1, -kept], np.random.default_rng(0).normal(size=(3, count)))
+    flux = lfilter(
+        [np.sqrt(1 - kept**2)], [1, -kept], np.random.default_rng(0).normal(size=(3, count))
+    )
     steps = np.arange(count)
     constants = np.outer([volume[0], kelvin], np.ones(count))
-    np.savetxt(tmp_path / "flux.txt", np.vstack([steps, steps * interval, constants, 100 * flux, 0 * flux]).T)
+    np.savetxt(
+        tmp_path / "flux.txt",
+        np.vstack([steps, steps * interval, constants, 100 * flux, 0 * flux]).T,
+    )
     printed = plot("plot_conductivity.py", "conductivity.png", tmp_path)
-    watts = units.m * units.s / units.J / (1000 * units.fs) 
+    watts = units.m * units.s / units.J / (1000 * units.fs)
     expected = 100**2 * tau / (volume[0] * units.kB * kelvin**2) * watts
     found, error = map(float, re.search(r"(\S+) \+- (\S+)", printed).groups())
     assert found == pytest.approx(expected, abs=3 * error)

@@ -51,7 +51,7 @@ Parameters dichalcogenide() {
 }
 
 ModelKeywords fading(bool exact_gradient) {
-  return {{}, {{0.2, 0.5}}, exact_gradient, {}};
+  return {{}, {{0.2, 0.5}}, exact_gradient, {}, {}};
 }
 
 struct Results {
@@ -113,7 +113,7 @@ class System {
       return std::vector<double>(width * atoms, kBefore);
     };
     Results results{{}, array(3), array(1), array(6), array(9)};
-    Request request{{results.force.data()}, true, Request::kMean, {}};
+    Request request{{results.force.data()}, true, Request::kMean, {}, Quantity::energy, {}};
     if (style.per_atom) {
       request.tallies = {results.force.data(), results.energy.data(), results.virial.data(),
                          results.centroid_virial.data()};
@@ -271,7 +271,7 @@ class SwBackEnd : public testing::TestWithParam<std::tuple<Device, Precision, in
 
 TEST_P(SwBackEnd, EqualsTheReferenceForEveryForm) {
   for (const Parameters& parameters :
-       {silicon(), silicon({false, {}, {}, {}}), silicon(fading(false)), alloy(),
+       {silicon(), silicon({false, {}, {}, {}, {}}), silicon(fading(false)), alloy(),
         alloy(fading(true)), dichalcogenide()}) {
     expect_reference_results(parameters, System(6, 2.7, parameters.element_count()));
   }

@@ -30,7 +30,7 @@ struct Result {
   std::map<std::string, std::vector<double>> outputs;
 };
 
-class System final : private Halo {
+class System final : private NoHalo {
  public:
   /// `range` is the cutoff plus a skin.
   System(const Structure& structure, double range, Folding folding = Folding::all);
@@ -56,7 +56,6 @@ class System final : private Halo {
   bool needed() const override { return list_.rows > list_.owned; }
   void forward(const Rows& rows) override;
   void reverse(const Rows& rows) override;
-  void sum(double* /*values*/, int /*count*/) override {}
 
   std::vector<Point> x_;
   std::vector<int> type_, element_of_type_, owner_, row_of_atom_, atom_of_row_, centre_, count_;
