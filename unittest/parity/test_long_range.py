@@ -62,7 +62,8 @@ class Subject(Exported):
 @pytest.fixture(scope="module")
 def subjects(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long-range")
-    return functools.cache(lambda members=1: Subject(members, folder))
+    made = functools.cache(lambda members: Subject(members, folder))
+    return lambda members=1: made(members)
 
 
 def test_the_reference_gives_the_madelung_constant():
