@@ -41,15 +41,16 @@ prepare_kokkos_for_gpu() {
 # missing. So this build gets a tree of links to the source, without those headers.
 link_source_for_tests() {
   local plain=${lammps%-kokkos-host} tree=$lammps/unfinished header
-  local used='^(pair_(hybrid.*|sw|zbl)|fix_(nve|nvt|npt|nh.*|langevin|minimize|property_atom)|compute_temp|pair)_kokkos\.h$'
-  [[ ! -d $lammps/source ]] || return 0
+  local used='^(pair_(hybrid.*|sw|zbl)|fix_(nve|nvt|npt|nh.*|langevin|minimize|property_atom)|compute_temp|pair|pppm)_kokkos\.h$'
+  [[ ! -f $lammps/source/used || $(<"$lammps/source/used") != "$used" ]] || return 0
   (lock "${plain##*/}" && require_source "$plain")
-  rm -rf "$tree"
+  rm -rf "$tree" "$lammps/source" "$stamp"
   mkdir -p "$tree"
   cp -as "$(cd "$plain/source" && pwd -P)"/* "$tree"
   for header in "$tree"/src/KOKKOS/{pair,bond,angle,dihedral,improper,fix,compute,pppm}_*kokkos.h; do
     [[ ${header##*/} =~ $used ]] || rm -f "$header"
   done
+  echo "$used" >"$tree/used"
   mv "$tree" "$lammps/source"
 }
 
