@@ -84,7 +84,7 @@ def test_water_with_long_range_conserves_energy_and_absorbs_where_water_does(tmp
     energy = thermo_tables(output)[1][:, 3]
     assert np.ptp(energy) < 2e-4  # eV an atom, of a kinetic energy of 0.039
     bands = dict(re.findall(r"(\w+): (\d+)", plot("plot_spectrum.py", "spectrum.png", tmp_path)))
-    # Measured: Bertie and Lan, Appl. Spectrosc. 50, 1047 (1996).
+    # The measured bands of liquid water.
     assert float(bands["bend"]) == pytest.approx(1640, abs=150)
     assert float(bands["stretch"]) == pytest.approx(3400, abs=300)
 
