@@ -6,6 +6,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -100,12 +101,13 @@ def _info(arguments: argparse.Namespace) -> None:
         return
     content = model_file.read(path)
     summary = _summary(path, content)
+    scan = partial(DimerScan, path, content.model["units"], model_file.is_long_range(content.model))
     if arguments.dimer:
-        print(*DimerScan(path, content.model["units"]).table(*arguments.dimer), sep="\n")
+        print(*scan().table(*arguments.dimer), sep="\n")
         return
     print(summary, end="\n\n")
     try:
-        print(*DimerScan(path, content.model["units"]).summary(), sep="\n")
+        print(*scan().summary(), sep="\n")
     except EngineMissingError as error:
         print(f"No dimer scan: {error}.")
 

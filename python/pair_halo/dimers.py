@@ -43,7 +43,7 @@ def turning_points(energies: np.ndarray) -> Iterator[tuple[str, int]]:
 class DimerScan:
     """`units` are those of a `.hipnn` file. Other kinds of model are scanned without them."""
 
-    def __init__(self, path: Path, units: Json | None = None) -> None:
+    def __init__(self, path: Path, units: Json | None = None, long_range: bool = False) -> None:
         if units is None:
             self._engine = open_in_any_units(path)
         else:
@@ -51,16 +51,19 @@ class DimerScan:
             self._engine = Engine(path, units=style, device="cpu", precision="double")
         self._energy_unit, self._distance_unit = _UNIT_NAMES[self._engine.units]
         # The dimers of one evaluation lie on one spot, and the list keeps them from seeing each
-        # other. A Torch model may sum over all atoms, so it must get them one at a time.
-        self._batch = 1 if units is None else _POINTS + 1
+        # other. A model that may sum over all atoms must get them one at a time.
+        self._batch = 1 if units is None or long_range else _POINTS + 1
+        self._apart = self._engine.cutoff * (1e12 if long_range else 2)
         ends = np.arange(2 * self._batch).reshape(-1, 2)
         ends = np.vstack([ends, ends[:, ::-1]])
-        self._engine.set_pairs(2 * self._batch, ends, np.zeros((len(ends), 3)))
+        self._engine.set_pairs(
+            2 * self._batch, ends, np.zeros((len(ends), 3)), periodic=np.zeros(3)
+        )
 
     def curve(self, first: str, second: str) -> Curve:
         distances = self._engine.cutoff * np.arange(1, _POINTS + 1) / _POINTS
         positions = np.zeros((_POINTS + 1, 2, 3))
-        positions[:, 1, 0] = [*distances, 2 * self._engine.cutoff]  # the last dimer is apart
+        positions[:, 1, 0] = [*distances, self._apart]
         elements = np.tile([self._engine.element_index(n) for n in (first, second)], self._batch)
         results = [
             self._engine.evaluate(batch, np.eye(3), elements)

@@ -28,7 +28,8 @@ class _Cluster:
         self._ends = np.array(list(itertools.permutations(range(len(sites)), 2)))
 
     def evaluate(self, engine: Engine, shift: np.ndarray | float = 0.0) -> Evaluation:
-        engine.set_pairs(len(self.positions), self._ends, np.zeros((len(self._ends), 3)))
+        shifts = np.zeros((len(self._ends), 3))
+        engine.set_pairs(len(self.positions), self._ends, shifts, periodic=np.zeros(3))
         return engine.evaluate(self.positions + shift, np.eye(3), self.elements)
 
 

@@ -82,10 +82,13 @@ def read(path: Path) -> ModelFile:
         raise HaloError(f"{path} is not a .hipnn model, or is damaged: {error}") from error
 
 
+def is_long_range(model: Json) -> bool:
+    return any(term["radius"] is None for term in model["coulombs"])
+
+
 def _lowest_version(model: Json) -> str:
     """That holds the model, so that earlier releases read what they can."""
-    is_long_range = any(term["radius"] is None for term in model["coulombs"])
-    return _LONG_RANGE_VERSION if is_long_range else VERSION
+    return _LONG_RANGE_VERSION if is_long_range(model) else VERSION
 
 
 def write(path: Path, content: ModelFile) -> None:

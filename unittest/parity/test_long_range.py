@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from ase import Atoms
 from ase.build import bulk
 from comparison import assert_matches, placements, system_of
 from ewald import evaluate_periodic, potentials
@@ -14,7 +15,7 @@ from seeded import Builder, default_dtype
 from structures import cluster, scatter, structures
 from zoo import Case, Exported, mean_of
 
-from pair_halo import batch, model_file
+from pair_halo import batch, cli, model_file
 from pair_halo.calculator import HaloCalculator
 from pair_halo.errors import HaloError
 from support.backends import CPU, on_backends
@@ -96,6 +97,21 @@ def test_python_sums_a_cluster_and_refuses_a_periodic_cell(subjects):
         np.testing.assert_allclose(result["forces"], expected, rtol=0, atol=1e-8)
     with pytest.raises(HaloError, match="needs LAMMPS's kspace_style"):
         calculator.get_forces(CELLS["tiny"])
+
+
+def test_the_commands_validate_it_and_scan_hippynns_dimer(subjects, capsys):
+    path = str(subjects().path)
+    assert cli.main(["validate", path]) == cli.main(["info", path]) == 0
+    capsys.readouterr()
+    assert cli.main(["info", path, "--dimer", "O", "H"]) == 0
+    distance, energy, _ = np.loadtxt(capsys.readouterr().out.splitlines())[40]
+
+    def hippynn(r):
+        return subjects().models[0].evaluate(Atoms("OH", [(0, 0, 0), (r, 0, 0)], cell=[1e3] * 3))
+
+    # Beyond the cutoff the charges are fixed, so two distances give the limit of E + c / r.
+    apart = 2 * hippynn(20)["energy"] - hippynn(10)["energy"]
+    assert energy == pytest.approx(hippynn(distance)["energy"] - apart, rel=1e-6)
 
 
 @pytest.mark.parametrize("members", [1, 2])
