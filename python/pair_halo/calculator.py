@@ -24,7 +24,7 @@ from pair_halo.errors import HaloError
 from pair_halo.files import sha256_of
 
 _KEYWORDS = {"names", "member", "skin", *inspect.signature(Engine).parameters}
-_DIPOLE_PROPERTIES = ("dipole", "born_effective_charges")
+DIPOLE_PROPERTIES = ("dipole", "born_effective_charges")
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class HaloCalculator(Calculator):
         self.implemented_properties = [
             *("energy", "free_energy", "energies", "forces", "stress", "stresses"),
             *model.optional_properties,
-            *(_DIPOLE_PROPERTIES if "charge" in engine.outputs else ()),
+            *(DIPOLE_PROPERTIES if engine.has_born_charges else ()),
         ]
         self.reset()
         for warning in engine.warnings:
@@ -174,12 +174,13 @@ class HaloCalculator(Calculator):
         if set(properties) & set(MEMBER_PROPERTIES):
             members = [self._evaluate(index) for index in range(self.engine.members)]
             self.results |= member_properties(members)
-        if "born_effective_charges" in properties:
+        # A Torch model may have outputs of its own under these two names.
+        if self.engine.has_born_charges and "born_effective_charges" in properties:
             _, born = self.engine.born_charges(*self._structure(), member=self.model.member)
             self.results["born_effective_charges"] = born
         if "energy" in self.results and set(properties) <= set(self.results):
             return
-        has_dipole = "dipole" in properties
+        has_dipole = self.engine.has_born_charges and "dipole" in properties
         outputs = self.model.outputs_among([*properties, *(["charges"] if has_dipole else [])])
         result = self._evaluate(
             self.model.member, atom_virials="stresses" in properties, outputs=outputs

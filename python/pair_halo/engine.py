@@ -95,6 +95,7 @@ def _library() -> ctypes.CDLL:
         "halo_set_pairs": (c_void_p, c_int, c_longlong, c_void_p, c_void_p),
         "halo_set_periodic": (c_void_p, POINTER(c_int)),
         "halo_evaluate": (c_void_p, POINTER(_Structure), c_int, POINTER(_Results)),
+        "halo_has_born_charges": (c_void_p,),
         "halo_born_charges": (c_void_p, POINTER(_Structure), c_int, c_void_p, c_void_p),
         "halo_evaluate_batch": (c_void_p, POINTER(_Batch), c_int, POINTER(_BatchResults)),
     }
@@ -103,6 +104,7 @@ def _library() -> ctypes.CDLL:
             raise EngineMissingError(f"{path} is older than this package; build pair_halo again")
         function = getattr(library, name)
         function.argtypes, function.restype = arguments, c_char_p
+    library.halo_has_born_charges.restype = c_int
     library.halo_close.argtypes, library.halo_close.restype = (c_void_p,), None
     if (version := library.halo_version().decode()) != __version__:
         raise EngineMissingError(f"{path} is version {version}, and this package is {__version__}")
@@ -201,6 +203,7 @@ class Engine:
         self.cutoff: float = info.cutoff
         self.shortest_trusted_distance: float = info.shortest_trusted_distance
         self.members: int = info.members
+        self.has_born_charges = bool(_library().halo_has_born_charges(self._handle))
 
     def element_index(self, name: str) -> int:
         if name not in self.elements:

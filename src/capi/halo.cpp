@@ -149,6 +149,7 @@ struct HaloEngine {
 
   int threads() const { return settings_.threads; }
   const char* description() const { return model_->info().description.c_str(); }
+  bool has_born_charges() const { return model_->info().has_charges; }
 
   HaloInfo describe() {
     const halo::ModelInfo& info = model_->info();
@@ -206,7 +207,7 @@ struct HaloEngine {
   }
 
   void born_charges(const HaloStructure& structure, int member, double* charges, double* born) {
-    if (!model_->info().has_charges) {
+    if (!has_born_charges()) {
       throw halo::Error("Born charges need a HIP-NN model that predicts charges");
     }
     const halo::Atoms atoms = place(structure);
@@ -324,6 +325,10 @@ const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, in
                           HaloResults* results) {
   return halo::status_of(engine->threads(),
                          [&] { engine->evaluate(*structure, member, *results); });
+}
+
+int halo_has_born_charges(const HaloEngine* engine) {
+  return engine->has_born_charges() ? 1 : 0;
 }
 
 const char* halo_born_charges(HaloEngine* engine, const HaloStructure* structure, int member,

@@ -100,7 +100,10 @@ const char* halo_set_periodic(HaloEngine* engine, const int* periodic);
 const char* halo_evaluate(HaloEngine* engine, const HaloStructure* structure, int member,
                           HaloResults* results);
 
-/* For a HIP-NN model with the output `charge`. It writes `charges` [atoms], and `born`
+/* Not 0 for a HIP-NN model that predicts charges. */
+int halo_has_born_charges(const HaloEngine* engine);
+
+/* For such a model. It writes `charges` [atoms], and `born`
  * [atoms][3][3]: the derivative of the dipole's component a by the atom's position along b. */
 const char* halo_born_charges(HaloEngine* engine, const HaloStructure* structure, int member,
                               double* charges, double* born);

@@ -181,8 +181,8 @@ TEST_F(ModelFile, NamesFilesOfOtherKinds) {
   EXPECT_TRUE(refuses("\x89HDF\r\n\x1a\n\0\0\0\0"s, "not a .hipnn file"));
   EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"));
   EXPECT_TRUE(refuses(sample.bytes_with(R"({"w":{"dtype":"BF16"}})"), "not a .hipnn model"));
-  EXPECT_TRUE(refuses(sample.bytes_with(replaced(sample.header(), R"("1")", R"("3")")),
-                      "format version 3"));
+  EXPECT_TRUE(refuses(sample.bytes_with(replaced(sample.header(), R"("1")", R"("4")")),
+                      "format version 4"));
   EXPECT_TRUE(refuses(sample.bytes_with(replaced(sample.header(), R"("1")", R"("2")")), "adler32"));
 }
 

@@ -120,6 +120,15 @@ class SplitList : public EngineTest {
     }
     return rod;
   }
+
+  /// A step with the centroid virial may leave the list whole, so one without it follows.
+  void expect_results(System& system, Splitter& splitter, Result expected, double tolerance) const {
+    Query query = everything(model());
+    expect_close(system.evaluate(splitter, query), expected, tolerance);
+    query.centroid_virial = false;
+    expected.centroid_virial.clear();
+    expect_close(system.evaluate(splitter, query), expected, tolerance);
+  }
 };
 
 TEST_P(SplitList, GivesTheResultsOfTheWholeList) {
@@ -130,7 +139,7 @@ TEST_P(SplitList, GivesTheResultsOfTheWholeList) {
     splitter.set_list(system.list());
     EXPECT_LT(splitter.boundary(), system.list().owned);
     EXPECT_EQ(splitter.boundary() == 0, folding == Folding::all);
-    expect_close(system.evaluate(splitter, everything(model())), expected, kDoubleTolerance);
+    expect_results(system, splitter, expected, kDoubleTolerance);
     EXPECT_GT(splitter.early_starts(), 0);
   }
 }
@@ -140,8 +149,7 @@ TEST_P(SplitList, MayHaveNoInterior) {
   Splitter splitter(make_evaluator(Precision::mixed), system);
   splitter.set_list(system.list());
   EXPECT_EQ(splitter.boundary(), system.list().owned);
-  expect_close(system.evaluate(splitter, everything(model())), evaluate(small_structure()),
-               kMixedTolerance);
+  expect_results(system, splitter, evaluate(small_structure()), kMixedTolerance);
 }
 
 /// The budget rises from the least that the error names, so the first chunks are the smallest.
@@ -151,7 +159,7 @@ TEST_P(SplitList, WorksInChunks) {
   const auto evaluate_within = [&](std::size_t budget) {
     Splitter splitter(make_evaluator(Precision::float64, budget), system);
     splitter.set_list(system.list());
-    expect_close(system.evaluate(splitter, everything(model())), expected, kDoubleTolerance);
+    expect_results(system, splitter, expected, kDoubleTolerance);
     EXPECT_LE(splitter.memory_bytes(), budget);
   };
   std::size_t least = 0;

@@ -46,9 +46,12 @@ def test_every_property_is_hippynns(version_1, backend):
         "free_energy": mean["energy"],
         "stress": -mean["virial"][VOIGT] / atoms.get_volume(),
         "charges": mean["charge"],
+        "dipole": mean["charge"] @ atoms.positions,
         **{key: mean[key] for key in ("energy", "energies", "forces", "hierarchicality")},
     }
-    assert {*expected, "stresses"} == set(calculator.implemented_properties)
+    assert {*expected, "stresses", "born_effective_charges"} == set(
+        calculator.implemented_properties
+    )
     for name, values in expected.items():
         assert_close(calculator.get_property(name, atoms), values)
     assert_close(calculator.get_property("stresses", atoms).sum(axis=0), expected["stress"])

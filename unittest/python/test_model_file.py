@@ -75,7 +75,7 @@ def foreign(**metadata):
         (lambda intact: intact.replace(b"networks.0.", b"networks.9."), "damaged"),
         (lambda _: pickle.dumps({}), "pair-halo export"),
         (foreign(format="pt"), "not a .hipnn model"),
-        (foreign(format=model_file.FORMAT, version="3"), "format version 3"),
+        (foreign(format=model_file.FORMAT, version="4"), "format version 4"),
     ],
 )
 def test_info_refuses_with_one_line(tmp_path, capsys, version_1, content, message):

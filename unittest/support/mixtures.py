@@ -5,6 +5,7 @@ from ase import Atoms
 from ase.build import bulk, diamond111
 
 from pair_halo.batch import evaluate
+from pair_halo.calculator import DIPOLE_PROPERTIES
 
 
 def mixture(elements):
@@ -42,7 +43,7 @@ def mixture(elements):
 
 
 def assert_batch_is_single(calculator, structures, tolerance=1e-9):
-    names = set(calculator.implemented_properties) - {"free_energy", "stresses"}
+    names = set(calculator.implemented_properties) - {"free_energy", "stresses", *DIPOLE_PROPERTIES}
     results = evaluate(calculator, [Atoms(), *structures[:1], Atoms(), *structures[1:]], names)
     assert results.energy[0] == results.energy[2] == 0
     for k, atoms in enumerate(structures):

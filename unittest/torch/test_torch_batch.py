@@ -13,4 +13,5 @@ from support.mixtures import assert_batch_is_single, mixture
 def test_a_mixture_equals_its_single_structures(scripts, name, backend):
     backend.executable()
     calculator = HaloCalculator(scripts[name], device=backend.name, precision="double")
+    assert "born_effective_charges" not in calculator.implemented_properties
     assert_batch_is_single(calculator, mixture(calculator.engine.elements))

@@ -52,6 +52,11 @@ def centred(x: Tensor) -> Tensor:
     return x - x.mean()
 
 
+@torch.library.triton_op("messages::gpu_only", mutates_args=())
+def gpu_only(x: Tensor) -> Tensor:
+    return launch(x)
+
+
 shapeless.register_autograd(lambda _, gradient: 2 * gradient)
 steep.register_autograd(lambda _, gradient: 3 * gradient)
 centred.register_autograd(lambda _, gradient: centred(gradient))
@@ -203,6 +208,11 @@ def operator_without_shape(self, species, edges, vectors, owned):
 
 @faulty('export with devices=["cuda"]')
 def triton_on_the_cpu(self, species, edges, vectors, owned):
+    return gpu_only(density(species, edges, vectors))
+
+
+@faulty("inside a torch.library.triton_op")
+def bare_triton(self, species, edges, vectors, owned):
     return launch(density(species, edges, vectors))
 
 
@@ -224,7 +234,11 @@ def test_the_message_starts_with_the_line_and_the_fix(name, tmp_path, capfd):
     model, fix, file = CASES[name]
     with pytest.raises(HaloError) as caught:
         halo.export(model(), tmp_path / file, cutoff=4.0, elements=["Si"])
-    elsewhere = {"exchange_without_transpose": HiddenGather, "triton_on_the_cpu": launch}
+    elsewhere = {
+        "exchange_without_transpose": HiddenGather,
+        "triton_on_the_cpu": launch,
+        "bare_triton": launch,
+    }
     code = elsewhere.get(name, model.forward)
     lines, start = inspect.getsourcelines(code)
     (marked,) = (k for k, line in enumerate(lines) if line.endswith("# here\n"))

@@ -100,3 +100,30 @@ def test_an_exception_in_the_operator_is_an_error_of_the_step(warp, package, cap
     ):
         calculate(package)
     assert "ValueError: no such kernel" in capfd.readouterr().err
+
+
+failures = []
+
+
+@torch.library.custom_op("test_halo::double", mutates_args=["x"])
+def double(x: torch.Tensor) -> None:
+    if failures:
+        raise failures.pop()
+    x *= 2
+
+
+class InPlace(torch.nn.Module):
+    def forward(self, species, edges, vectors, owned):
+        factors = vectors.new_ones(edges.shape[1])
+        double(factors)
+        terms = factors * (25 - vectors.square().sum(1)) ** 2
+        return terms.new_zeros(species.shape[0]).index_add(0, edges[0], terms)
+
+
+def test_so_is_one_in_an_operator_that_returns_nothing(compile_once):
+    package = compile_once("in-place", InPlace(), **GAUSSIAN)
+    expected = halo.predict(InPlace(), graph_of(SYSTEM, ["Si"], 5.0))
+    assert calculate(package)[0] == pytest.approx(expected.energy.item())
+    failures.append(ValueError("no such kernel"))
+    with pytest.raises(HaloError, match="one of its operators failed"):
+        calculate(package)

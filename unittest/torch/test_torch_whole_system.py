@@ -64,7 +64,10 @@ class OnlyPositions(torch.nn.Module):
 
 
 def predict_field(system):
-    return halo.predict(Field(), graph_of(system, FIELD["elements"], FIELD["cutoff"]))
+    expected = halo.predict(Field(), graph_of(system, FIELD["elements"], FIELD["cutoff"]))
+    # A field exerts a torque, so the virial is not symmetric. LAMMPS and ASE keep its upper half.
+    expected.virial.copy_(expected.virial.triu() + expected.virial.triu(1).mT)
+    return expected
 
 
 def predict_salt(system):
@@ -130,13 +133,17 @@ def test_ewald_equals_lammps_own(lmp, backend, salt):
         pair_coeff * * 1200 0.32 0 0 0
         pair_modify table 0
         kspace_style ewald 1e-10
+        kspace_modify gewald 0.3
     """
     expected = lmp.run(commands + measure()).state()
     state = lmp.evaluate(system, salt, backend, 4)
     # LAMMPS's erfc is a polynomial that is good to 1e-7 for each pair.
     assert state.energy == pytest.approx(expected.energy, abs=2e-4)
     np.testing.assert_allclose(state.forces @ turn, expected.forces, atol=2e-5)
-    np.testing.assert_allclose(turn.T @ state.virial @ turn, expected.virial, atol=1e-3)
+    # LAMMPS's virial lacks the background that cancels the net charge. Its energy goes as 1 / V.
+    background = -np.pi * example("ewald").COULOMB / (2 * 0.3**2 * np.linalg.det(box))
+    virial = expected.virial + background * np.eye(3)
+    np.testing.assert_allclose(turn.T @ state.virial @ turn, virial, atol=1e-3)
 
 
 @everywhere

@@ -1,8 +1,10 @@
 """Turns a model and its gradient into AOTInductor code for any number of rows and edges."""
 
+import contextlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -74,6 +76,22 @@ def operators_of(exported: Any) -> set[str]:
     return {t._schema.name for t in targets if isinstance(t, torch._ops.OpOverload)}
 
 
+@contextlib.contextmanager
+def _checking_operators() -> Iterator[None]:
+    """Inductor drops a custom operator's error code, and would go on with unwritten results."""
+    from torch._inductor.codegen.cpp_wrapper_cpu import CppWrapperCpu
+
+    write = CppWrapperCpu.writeline
+
+    def write_checked(wrapper: Any, line: Any) -> None:
+        if isinstance(line, str) and line.startswith("aoti_torch_proxy_executor_call_function("):
+            line = f"AOTI_TORCH_ERROR_CODE_CHECK({line.removesuffix(';')});"
+        write(wrapper, line)
+
+    with mock.patch.object(CppWrapperCpu, "writeline", write_checked):
+        yield
+
+
 def compile_program(exported: Any, threaded: bool) -> list[Any]:
     """Returns the files that make up one program of a package."""
     from torch._inductor import aot_compile
@@ -85,6 +103,6 @@ def compile_program(exported: Any, threaded: bool) -> list[Any]:
         "cpp.dynamic_threads": threaded,
     }
     arguments, _ = exported.example_inputs
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _checking_operators():
         warnings.simplefilter("ignore", FutureWarning)  # Torch's, about its own code
         return aot_compile(exported.module(check_guards=False), arguments, options=options)

@@ -35,6 +35,7 @@ _FIXES = {
     r"active drivers|accessed from Triton": (
         'a Triton kernel needs a GPU: export with devices=["cuda"], and validate with device="cuda"'
     ),
+    r"triton_kernel_wrapper": "launch the kernel inside a torch.library.triton_op",
     r"a complex tensor": "pass it through torch.view_as_real, or send its two parts",
     r"data-dependent|DataDependent|PendingUnbacked": (
         "do not turn a tensor's value into a Python number or branch on it; use torch.where, or "

@@ -126,6 +126,8 @@ class TensorProgram : public Program {
       if (rank.fault) std::rethrow_exception(rank.fault);
       throw;
     }
+    // An older package goes on after an operator has failed.
+    if (rank.fault) std::rethrow_exception(rank.fault);
 
     const std::size_t first_by_geometry = 2 + source_.output_widths.size();
     if (results_.size() != first_by_geometry + source_.geometry.size() ||
