@@ -53,6 +53,7 @@ class Training:
         from hippynn.graphs import inputs, loss, physics, targets
 
         seeded = energy_node(workload).parents[0]
+        seeded.torch_module.to(torch.get_default_dtype())  # HIP-HOP's constants are from its import
         positions = inputs.PositionsNode(db_name="R")
         parents = inputs.SpeciesNode(db_name="Z"), positions, inputs.CellNode(db_name="cell")
         network = type(seeded)("network", parents, periodic=True, module=seeded.torch_module)

@@ -54,7 +54,7 @@ def test_training_with_forces_gives_hippynns_losses(name, dtype, tolerance, devi
         run = small_run(name, device)
         losses = [run.epoch() for _ in range(3)]
         # Adam hides the scale of a gradient from the losses, so compare the last step's too.
-        gradients = [x.grad.flatten() for x in run.modules.model.parameters()]
+        gradients = [x.grad.flatten() for x in run.modules.model.parameters() if x.requires_grad]
         return losses, torch.cat(gradients)
 
     hippynn.set_custom_kernels("pytorch")
