@@ -105,7 +105,7 @@ def test_an_exception_in_the_operator_is_an_error_of_the_step(warp, package, cap
 failures = []
 
 
-@torch.library.custom_op("test_halo::double", mutates_args=["x"])
+@torch.library.custom_op("test_halo::double_in_place", mutates_args=["x"])
 def double(x: torch.Tensor) -> None:
     if failures:
         raise failures.pop()
