@@ -3,7 +3,7 @@ add_library(halo_torch_model STATIC cpu_evaluator.cpp custom_libraries.cpp manif
                                     open_runtime.cpp)
 target_link_libraries(halo_torch_model PUBLIC halo_core PRIVATE ${CMAKE_DL_LIBS})
 if(HALO_CUDA)
-  target_sources(halo_torch_model PRIVATE cuda_evaluator.cu)
+  target_sources(halo_torch_model PRIVATE cuda_evaluator.cu cuda_inputs.cu replayed_program.cpp)
 else()
   target_sources(halo_torch_model PRIVATE no_cuda.cpp)
 endif()
@@ -24,6 +24,9 @@ endif()
 
 add_library(halo_torch MODULE libtorch/library.cpp)
 target_link_libraries(halo_torch PRIVATE halo_sums halo::libtorch ${CMAKE_DL_LIBS})
+if(HALO_CUDA AND EXISTS ${torch_dir}/lib/libc10_cuda.so)
+  target_compile_definitions(halo_torch PRIVATE HALO_TORCH_CUDA)
+endif()
 # It only passes calls on, and optimising Torch's templates doubles the time to build it.
 target_compile_options(halo_torch PRIVATE -O0)
 target_link_options(halo_torch PRIVATE

@@ -44,10 +44,11 @@ class CpuEvaluator final : public Evaluator {
     Inputs inputs;
     inputs.owned = list_.owned;
     inputs.rows = list_.rows;
-    inputs.edges = graph_.edges();
-    inputs.species = species_.reserve(inputs.rows + kPadding);
-    inputs.ends = ends_.reserve(2 * (inputs.edges + kPadding));
-    inputs.vectors = vectors_.reserve(3 * (inputs.edges + kPadding));
+    inputs.padded_rows = list_.rows + kPadding;
+    inputs.padded_edges = graph_.edges() + kPadding;
+    inputs.species = species_.reserve(inputs.padded_rows);
+    inputs.ends = ends_.reserve(2 * inputs.padded_edges);
+    inputs.vectors = vectors_.reserve(3 * inputs.padded_edges);
     for (int row = 0; row < inputs.rows; ++row) {
       inputs.species[row] = species_of(graph_.element()[row], row < inputs.owned);
       inputs.hidden += inputs.species[row] < 0;
@@ -62,7 +63,7 @@ class CpuEvaluator final : public Evaluator {
         }
       }
     });
-    write_padding<T>(inputs, manifest_.cutoff);
+    write_padding<T>(inputs, graph_.edges(), manifest_.cutoff);
     return inputs;
   }
 

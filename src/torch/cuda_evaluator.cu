@@ -1,101 +1,38 @@
 // Everything stays on the GPU. The host waits once a step, for the number of edges.
-#include <limits>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
-
-#include <cub/block/block_scan.cuh>
 
 #include "core/cuda/edge_tally.cuh"
 #include "core/error.h"
 #include "core/trace.h"
+#include "torch/cuda_inputs.h"
 #include "torch/evaluators.h"
+#include "torch/replayed_program.h"
 
 namespace halo::torch_model {
 namespace {
 
 using namespace cuda;
 
-/// What kernels tell the host, through pinned memory.
-struct Status {
-  int edges;
-  int hidden;  ///< owned atoms that the model must not see
-};
-
-constexpr int kScanThreads = 1024;
-constexpr int kAtomsPerWarp = 2;
-
-/// Writes the model's `species`, [rows], and counts in `hidden` the owned atoms that have none.
-/// A thread for each row.
-__global__ void write_species(NeighborList list, Atoms atoms, std::int64_t* species, int* hidden) {
-  const std::int64_t row = thread_in_grid();
-  if (row >= list.rows) return;
-  const int value = species_of(atoms.element(list.atom_in(row)), row < list.owned);
-  species[row] = value;
-  if (value < 0) atomicAdd(hidden, 1);
-}
-
-/// first_edge[i] = sum of edge_count below i. It also reports the total and `hidden` in `status`,
-/// and clears `hidden`. It is one thread block, which takes the atoms in tiles, because a scan by
-/// the whole GPU and the report would be three launches in every step.
-__global__ void __launch_bounds__(kScanThreads)
-    number_edges(const int* __restrict__ edge_count, int owned, int* __restrict__ first_edge,
-                 int* hidden, Status* status) {
-  constexpr int kAtomsPerThread = 4;
-  using Scan = cub::BlockScan<int, kScanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ Scan::TempStorage scratch;
-  int edges = 0;
-  for (int tile = 0; tile < owned; tile += kScanThreads * kAtomsPerThread) {
-    const int first = tile + static_cast<int>(threadIdx.x) * kAtomsPerThread;
-    int sums[kAtomsPerThread];
-    for (int k = 0; k < kAtomsPerThread; ++k)
-      sums[k] = first + k < owned ? edge_count[first + k] : 0;
-    int in_tile = 0;
-    Scan(scratch).ExclusiveSum(sums, sums, in_tile);
-    for (int k = 0; k < kAtomsPerThread; ++k) {
-      if (first + k < owned) first_edge[first + k] = edges + sums[k];
-    }
-    edges += in_tile;
-    __syncthreads();  // before `scratch` is used again
-  }
-  if (threadIdx.x == 0) {
-    *status = {edges, *hidden};
-    *hidden = 0;
-  }
-}
-
-/// Writes the model's edges: the rows of their ends, and their vectors scale d, without the gaps
-/// between the centres' slots. A warp for each owned atom and a lane for each edge; one more warp
-/// does `write_padding`.
-template <class T>
-__global__ void write_edges(GraphView<T> graph, const int* first_edge, Inputs inputs, T scale,
-                            double model_cutoff) {
-  const int i = warp_in_grid();
-  if (i == inputs.owned && lane_index() == 0) write_padding<T>(inputs, model_cutoff);
-  if (i >= inputs.owned) return;
-  for (int k = lane_index(); k < graph.edge_count[i]; k += kWarp) {
-    const Edge<T> edge = graph.edge[graph.first_slot[i] + k];
-    write_edge<T>(inputs, first_edge[i] + k, i, edge.row,
-                  {scale * edge.d.x, scale * edge.d.y, scale * edge.d.z});
-  }
-}
-
-/// Turns the gradients [edges][3] into forces and virials. A warp for each `kAtomsPerWarp` owned
-/// atoms, a lane for each edge.
+/// Turns the gradients [edges][3] into forces and virials. A subwarp for each owned atom, a lane
+/// for each edge.
 template <class T>
 __global__ void __launch_bounds__(kBlock)
-    tally_edges(const __grid_constant__ GraphView<T> graph, const int* first_edge,
+    tally_edges(const __grid_constant__ GraphView<T> graph, EdgeNumbers numbers,
                 const Vec3<T>* gradient, const __grid_constant__ ForceTarget target) {
-  EdgeTally<T> tally(graph, target);
-  const int first = warp_in_grid() * kAtomsPerWarp;
-  for (int i = first; i < min(first + kAtomsPerWarp, graph.list.owned); ++i) {
-    const int count = graph.edge_count[i];
-    for (int batch = 0; batch < count; batch += kWarp) {
-      const int k = min(batch + lane_index(), count - 1);
-      tally.add(i, End::centre, batch + lane_index() < count, graph.edge[graph.first_slot[i] + k],
-                gradient[first_edge[i] + k]);
-    }
-    tally.end_atom(i);
+  EdgeTally<T, kLanesOfCentre> tally(graph, target);
+  const auto i = static_cast<int>(thread_in_grid() / kLanesOfCentre);
+  const bool has_atom = i < graph.list.owned;
+  const int count = has_atom ? graph.edge_count[i] : 0;
+  for (int k = lane_index() % kLanesOfCentre; __any_sync(kAllLanes, k < count);
+       k += kLanesOfCentre) {
+    const bool has_edge = k < count;
+    tally.add(i, End::centre, has_edge, has_edge ? graph.edge[graph.first_slot[i] + k] : Edge<T>{},
+              has_edge ? gradient[numbers.first_edge(i) + k] : Vec3<T>{});
   }
+  tally.end_atom(has_atom ? i : -1);
   tally.end_warp();
 }
 
@@ -128,67 +65,97 @@ class CudaEvaluator final : public Evaluator {
       : manifest_(manifest),
         program_(std::move(program)),
         settings_(settings),
-        stream_(stream_of(settings)),
-        hidden_(std::vector<int>{0}) {
-    *status_.reserve(1) = {};
+        stream_(stream_of(settings)) {
+    if (program_->can_be_recorded()) replay_.emplace(*program_, stream_);
   }
 
   void set_list(const NeighborList& list) override {
     graph_.count_slots(list, stream_);
     totals_.throw_if_faulty();
-    if (graph_.slots() > std::numeric_limits<int>::max() - kPadding) {
-      throw Error("one rank's neighbour list has " + std::to_string(graph_.slots()) +
-                  " entries, and a Torch model on a GPU takes 2^31; use more ranks");
-    }
+    inputs_.reserve();
     graph_.fill_slots(stream_);
-    const std::size_t most_edges = graph_.slots() + kPadding;
-    first_edge_.reserve(list.owned);
-    species_.reserve(list.rows + kPadding);
-    ends_.reserve(2 * most_edges);
-    vectors_.reserve(most_edges);
   }
 
   Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
     totals_.begin(request, stream_);
-    Inputs inputs = traced("graph", [&] { return make_inputs(atoms, request); });
-    add_geometry(manifest_, atoms, request, inputs);
-    const Results results = traced("model", [&] { return program_->run(inputs, halo); });
+    const bool is_like_last = remember_layout(halo);
+    if (!is_like_last) recorded_.reset();
+    traced("graph", [&] {
+      graph_.find_edges(atoms, manifest_.cutoff * manifest_.length_scale, totals_.view(request),
+                        stream_);
+      inputs_.count(/*marks_hidden=*/!recorded_);
+    });
+    // A layout that lasts one step is not worth recording, and a first run sets up libraries.
+    if (!recorded_ && is_like_last) record(halo);
+    const std::optional<Results> replayed = recorded_ ? replay(halo) : std::nullopt;
+    const Results results = replayed ? *replayed : run(atoms, halo, request);
     return traced("forces", [&] { return tally(results, request); });
   }
 
   std::size_t memory_bytes() const override {
-    return graph_.memory_bytes() + first_edge_.bytes() + species_.bytes() + ends_.bytes() +
-           vectors_.bytes() + program_->memory_bytes();
+    return graph_.memory_bytes() + inputs_.memory_bytes() + program_->memory_bytes();
   }
 
  private:
+  /// All that a record depends on, but for the number of edges.
+  using Layout = std::tuple<int, int, bool, const void*, const void*, const void*>;
+
   template <class Stage>
   auto traced(const char* name, const Stage& stage) {
-    const TraceScope scope(settings_.trace, name);
-    auto result = stage();
-    if (settings_.trace != nullptr) wait_for(stream_);
-    return result;
+    struct Scope {
+      TraceScope trace;
+      const Settings& settings;
+      ~Scope() {
+        if (settings.trace != nullptr) cudaStreamSynchronize(stream_of(settings));
+      }
+    } const scope{{settings_.trace, name}, settings_};
+    return stage();
   }
 
-  Inputs make_inputs(const Atoms& atoms, const Request& request) {
-    const GraphView<T>& graph = graph_.view();
-    const NeighborList& list = graph.list;
-    graph_.find_edges(atoms, manifest_.cutoff * manifest_.length_scale, totals_.view(request),
-                      stream_);
-    launch(write_species, thread_each(list.rows), stream_, list, atoms, species_.data(),
-           hidden_.data());
-    number_edges<<<1, kScanThreads, 0, stream_>>>(graph.edge_count, list.owned, first_edge_.data(),
-                                                  hidden_.data(), status_.data());
-    check_launch("numbering the edges");
-    wait_for(stream_);
-    totals_.throw_if_faulty();
+  /// Returns whether it is that of the last step.
+  bool remember_layout(const Halo& halo) {
+    const Inputs now = inputs_.exact({});
+    const Layout layout{now.owned, now.rows, halo.needed(), now.species, now.ends, now.vectors};
+    return std::exchange(layout_, layout) == layout;
+  }
 
-    const Status status = *status_.data();
-    const Inputs inputs{list.owned,      status.hidden, list.rows,      status.edges,
-                        species_.data(), ends_.data(),  vectors_.data()};
-    launch(write_edges<T>, warp_each(list.owned + 1), stream_, graph, first_edge_.data(), inputs,
-           static_cast<T>(1 / manifest_.length_scale), manifest_.cutoff);
-    return inputs;
+  Counts wait_for_counts() {
+    const Counts counts = inputs_.counts();
+    totals_.throw_if_faulty();
+    return counts;
+  }
+
+  void record(const Halo& halo) {
+    if (!replay_) return;
+    const Counts counts = wait_for_counts();
+    if (counts.hidden > 0) return;
+    const TraceScope scope(settings_.trace, "record");
+    recorded_ = inputs_.roomy(counts);
+    if (replay_->record(*recorded_, halo)) return;
+    recorded_.reset();
+    replay_.reset();
+  }
+
+  /// Starts the model before the host knows the counts, so that the GPU does not idle while it
+  /// waits. Gives nothing if the counts then do not fit the record.
+  std::optional<Results> replay(Halo& halo) {
+    return traced("replay", [&]() -> std::optional<Results> {
+      inputs_.write(*recorded_);
+      replay_->start();
+      if (CudaInputs<T>::fits(*recorded_, wait_for_counts())) return replay_->finish(halo);
+      recorded_.reset();
+      inputs_.count(/*marks_hidden=*/true);
+      return std::nullopt;
+    });
+  }
+
+  Results run(const Atoms& atoms, Halo& halo, const Request& request) {
+    return traced("model", [&] {
+      Inputs inputs = inputs_.exact(wait_for_counts());
+      inputs_.write(inputs);
+      add_geometry(manifest_, atoms, request, inputs);
+      return program_->run(inputs, halo);
+    });
   }
 
   Totals tally(const Results& results, const Request& request) {
@@ -196,13 +163,13 @@ class CudaEvaluator final : public Evaluator {
     const TotalsView sums = totals_.view(request);
     const ForceTarget target{request.tallies, sums,
                              manifest_.energy_scale / manifest_.length_scale};
-    launch(tally_edges<T>, warp_each(ceil_div(owned, kAtomsPerWarp)), stream_, graph_.view(),
-           first_edge_.data(), static_cast<const Vec3<T>*>(results.gradient), target);
+    launch(tally_edges<T>, thread_each(std::int64_t{kLanesOfCentre} * owned), stream_,
+           graph_.view(), inputs_.numbers(), static_cast<const Vec3<T>*>(results.gradient), target);
     graph_.add_forces({0, graph_.view().list.rows}, target, stream_);
     launch(add_energies, thread_each(owned), stream_, results.energies, owned,
            manifest_.energy_scale, request.tallies.energy, sums);
     if (results.geometry.gradient != nullptr) {
-      const GeometryTally tally{results.geometry, species_.data(), request.tallies,
+      const GeometryTally tally{results.geometry, inputs_.species(), request.tallies,
                                 manifest_.energy_scale, manifest_.length_scale};
       launch(tally_geometry, thread_each(owned), stream_, tally, owned, sums);
     }
@@ -222,10 +189,10 @@ class CudaEvaluator final : public Evaluator {
   cudaStream_t stream_;
   DeviceGraph<T> graph_;
   DeviceTotals totals_;
-  Buffer<Status> status_{kPinnedMemory};
-  cuda::DeviceBuffer<int> hidden_, first_edge_;
-  cuda::DeviceBuffer<std::int64_t> species_, ends_;
-  cuda::DeviceBuffer<Vec3<T>> vectors_;
+  CudaInputs<T> inputs_{graph_, manifest_, stream_};
+  std::optional<Layout> layout_;
+  std::optional<ReplayedProgram> replay_;  ///< unless the program cannot be recorded
+  std::optional<Inputs> recorded_;         ///< what `replay_` is ready for
 };
 
 }  // namespace

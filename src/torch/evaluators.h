@@ -31,17 +31,23 @@ template <class T>
 HALO_INLINE void write_edge(const Inputs& inputs, std::int64_t edge, int centre, int neighbor,
                             const Vec3<T>& vector) {
   inputs.ends[edge] = centre;
-  inputs.ends[inputs.edges + kPadding + edge] = neighbor;
+  inputs.ends[inputs.padded_edges + edge] = neighbor;
   static_cast<Vec3<T>*>(inputs.vectors)[edge] = vector;
 }
 
-/// The spare edges join the spare rows, just inside the cutoff, where a smooth model has vanished.
+/// Fills what the `edges` real edges and the real rows leave: every `stride`th item from `first`.
+/// Each spare edge joins two adjacent spare rows, just inside the cutoff, where a smooth model has
+/// vanished.
 template <class T>
-HALO_INLINE void write_padding(const Inputs& inputs, double cutoff) {
+HALO_INLINE void write_padding(const Inputs& inputs, std::int64_t edges, double cutoff,
+                               std::int64_t first = 0, std::int64_t stride = 1) {
   const Vec3<T> vector{static_cast<T>(cutoff * (1 - 1e-6)), 0, 0};
-  for (int k = 0; k < kPadding; ++k) {
-    inputs.species[inputs.rows + k] = 0;
-    write_edge(inputs, inputs.edges + k, inputs.rows, inputs.rows + 1, vector);
+  const std::int64_t spare_rows = inputs.padded_rows - inputs.rows;
+  const std::int64_t spare_edges = inputs.padded_edges - edges;
+  for (std::int64_t k = first; k < spare_rows; k += stride) inputs.species[inputs.rows + k] = 0;
+  for (std::int64_t k = first; k < spare_edges; k += stride) {
+    const auto centre = static_cast<int>(inputs.rows + k * (spare_rows - 1) / spare_edges);
+    write_edge(inputs, edges + k, centre, centre + 1, vector);
   }
 }
 

@@ -30,6 +30,7 @@ ProgramEntry read_program(const Field& field, bool compiled) {
   if (compiled) {
     entry.name = field["name"].text();
     entry.architecture = printable(field["architecture"].text());
+    entry.is_replayable = field.has("replayable") && field["replayable"].flag();
   }
   return entry;
 }

@@ -16,8 +16,9 @@ constexpr const char* kManifestRecord = "extra/pair_halo.json";
 struct ProgramEntry {
   Device device = Device::cpu;
   Precision precision = Precision::mixed;
-  std::string name;          ///< compiled programs only
-  std::string architecture;  ///< likewise: "AVX2", "sm_90", ...
+  std::string name;            ///< compiled programs only
+  std::string architecture;    ///< likewise: "AVX2", "sm_90", ...
+  bool is_replayable = false;  ///< it takes any padding, and leaves no work to the host
 };
 
 struct LibraryEntry {

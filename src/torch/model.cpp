@@ -179,6 +179,7 @@ class TorchModel final : public Model {
 
     ProgramSource source{path_, entry->name, entry->precision,   false,
                          {},    {},          manifest_.geometry, manifest_.length_scale};
+    source.is_replayable = entry->is_replayable;
     if (!manifest_.compiled && settings.precision == Precision::float64) {
       source.precision = Precision::float64;
       source.widen = entry->precision == Precision::mixed;

@@ -24,10 +24,12 @@ struct Inputs {
   int owned = 0;
   int hidden = 0;  ///< owned atoms that the model must not see; their species is -1
   int rows = 0;
-  std::int64_t edges = 0;
-  std::int64_t* species = nullptr;  ///< [rows + kPadding]
-  std::int64_t* ends = nullptr;     ///< [2][edges + kPadding]: centres, then neighbours
-  void* vectors = nullptr;          ///< [edges + kPadding][3], in the program's precision
+  /// The model's shapes: `kPadding` more than the rows and edges, or more again in a replay.
+  int padded_rows = 0;
+  std::int64_t padded_edges = 0;
+  std::int64_t* species = nullptr;  ///< [padded_rows]
+  std::int64_t* ends = nullptr;     ///< [2][padded_edges]: centres, then neighbours
+  void* vectors = nullptr;          ///< [padded_edges][3], in the program's precision
   /// For a model that takes any `Geometry`, in the caller's units.
   const double* x = nullptr;   ///< [owned][3]
   const Cell* cell = nullptr;  ///< on the host
@@ -54,6 +56,14 @@ class Program {
   virtual ~Program() = default;
   /// Collective.
   virtual Results run(const Inputs& inputs, Halo& halo) = 0;
+
+  virtual bool can_be_recorded() const { return false; }
+  /// Like `run`, on a stream that is recording a CUDA graph. The memory that the graph uses, with
+  /// that of the results, stays its own until the next record.
+  virtual Results record(const Inputs& /*inputs*/, Halo& /*halo*/, void* /*stream*/) { return {}; }
+  /// Frees that memory.
+  virtual void forget_records() {}
+
   /// What Torch's allocator holds on the GPU. It keeps no count on the CPU.
   virtual std::size_t memory_bytes() const = 0;
 };
@@ -67,6 +77,7 @@ struct ProgramSource {
   std::vector<int> output_widths;
   std::vector<Geometry> geometry;
   double length_scale = 1;  ///< the model's unit of length, in the caller's
+  bool is_replayable = false;
 };
 
 /// The records of one of Torch's zip archives.
@@ -102,4 +113,4 @@ const Runtime& open_runtime();
 }  // namespace halo::torch_model
 
 /// The library's entry. Its number changes with this header.
-extern "C" halo::torch_model::Runtime* halo_torch_runtime_3();
+extern "C" halo::torch_model::Runtime* halo_torch_runtime_4();

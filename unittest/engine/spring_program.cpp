@@ -28,8 +28,8 @@ class SpringProgram final : public Program {
   SpringProgram(Springs springs, const Memory& memory) : springs_(springs), memory_(memory) {}
 
   Results run(const Inputs& inputs, Halo& /*halo*/) override {
-    std::vector<std::int64_t> centre(inputs.edges);
-    std::vector<T> d(3 * inputs.edges);
+    std::vector<std::int64_t> centre(inputs.padded_edges - kPadding);
+    std::vector<T> d(3 * centre.size());
     memory_.download(centre.data(), inputs.ends, centre.size() * sizeof(std::int64_t));
     memory_.download(d.data(), inputs.vectors, d.size() * sizeof(T));
     std::vector<double> energies(inputs.owned);

@@ -8,7 +8,7 @@ namespace {
 
 class TorchSteps : public ::testing::TestWithParam<Device> {};
 
-/// The GPU numbers the edges in tiles of 4096 atoms, so the sizes lie on both sides of that.
+/// The GPU numbers the edges in tiles of 1024 atoms, so the sizes lie on both sides of that.
 TEST_P(TorchSteps, NumberTheEdgesOfAnyNumberOfAtoms) {
   Settings settings;
   settings.device = GetParam();

@@ -22,6 +22,7 @@ from pair_halo.torch.declarations import Declaration, declare_script, script_nod
 from pair_halo.torch.failures import explained
 from pair_halo.torch.graph import Graph, Program
 from pair_halo.torch.ranks import decompose
+from pair_halo.torch.replay import is_replayable
 from pair_halo.torch.user_code import definition_of, finding
 from pair_halo.torch.validation import (
     Check,
@@ -79,7 +80,10 @@ def _write_package(
         build = partial(compiler.compile_program, exported, options["threaded"])
         files[name] = explained("be compiled", program.definition, build)
         needs = archive.architecture(device)
-        entries += [{"device": device, "precision": precision, "name": name, "architecture": needs}]
+        entry: Manifest = {"device": device, "precision": precision, "name": name}
+        if device == "cuda":
+            entry["replayable"] = is_replayable(program, exported, moved, manifest["cutoff"])
+        entries.append(entry | {"architecture": needs})
     package_aoti(str(path), files)
     return {"kind": "aotinductor", "programs": entries, **operators.records()}
 

@@ -26,6 +26,16 @@ PADDING_LENGTH = 1 - 1e-6
 SUMS = ("pair_halo::all_reduce", "pair_halo::collect_all")
 
 
+class Spare(NamedTuple):
+    """A rank's padding."""
+
+    rows: int
+    edges: int
+
+
+LEAST_SPARE = Spare(PADDING, PADDING)
+
+
 class RanksDiverge(ModelError):
     """The ranks do not make the same exchanges: LAMMPS would hang."""
 
@@ -64,11 +74,13 @@ def whole(graph: Graph) -> Domain:
     return Domain(graph.inputs(), graph.geometry(), len(atoms), 0, len(atoms), atoms, edges)
 
 
-def decompose(graph: Graph, rank_of_atom: Tensor, ranks: int, cutoff: float) -> list[Domain]:
-    return [_domain(graph, rank_of_atom, rank, cutoff) for rank in range(ranks)]
+def decompose(
+    graph: Graph, rank_of_atom: Tensor, ranks: int, cutoff: float, spare: Spare = LEAST_SPARE
+) -> list[Domain]:
+    return [_domain(graph, rank_of_atom, rank, cutoff, spare) for rank in range(ranks)]
 
 
-def _domain(graph: Graph, rank_of_atom: Tensor, rank: int, cutoff: float) -> Domain:
+def _domain(graph: Graph, rank_of_atom: Tensor, rank: int, cutoff: float, spare: Spare) -> Domain:
     is_owned = rank_of_atom == rank
     owned = is_owned.nonzero().flatten()
     edges = is_owned[graph.edges[0]].nonzero().flatten()
@@ -79,10 +91,11 @@ def _domain(graph: Graph, rank_of_atom: Tensor, rank: int, cutoff: float) -> Dom
     rows = (is_owned.cumsum(0) - 1)[torch.stack([centre, neighbour])]
     rows[1, is_ghost] = len(owned) + ghost_of_edge
     atoms = torch.cat([owned, ghosts[:, 0]])
-    spare_edges = rows.new_tensor([[len(atoms)] * PADDING, [len(atoms) + 1] * PADDING])
-    spare_vectors = graph.vectors.new_tensor([[PADDING_LENGTH * cutoff, 0, 0]] * PADDING)
+    centres = len(atoms) + torch.arange(spare.edges).to(rows) * (spare.rows - 1) // spare.edges
+    spare_edges = torch.stack([centres, centres + 1])
+    spare_vectors = graph.vectors.new_tensor([[PADDING_LENGTH * cutoff, 0, 0]] * spare.edges)
     inputs = Inputs(
-        torch.cat([graph.species[atoms], graph.species.new_zeros(PADDING)]),
+        torch.cat([graph.species[atoms], graph.species.new_zeros(spare.rows)]),
         torch.cat([rows, spare_edges], dim=1),
         torch.cat([graph.vectors[edges], spare_vectors]),
         graph.species.new_tensor(len(owned)),

@@ -169,13 +169,9 @@ void DeviceGraph<T>::count_slots(const NeighborList& list, cudaStream_t stream) 
   view_.first_slot = first;
   zero(first, ends, stream);
   launch(count_entries, warp_each(list.centres), stream, list, view_.rows, first);
-  std::size_t bytes = 0;
-  const auto scan = [&](void* scratch) {
-    check(cub::DeviceScan::ExclusiveSum(scratch, bytes, first, first, ends, stream),
-          "numbering the neighbour list");
-  };
-  scan(nullptr);  // only sets `bytes`
-  scan(scan_space_.reserve(bytes));
+  with_scratch(scan_space_, "numbering the neighbour list", [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceScan::ExclusiveSum(scratch, bytes, first, first, ends, stream);
+  });
   slots_ = download(first + view_.rows, 1, stream)[0];
   view_.first_ghost_slot =
       view_.rows == list.owned ? slots_ : download(first + list.owned, 1, stream)[0];

@@ -1,55 +1,55 @@
 #include "core/cuda/replay.h"
 
-#include <exception>
 #include <memory>
 #include <utility>
 
 namespace halo::cuda {
 
-Stream::Stream() {
-  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
+Event::Event() {
   check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "making an event");
 }
 
-Stream::~Stream() {
+Event::~Event() {
   cudaEventDestroy(event_);
+}
+
+void Event::record(cudaStream_t stream) const {
+  check(cudaEventRecord(event_, stream), "marking a stream");
+}
+
+void Event::wait() const {
+  check(cudaEventSynchronize(event_), "waiting for the GPU");
+}
+
+void Event::hold_back(cudaStream_t stream) const {
+  check(cudaStreamWaitEvent(stream, event_), "ordering streams");
+}
+
+Stream::Stream() {
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
+}
+
+Stream::~Stream() {
   cudaStreamDestroy(stream_);
 }
 
 void Stream::order(cudaStream_t first, cudaStream_t second) const {
-  check(cudaEventRecord(event_, first), "ordering streams");
-  check(cudaStreamWaitEvent(second, event_), "ordering streams");
+  event_.record(first);
+  event_.hold_back(second);
 }
 
-Replay::~Replay() {
+Recording::~Recording() {
   if (executable_ != nullptr) cudaGraphExecDestroy(executable_);
 }
 
-void Replay::run(const Key& key, cudaStream_t& stream, const Stream& recorder,
-                 const std::function<void()>& launches) {
-  if (executable_ == nullptr || key != key_) {
-    key_.clear();
-    check(cudaStreamBeginCapture(recorder.get(), cudaStreamCaptureModeRelaxed), "recording");
-    const cudaStream_t target = std::exchange(stream, recorder.get());
-    std::exception_ptr failure;
-    try {
-      launches();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    stream = target;
-    cudaGraph_t graph = nullptr;
-    const cudaError_t status = cudaStreamEndCapture(recorder.get(), &graph);
-    const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
-    if (failure) std::rethrow_exception(failure);
-    check(status, "recording");
-    adopt(graph);
-    key_ = key;
-  }
-  check(cudaGraphLaunch(executable_, stream), "replaying");
+void Recording::begin(const Stream& recorder) {
+  check(cudaStreamBeginCapture(recorder.get(), cudaStreamCaptureModeRelaxed), "recording");
 }
 
-void Replay::adopt(cudaGraph_t graph) {
+void Recording::end(const Stream& recorder) {
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamEndCapture(recorder.get(), &graph), "recording");
+  const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
   if (executable_ != nullptr) {
     // After a list build only sizes and addresses differ, and patching those is cheap.
     cudaGraphExecUpdateResultInfo outcome{};
@@ -59,6 +59,36 @@ void Replay::adopt(cudaGraph_t graph) {
     executable_ = nullptr;
   }
   check(cudaGraphInstantiate(&executable_, graph, 0), "preparing a replay");
+}
+
+void Recording::abandon(const Stream& recorder) {
+  cudaGraph_t graph = nullptr;
+  if (cudaStreamEndCapture(recorder.get(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+  cudaGetLastError();
+}
+
+void Recording::launch(cudaStream_t stream) const {
+  check(cudaGraphLaunch(executable_, stream), "replaying");
+}
+
+void Replay::run(const Key& key, cudaStream_t& stream, const Stream& recorder,
+                 const std::function<void()>& launches) {
+  if (key != key_) {
+    key_.reset();
+    Recording::begin(recorder);
+    const cudaStream_t target = std::exchange(stream, recorder.get());
+    try {
+      launches();
+    } catch (...) {
+      stream = target;
+      Recording::abandon(recorder);
+      throw;
+    }
+    stream = target;
+    recording_.end(recorder);
+    key_ = key;
+  }
+  recording_.launch(stream);
 }
 
 }  // namespace halo::cuda

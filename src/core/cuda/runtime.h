@@ -93,6 +93,14 @@ struct DeviceBuffer : Buffer<T> {
   }
 };
 
+/// Runs one of CUB's algorithms, as `algorithm(scratch, bytes)`. Its first call only sets `bytes`.
+template <class Algorithm>
+void with_scratch(DeviceBuffer<char>& space, const char* what, const Algorithm& algorithm) {
+  std::size_t bytes = 0;
+  check(algorithm(nullptr, bytes), what);
+  check(algorithm(space.reserve(bytes), bytes), what);
+}
+
 /// Waits for the stream.
 template <class T>
 std::vector<T> download(const T* from, std::size_t count, cudaStream_t stream) {

@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include <thrust/iterator/counting_iterator.h>
+#include <cub/device/device_select.cuh>
+
 #include "core/cuda/warp.cuh"
 
 namespace halo::hipnn::gpu {
@@ -9,21 +12,26 @@ namespace {
 
 using namespace halo::cuda;
 
-/// Counts the rows that a chunk lists, and writes them to `senders` unless that is null. The first
-/// to find a row leaves the chunk's `stamp` on it. A warp for each centre, a lane for each entry.
+/// Leaves a chunk's `stamp` on the rows that it lists, and counts them. A warp for each centre, a
+/// lane for each entry.
 template <class T>
-__global__ void list_senders(GraphView<T> graph, Range centres, int stamp, int* stamps, int* count,
-                             int* senders) {
+__global__ void stamp_senders(GraphView<T> graph, Range centres, int stamp, int* stamps,
+                              int* count) {
   const int i = centres.begin + warp_in_grid();
   if (i >= centres.end) return;
   for (std::int64_t slot = graph.first_slot[i] + lane_index(); slot < graph.first_slot[i + 1];
        slot += kWarp) {
     const int row = graph.list.row(graph.listed_atom[slot]);
-    if (stamps[row] == stamp || atomicExch(stamps + row, stamp) == stamp) continue;
-    const int place = atomicAdd(count, 1);
-    if (senders != nullptr) senders[place] = row;
+    if (stamps[row] != stamp && atomicExch(stamps + row, stamp) != stamp) atomicAdd(count, 1);
   }
 }
+
+struct HasStamp {
+  const int* stamps;
+  int stamp;
+
+  __device__ bool operator()(int row) const { return stamps[row] == stamp; }
+};
 
 /// A thread for each sender.
 __global__ void number_tables(RowList senders, int* table_of_row) {
@@ -63,8 +71,16 @@ void Plan<T>::find_senders(const GraphView<T>& graph, const Cut& cut, int* sende
   zero(counts, cut.chunks.size(), stream);
   for (int k = 0; k < static_cast<int>(cut.chunks.size()); ++k) {
     const Chunk& chunk = cut.chunks[k];
-    launch(list_senders<T>, warp_each(chunk.centres.size()), stream, graph, chunk.centres, k + 1,
-           stamps, counts + k, senders == nullptr ? nullptr : senders + chunk.first_sender);
+    launch(stamp_senders<T>, warp_each(chunk.centres.size()), stream, graph, chunk.centres, k + 1,
+           stamps, counts + k);
+    if (senders == nullptr) continue;
+    // In the order of their rows, senders that follow each other share most of their centres.
+    with_scratch(select_space_, "listing a chunk's senders",
+                 [&](void* scratch, std::size_t& bytes) {
+                   return cub::DeviceSelect::If(scratch, bytes, thrust::counting_iterator<int>(0),
+                                                senders + chunk.first_sender, counts + k,
+                                                graph.list.rows, HasStamp{stamps, k + 1}, stream);
+                 });
   }
 }
 

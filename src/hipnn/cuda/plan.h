@@ -54,6 +54,7 @@ class Plan {
   NeighborList list_;
   Cut cut_;
   cuda::DeviceBuffer<int> senders_, sender_counts_, table_of_row_;
+  cuda::DeviceBuffer<char> select_space_;
 };
 
 }  // namespace halo::hipnn::gpu

@@ -17,6 +17,7 @@
 
 #include "torch/libtorch/cuda_link.h"
 #include "torch/libtorch/geometry.h"
+#include "torch/libtorch/graph_memory.h"
 #include "torch/libtorch/rank.h"
 
 namespace halo::torch_model {
@@ -69,19 +70,24 @@ class TensorProgram : public Program {
     at::globalContext().lazyInitDevice(device_.type());
   }
 
-  /// Torch caches memory by stream, and this one may never be used again.
-  ~TensorProgram() override {
-    results_.clear();
-    try {
-      if (device_.is_cuda()) c10::getDeviceAllocator(at::kCUDA)->emptyCache();
-    } catch (const c10::Error&) {
-      // The GPU has failed, and the step that met this has said so.
-    }
-  }
+  ~TensorProgram() override { free_memory(); }
 
   Results run(const Inputs& inputs, Halo& halo) final {
-    return explaining("the Torch model failed", [&] { return run_on_stream(inputs, halo); });
+    return explaining(kFailed, [&] { return run_on_stream(inputs, halo, settings_.cuda_stream); });
   }
+
+  bool can_be_recorded() const final { return source_.is_replayable; }
+
+  Results record(const Inputs& inputs, Halo& halo, void* stream) final {
+    if (!graph_memory_) graph_memory_.emplace(device_.index());
+    return explaining(kFailed, [&] {
+      Results results;
+      graph_memory_->serve(stream, [&] { results = run_on_stream(inputs, halo, stream); });
+      return results;
+    });
+  }
+
+  void forget_records() final { free_memory(); }
 
   std::size_t memory_bytes() const final {
     if (!device_.is_cuda()) return 0;
@@ -92,13 +98,27 @@ class TensorProgram : public Program {
  protected:
   /// From species, edges, vectors, owned and the geometry to energies, the gradient by the vectors,
   /// the named outputs, and the gradients by the geometry.
-  virtual std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t owned) = 0;
+  virtual std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t owned,
+                                       void* stream) = 0;
 
   const ProgramSource source_;
   const Settings settings_;
   const at::Device device_;
 
  private:
+  static constexpr const char* kFailed = "the Torch model failed";
+
+  /// Torch caches memory by stream, and this one may never be used again.
+  void free_memory() {
+    results_.clear();
+    graph_memory_.reset();
+    try {
+      if (device_.is_cuda()) c10::getDeviceAllocator(at::kCUDA)->emptyCache();
+    } catch (const c10::Error&) {
+      // The GPU has failed, and the step that met this has said so.
+    }
+  }
+
   at::Tensor wrap(void* data, at::IntArrayRef shape, at::ScalarType type) const {
     return at::for_blob(data, shape)
         .options(at::TensorOptions(type).device(device_))
@@ -106,13 +126,13 @@ class TensorProgram : public Program {
         .make_tensor();
   }
 
-  Results run_on_stream(const Inputs& inputs, Halo& halo) {
+  Results run_on_stream(const Inputs& inputs, Halo& halo, void* stream) {
     const ThreadScope threads(settings_.threads);
-    std::optional<StreamScope> stream;
-    if (device_.is_cuda()) stream.emplace(settings_.cuda_stream, settings_.cuda_device);
+    std::optional<StreamScope> on_stream;
+    if (device_.is_cuda()) on_stream.emplace(stream, settings_.cuda_device);
     results_.clear();
-    const std::int64_t edges = inputs.edges + kPadding;
-    at::Tensor species = wrap(inputs.species, {inputs.rows + kPadding}, at::kLong);
+    const std::int64_t edges = inputs.padded_edges;
+    at::Tensor species = wrap(inputs.species, {inputs.padded_rows}, at::kLong);
     Rank rank(inputs, species, halo);
     if (inputs.hidden > 0) species = rank.in_model_order(species).clamp_min(0);
     std::vector<at::Tensor> arguments{
@@ -121,7 +141,7 @@ class TensorProgram : public Program {
     GeometryArguments geometry(source_, inputs, rank, device_);
     arguments.insert(arguments.end(), geometry.values().begin(), geometry.values().end());
     try {
-      results_ = call(std::move(arguments), rank.owned());
+      results_ = call(std::move(arguments), rank.owned(), stream);
     } catch (...) {
       if (rank.fault) std::rethrow_exception(rank.fault);
       throw;
@@ -159,6 +179,7 @@ class TensorProgram : public Program {
   }
 
   at::ScalarType type_;
+  std::optional<GraphMemory> graph_memory_;
   std::vector<at::Tensor> results_;
 };
 
@@ -168,16 +189,18 @@ class CompiledProgram final : public TensorProgram {
   CompiledProgram(const ProgramSource& source, const Settings& settings)
       : TensorProgram(source, settings) {
     const c10::DeviceGuard guard(device_);
-    loader_.emplace(source.path, source.name, /*run_single_threaded=*/false, /*num_runners=*/1,
+    // Otherwise each run waits for the one before, which no graph can record.
+    const bool is_single_threaded = source.is_replayable;
+    loader_.emplace(source.path, source.name, is_single_threaded, /*num_runners=*/1,
                     device_.index());
   }
 
  private:
-  std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t /*owned*/) override {
+  std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t /*owned*/,
+                               void* stream) override {
     const at::AutoDispatchBelowADInplaceOrView below;
     try {
-      return loader_->boxed_run(std::move(arguments),
-                                device_.is_cuda() ? settings_.cuda_stream : nullptr);
+      return loader_->boxed_run(std::move(arguments), device_.is_cuda() ? stream : nullptr);
     } catch (const std::runtime_error& error) {  // it holds only an error code
       throw Error(std::string("the Torch model or one of its operators failed, and Torch has "
                               "printed the cause above: ") +
@@ -217,7 +240,8 @@ class ScriptProgram final : public TensorProgram {
     ~AutogradScope() { c10::AutogradState::set_tls_state(before); }
   };
 
-  std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t owned) override {
+  std::vector<at::Tensor> call(std::vector<at::Tensor> arguments, std::int64_t owned,
+                               void* /*stream*/) override {
     const AutogradScope autograd;
     // The optimiser would recompile as sizes change, and might order the ranks' exchanges apart.
     const torch::jit::GraphOptimizerEnabledGuard unoptimised(false);

@@ -36,7 +36,7 @@ class Rank {
   Rank& operator=(const Rank&) = delete;
 
   std::int64_t owned() const { return inputs_.owned - inputs_.hidden; }
-  std::int64_t rows() const { return inputs_.rows + kPadding; }
+  std::int64_t rows() const { return inputs_.padded_rows; }
 
   at::Tensor in_model_order(const at::Tensor& x) const {
     return inputs_.hidden > 0 ? x.index_select(0, list_row_) : x;

@@ -1,0 +1,55 @@
+"""Decides whether LAMMPS may record a compiled program as CUDA graphs, and replay them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils._pytree import tree_leaves
+
+from pair_halo.torch.checks import TOLERANCE, result_error, run_whole
+from pair_halo.torch.compiler import operators_of
+from pair_halo.torch.graph import Graph, Program
+from pair_halo.torch.ranks import Spare, decompose, run_together
+
+#: Ours that leave no work to the host, but for the exchanges at which a record is cut.
+_RECORDABLE = {
+    f"pair_halo::{name}"
+    for name in ("gather", "collect", "mask_owned", "envsum", "sensesum", "featsum")
+}
+
+
+def stays_on_device(exported: Any) -> bool:
+    """A replay repeats kernels alone. What else a custom operator does cannot be known."""
+    foreign = {
+        name for name in operators_of(exported) if not name.startswith(("aten::", "prims::"))
+    }
+    values = tree_leaves([node.meta.get("val") for node in exported.graph.nodes])
+    tensors = [x for x in values if isinstance(x, Tensor)]
+    symbols = [x for x in values if isinstance(x, torch.SymInt | torch.SymFloat | torch.SymBool)]
+    return (
+        foreign <= _RECORDABLE
+        and len({x.device for x in tensors}) == 1
+        and not any(map(free_unbacked_symbols, tensors + symbols))  # values that the host reads
+    )
+
+
+def takes_any_padding(program: Program, graph: Graph, cutoff: float) -> bool:
+    """A replay fills fixed shapes with padding, and a model may count on exactly two spare rows."""
+    expected, alone = run_whole(program, graph)
+    atoms, edges = len(graph.species), len(graph.vectors)
+    spare = Spare(rows=atoms + 5, edges=edges + 3)
+    domains = decompose(graph, torch.zeros_like(graph.species), 1, cutoff, spare)
+    try:
+        found, _ = run_together(program, domains, alone)
+    except (RuntimeError, IndexError):
+        return False
+    return result_error(found, expected) <= TOLERANCE[graph.vectors.dtype]
+
+
+def is_replayable(program: Program, exported: Any, graph: Graph, cutoff: float) -> bool:
+    return (
+        not program.takes  # the cell and the virial from positions pass through the host
+        and stays_on_device(exported)
+        and takes_any_padding(program, graph, cutoff)
+    )
