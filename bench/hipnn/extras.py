@@ -14,6 +14,8 @@ compute centroid all centroid/stress/atom NULL virial
 compute flux all heat/flux ke pe centroid
 fix record all ave/time 1 1 1 c_flux[1]
 """
+#: Under Kokkos, any fix on the host makes LAMMPS copy all atoms there and back.
+EMPTY_FIX = "variable now equal step\nfix record all ave/time 1 1 1 v_now"
 PPPM = "kspace_style pppm 1e-5"
 DIPOLE = "compute dipole all halo/dipole\nfix record all ave/time 1 1 1 c_dipole[4]"
 
@@ -31,15 +33,24 @@ def _beside(options: Namespace, plain: Case, others: dict[str, Case]) -> list[Ro
 
 
 def flux(options: Namespace) -> list[Row]:
-    """A step that asks for the heat flux, in plain steps."""
-    cases = [named_case(options, name, n) for n in options.atoms for name in options.workloads]
-    return [
-        row
-        for plain in cases
-        for row in _beside(
-            options, plain, {"heat flux": replace(plain, dynamics=STANDING_STILL + HEAT_FLUX)}
-        )
-    ]
+    """A step that asks for the heat flux, in plain steps.
+
+    Two more cases tell LAMMPS's share from the style's. One records only the step's number, and
+    the other asks Stillinger-Weber for the flux, which costs next to nothing to compute.
+    """
+    rows = []
+    for plain in (
+        named_case(options, name, n) for n in options.atoms for name in options.workloads
+    ):
+        asking = replace(plain, dynamics=STANDING_STILL + HEAT_FLUX)
+        others = {
+            "heat flux": asking,
+            "fix ave/time alone": replace(plain, dynamics=STANDING_STILL + EMPTY_FIX),
+        }
+        if plain.system.elements == ("Si",):
+            others["heat flux of Si.sw"] = replace(asking, model=ROOT / "potentials/Si.sw")
+        rows += _beside(options, plain, others)
+    return rows
 
 
 def coulomb(options: Namespace) -> list[Row]:

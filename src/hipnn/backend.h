@@ -70,7 +70,7 @@ class Backend {
   virtual void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) = 0;
   /// The same for a Coulomb term that is summed already, for each owned atom; but it leaves out the
   /// total virial.
-  virtual void add_sums(const Step& step, const PairSums* sums, int charge_head,
+  virtual void add_sums(const Step& step, const FarSums& sums, int charge_head,
                         const Share& share) = 0;
   /// Turns the edges' gradients into forces and virials.
   virtual void add_forces(const Step& step, Part part) = 0;

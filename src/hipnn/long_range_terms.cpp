@@ -24,20 +24,6 @@ ReciprocalSpace& reciprocal_space(const Request& request) {
   return *request.reciprocal_space;
 }
 
-PairSums as_pair_sums(const CoulombSite& site, double charge, double constant) {
-  PairSums sums;
-  sums.potential = constant * site.potential;
-  sums.energy = charge * sums.potential / 2;
-  sums.moment = {constant * site.moment.x, constant * site.moment.y, constant * site.moment.z};
-  sums.force[0] = constant * site.force.x;
-  sums.force[1] = constant * site.force.y;
-  sums.force[2] = constant * site.force.z;
-  for (int c = 0; c < 6; ++c) sums.virial[c] = constant * site.virial[c];
-  // The two atoms of a pair share its energy equally, so their centroid virials are symmetric.
-  for (int c = 0; c < 9; ++c) sums.centroid_virial[c] = sums.virial[c < 6 ? c : c - 3];
-  return sums;
-}
-
 }  // namespace
 
 std::vector<double> LongRangeTerms::download(const double* values, std::size_t count) const {
@@ -58,12 +44,9 @@ void LongRangeTerms::add(const Coulomb& term, const Step& step, int owned, Halo&
       is_open(request)
           ? sum_directly(download(step.atoms.x, 3 * atoms), charges, halo, threads_)
           : reciprocal_space(request).solve(charges, request.tallies.virial != nullptr);
-  std::vector<PairSums> sums(atoms);
-  for (std::size_t i = 0; i < atoms; ++i) {
-    sums[i] = as_pair_sums(far.sites[i], charges[i], term.constant);
-  }
-  backend_.add_sums(step, sums_.assign(sums.data(), atoms), term.charges,
-                    {step.weight, {term.member, term.member + 1}});
+  const FarSums sums{sites_.assign(far.sites.data(), atoms), of_heads.from(0, term.charges),
+                     term.constant};
+  backend_.add_sums(step, sums, term.charges, {step.weight, {term.member, term.member + 1}});
   for (int c = 0; c < 6; ++c) virial_[c] += step.weight * term.constant * far.virial[c];
 }
 

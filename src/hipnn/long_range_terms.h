@@ -14,7 +14,7 @@ namespace halo::hipnn {
 class LongRangeTerms {
  public:
   LongRangeTerms(Backend& backend, int threads)
-      : backend_(backend), threads_(threads), sums_(backend.memory()) {}
+      : backend_(backend), threads_(threads), sites_(backend.memory()) {}
 
   /// Collective. Adds the far part of one term, for the `owned` atoms.
   void add(const Coulomb& term, const Step& step, int owned, Halo& halo);
@@ -30,7 +30,7 @@ class LongRangeTerms {
 
   Backend& backend_;
   int threads_;
-  Buffer<PairSums> sums_;
+  Buffer<CoulombSite> sites_;
   std::array<double, 6> virial_{};
 };
 

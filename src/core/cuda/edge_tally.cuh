@@ -67,15 +67,20 @@ class EdgeTally {
       const T sum = lane_sum(w[c]);
       if (lane_index() == c) virial_ += sum;
     }
-    if (!has_edge) return;
     const Tallies& tallies = target_.tallies;
-    if (tallies.virial != nullptr) {
+    if (has_edge && tallies.virial != nullptr) {
       add_to(tallies.virial, 6, row, target_.scale / 2, w);
       add_to(tallies.virial, 6, edge.row, target_.scale / 2, w);
     }
-    if (tallies.centroid_virial != nullptr) {
-      add_to(tallies.centroid_virial, 9, end == End::centre ? edge.row : row, target_.scale, w);
+    if (tallies.centroid_virial == nullptr) return;
+    if (end == End::centre) {
+      if (has_edge) add_to(tallies.centroid_virial, 9, edge.row, target_.scale, w);
+      return;
     }
+    // All these edges give to one atom, and atomics on one address queue up.
+#pragma unroll
+    for (int c = 0; c < 9; ++c) w[c] = lane_sum<1, kLanes>(w[c]);
+    if (lane_index() % kLanes == 0) add_to(tallies.centroid_virial, 9, row, target_.scale, w);
   }
 
   __device__ __forceinline__ void add_to(double* tally, int width, int row, double scale,

@@ -94,7 +94,7 @@ class CudaBackend final : public Backend {
     }
   }
 
-  void add_sums(const Step& step, const PairSums* sums, int charge_head,
+  void add_sums(const Step& step, const FarSums& sums, int charge_head,
                 const Share& share) override {
     TermKernels<T>::add_sums(job(step, share), sums, potentials(step, charge_head), stream());
   }

@@ -1,5 +1,6 @@
 // A later layer, backward. A warp takes one sender, keeps its Q and dE/dQ in registers, and reads
 // the G of each centre that it sends to. The edges to a sender are its own edges, turned around.
+// A first moment of dE/dQ takes the same steps without `kForces`, and then needs no Q.
 #include "core/cuda/edge_tally.cuh"
 #include "hipnn/cuda/octet_sums.cuh"
 #include "hipnn/cuda/table_tiles.cuh"
@@ -48,7 +49,7 @@ __device__ __forceinline__ void add_columns(const Quad<T> (&x)[kTiles], const Qu
 }
 
 /// The edges of a scalar layer, 16 at a time: U = G_i, dE/dQ[nu] += s_nu U, and dE/dr = U . w'.
-template <class P, class Table>
+template <class P, class Table, bool kForces>
 class ScalarEdges {
  public:
   using T = typename P::Real;
@@ -62,7 +63,7 @@ class ScalarEdges {
   __device__ __forceinline__ void add(const Run<P, kOctets>& run, bool has_next, const Table& q,
                                       Table& grad_q) {
     typename Table::Tiles w_slope[kOctets] = {};
-    run.template expand<false>(q.octet, w_slope, w_slope);
+    if constexpr (kForces) run.template expand<false>(q.octet, w_slope, w_slope);
     typename Table::Tiles u[kOctets];
     rows_.take(u);
     if (has_next) rows_.start_reading(batch_.scalars + run.first + kOctets * kOctet, width_);
@@ -72,12 +73,14 @@ class ScalarEdges {
     Left<P> left[kOctets][Table::kTiles];
     split<P, Split::cut>(u, left);
 
-    // The sums over the eight packs.
-    const int lane = lane_index();
-    const T total = lane_sum<16>(
-        fold(8, fold(4, grad_r[0][0], grad_r[0][1]), fold(4, grad_r[1][0], grad_r[1][1])));
-    if (lane < 16)
-      batch_.gradient[run.first + lane / 8 * kOctet + lane % 4 * 2 + lane / 4 % 2][3] = total;
+    if constexpr (kForces) {
+      // The sums over the eight packs.
+      const int lane = lane_index();
+      const T total = lane_sum<16>(
+          fold(8, fold(4, grad_r[0][0], grad_r[0][1]), fold(4, grad_r[1][0], grad_r[1][1])));
+      if (lane < 16)
+        batch_.gradient[run.first + lane / 8 * kOctet + lane % 4 * 2 + lane / 4 % 2][3] = total;
+    }
     run.template collect<false>(left, grad_q.octet);
   }
 
@@ -92,7 +95,7 @@ class ScalarEdges {
 ///   dE/dQ[nu] += s_nu U               dE/dr = U . w'
 /// The sums with G are done by the lanes that read it. As soon as a lane has used the G of one of
 /// its two edges, it reads that of the next run's.
-template <class P, class Table, int L, bool kNorms>
+template <class P, class Table, int L, bool kNorms, bool kForces>
 class TensorEdges {
  public:
   using T = typename P::Real;
@@ -112,7 +115,7 @@ class TensorEdges {
     typename Table::Tiles w[1] = {};
     typename Table::Tiles w_slope[1] = {};
     typename Table::Tiles u[1];
-    run.template expand<true>(q.octet, w, w_slope);
+    if constexpr (kForces) run.template expand<true>(q.octet, w, w_slope);
 
     Vec3<T> grad_u[2];
 #pragma unroll
@@ -126,7 +129,7 @@ class TensorEdges {
       for (int c = 0; c < Table::kPack; ++c) {
         // With norms, G is the first row times each other; see `Tensors`.
         const T first = g_[k][0][c];
-        const T weight = to_readers(Table::at(w[0], 0, k, c)) * (kNorms ? first : 1);
+        const T weight = kForces ? to_readers(Table::at(w[0], 0, k, c)) * (kNorms ? first : 1) : 0;
         T sum = kNorms ? 1 : first;
 #pragma unroll
         for (int m = 1; m < kM; ++m) {
@@ -139,15 +142,17 @@ class TensorEdges {
       // The chain rule comes before the sum over lanes: three values to add up, not M.
       grad_u[k] = harmonics_gradient<L, T>(direction, grad_y);
     }
-    T grad_r[2] = {};
-    add_columns(u[0], w_slope[0], grad_r);
+    if constexpr (kForces) {
+      T grad_r[2] = {};
+      add_columns(u[0], w_slope[0], grad_r);
 
-    // The sums over the eight packs.
-    const auto fold_edge = [&](int k) {
-      return fold(2, fold(1, grad_u[k].x, grad_u[k].y),
-                  fold(1, grad_u[k].z, to_readers(grad_r[k])));
-    };
-    batch_.gradient[pair + lane / 4 % 2][lane % 4] = fold(4, fold_edge(0), fold_edge(1));
+      // The sums over the eight packs.
+      const auto fold_edge = [&](int k) {
+        return fold(2, fold(1, grad_u[k].x, grad_u[k].y),
+                    fold(1, grad_u[k].z, to_readers(grad_r[k])));
+      };
+      batch_.gradient[pair + lane / 4 % 2][lane % 4] = fold(4, fold_edge(0), fold_edge(1));
+    }
     Left<P> left[1][Table::kTiles];
     split<P, Split::cut>(u, left);
     run.template collect<false>(left, grad_q.octet);
@@ -189,10 +194,12 @@ __device__ __forceinline__ int keep_centres(const Range& chunk, Walker<T>& walke
 }
 
 /// A warp for each sender. Each slice and pass adds its own share of the forces.
-template <class P, int L, bool kNorms, class Table, int kWarps, class T = typename P::Real>
+template <class P, int L, bool kNorms, class Table, int kWarps, bool kForces,
+          class T = typename P::Real>
 __global__ void __launch_bounds__(kWarps* kWarp, 1)
     send_backward(const __grid_constant__ Job<T> job) {
-  using Edges = std::conditional_t<L == 0, ScalarEdges<P, Table>, TensorEdges<P, Table, L, kNorms>>;
+  using Edges = std::conditional_t<L == 0, ScalarEdges<P, Table, kForces>,
+                                   TensorEdges<P, Table, L, kNorms, kForces>>;
   constexpr int kRun = Edges::kOctets * kOctet;
   __shared__ Batch<T> batches[kWarps];
   __shared__ SharedBasis<T> basis;
@@ -207,8 +214,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
     const int table = job.table_of(walker.row);
     Table q;
     Table grad_q;
-    q.read(job.q, table);
-    if (walker.next_row >= 0) {
+    if constexpr (kForces) q.read(job.q, table);
+    if (kForces && walker.next_row >= 0) {
       const int slice_size = layout.rows * layout.slice;
       prefetch(job.q.data + std::int64_t{job.table_of(walker.next_row)} * layout.size() +
                    Table::first_slice() * slice_size,
@@ -238,8 +245,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
       if constexpr (L > 0) batch.u[lane] = {{edge.u.x, edge.u.y, edge.u.z, 0}};
       batch.radius[lane] = edge.radius;
       // dE/dQ is linear in the envelope, so that can carry the moment's weight.
-      if (job.axis >= 0)
+      if constexpr (!kForces) {
         batch.radius[lane].envelope *= job.axis == 0 ? d.x : job.axis == 1 ? d.y : d.z;
+      }
       batch.gradient[lane] = {};
       const Reach reach(edge, Table::first_nu());
       walker.look_ahead();
@@ -251,16 +259,16 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
                   grad_q);
       }
       __syncwarp();
-      if (job.axis >= 0) continue;
+      if (!kForces) continue;
       const Quad<T> sum = batch.gradient[lane];
       const Vec3<T> grad_u = L == 0 ? Vec3<T>{} : Vec3<T>{sum[0], sum[1], sum[2]};
       const Vec3<T> g = edge_gradient(edge.u, edge.inverse_r, sum[3], grad_u);
       tally.add(walker.row, End::neighbor, counts, walker.edge, {-g.x, -g.y, -g.z});
     }
-    tally.end_atom(walker.row);
+    if constexpr (kForces) tally.end_atom(walker.row);
     grad_q.write(job.q, table);
   }
-  tally.end_warp();
+  if constexpr (kForces) tally.end_warp();
 }
 
 }  // namespace
@@ -275,15 +283,21 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
       using P = decltype(product);
       constexpr bool kNorms = kind > 3;
       constexpr int kL = kNorms ? kind - 3 : kind;
-      const auto run = [&](auto table, auto warps) {
+      const auto run_as = [&](auto table, auto warps, auto has_forces) {
         using Table = typename decltype(table)::type;
         dim3 grid = Table::grid(tensors.width, basis);
         const Walk walk(piece.senders, warps, 64, grid.y * grid.z);
         grid.x = walk.blocks;
-        launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value>, {grid, warps * kWarp},
-               stream,
+        launch(send_backward<P, kL, kNorms, Table, decltype(warps)::value,
+                             decltype(has_forces)::value>,
+               {grid, warps * kWarp}, stream,
                Job<T>{piece.graph, walk, basis, piece.chunk, tensors, q, piece.table_of_row,
                       piece.target, axis});
+      };
+      const auto run = [&](auto table, auto warps) {
+        if (axis == kNoAxis) return run_as(table, warps, std::true_type{});
+        constexpr int kMore = sizeof(T) == 4 && kL < 3 && decltype(warps)::value == 8 ? 4 : 0;
+        run_as(table, Constant<decltype(warps)::value + kMore>{}, std::false_type{});
       };
       // As many warps as the registers allow.
       if constexpr (sizeof(T) == 8) {

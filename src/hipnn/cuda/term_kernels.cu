@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kBlock)
 /// Adds sums that were made elsewhere, with a warp for each owned atom.
 template <class T>
 __global__ void __launch_bounds__(kBlock)
-    take_sums(TermJob<T> job, const PairSums* sums, Potentials<T> potentials) {
+    take_sums(TermJob<T> job, FarSums sums, Potentials<T> potentials) {
   const int i = warp_in_grid();
   if (i >= job.graph.list.owned || job.atoms.element(i) < 0) return;
   tally_warp(job, i, lane_index() == 0 ? sums[i] : PairSums{}, nullptr, potentials);
@@ -104,7 +104,7 @@ void TermKernels<T>::add_pairs(const TermJob<T>& job, const AnyPairTerm& term,
 }
 
 template <class T>
-void TermKernels<T>::add_sums(const TermJob<T>& job, const PairSums* sums,
+void TermKernels<T>::add_sums(const TermJob<T>& job, const FarSums& sums,
                               const Potentials<T>& potentials, cudaStream_t stream) {
   launch(take_sums<T>, warp_each(job.graph.list.owned), stream, job, sums, potentials);
 }

@@ -41,7 +41,7 @@ struct TermKernels {
   static void add_pairs(const TermJob<T>& job, const AnyPairTerm& term,
                         const Potentials<T>& potentials, cudaStream_t stream);
   /// As `Backend::add_sums`.
-  static void add_sums(const TermJob<T>& job, const PairSums* sums, const Potentials<T>& potentials,
+  static void add_sums(const TermJob<T>& job, const FarSums& sums, const Potentials<T>& potentials,
                        cudaStream_t stream);
 };
 

@@ -8,6 +8,7 @@
 
 #include "core/edge_tally.h"
 #include "core/evaluator.h"
+#include "core/long_range.h"
 #include "core/matrix_view.h"
 #include "hipnn/formulas/sensitivity.h"
 #include "hipnn/parameters.h"
@@ -210,6 +211,28 @@ struct PairSums {
     add_row(tallies.virial, i, virial, 6);
     add_row(tallies.centroid_virial, i, centroid_virial, 9);
     add_row(total_virial, 0, virial, 6);
+  }
+};
+
+/// The far part of a Coulomb term, as the `PairSums` of each owned atom.
+struct FarSums {
+  const CoulombSite* sites;
+  MatrixView<double> charges;
+  double constant;
+
+  HALO_INLINE PairSums operator[](int i) const {
+    const CoulombSite& site = sites[i];
+    PairSums sums;
+    sums.potential = constant * site.potential;
+    sums.energy = *charges[i] * sums.potential / 2;
+    sums.moment = {constant * site.moment.x, constant * site.moment.y, constant * site.moment.z};
+    sums.force[0] = constant * site.force.x;
+    sums.force[1] = constant * site.force.y;
+    sums.force[2] = constant * site.force.z;
+    for (int c = 0; c < 6; ++c) sums.virial[c] = constant * site.virial[c];
+    // The two atoms of a pair share its energy equally, so their centroid virials are symmetric.
+    for (int c = 0; c < 9; ++c) sums.centroid_virial[c] = sums.virial[c < 6 ? c : c - 3];
+    return sums;
   }
 };
 

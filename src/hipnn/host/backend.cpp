@@ -151,14 +151,15 @@ class HostBackend final : public Backend {
     });
   }
 
-  void add_sums(const Step& step, const PairSums* sums, int charge_head,
+  void add_sums(const Step& step, const FarSums& sums, int charge_head,
                 const Share& share) override {
     const MomentViews<double> moments = moments_.of(grad_charges_, step.pass);
     sum_over_atoms(nullptr, graph_.owned(), [&](int atom, Totals& totals) {
-      add_energy(totals, share, sums[atom].energy);
-      grad_charges_[atom][charge_head] += sums[atom].potential;
-      add_moment(moments, atom, charge_head, sums[atom].moment);
-      sums[atom].tally(step.request.tallies, atom, nullptr, share.weight, add_to);
+      const PairSums far = sums[atom];
+      add_energy(totals, share, far.energy);
+      grad_charges_[atom][charge_head] += far.potential;
+      add_moment(moments, atom, charge_head, far.moment);
+      far.tally(step.request.tallies, atom, nullptr, share.weight, add_to);
     });
   }
 
