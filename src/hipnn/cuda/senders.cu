@@ -296,7 +296,7 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
       };
       const auto run = [&](auto table, auto warps) {
         if (axis == kNoAxis) return run_as(table, warps, std::true_type{});
-        constexpr int kMore = sizeof(T) == 4 && kL < 3 && decltype(warps)::value == 8 ? 4 : 0;
+        constexpr int kMore = sizeof(T) == 4 && kL == 2 && decltype(warps)::value == 8 ? 4 : 0;
         run_as(table, Constant<decltype(warps)::value + kMore>{}, std::false_type{});
       };
       // As many warps as the registers allow.
