@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from tempfile import NamedTemporaryFile
 
 from modes import Row, named_case
 from session import STANDING_STILL, Case, time_cases
@@ -14,6 +15,7 @@ compute centroid all centroid/stress/atom NULL virial
 compute flux all heat/flux ke pe centroid
 fix record all ave/time 1 1 1 c_flux[1]
 """
+FLUX_FIX = 'fix record all halo/flux 1 file "{file}"'
 #: Under Kokkos, any fix on the host makes LAMMPS copy all atoms there and back.
 EMPTY_FIX = "variable now equal step\nfix record all ave/time 1 1 1 v_now"
 PPPM = "kspace_style pppm 1e-5"
@@ -33,7 +35,7 @@ def _beside(options: Namespace, plain: Case, others: dict[str, Case]) -> list[Ro
 
 
 def flux(options: Namespace) -> list[Row]:
-    """A step that asks for the heat flux, in plain steps.
+    """A step that asks for the heat flux, through our fix or LAMMPS's computes, in plain steps.
 
     Two more cases tell LAMMPS's share from the style's. One records only the step's number, and
     the other asks Stillinger-Weber for the flux, which costs next to nothing to compute.
@@ -44,12 +46,14 @@ def flux(options: Namespace) -> list[Row]:
     ):
         asking = replace(plain, dynamics=STANDING_STILL + HEAT_FLUX)
         others = {
-            "heat flux": asking,
+            "compute heat/flux": asking,
             "fix ave/time alone": replace(plain, dynamics=STANDING_STILL + EMPTY_FIX),
         }
         if plain.system.elements == ("Si",):
-            others["heat flux of Si.sw"] = replace(asking, model=ROOT / "potentials/Si.sw")
-        rows += _beside(options, plain, others)
+            others["compute heat/flux of Si.sw"] = replace(asking, model=ROOT / "potentials/Si.sw")
+        with NamedTemporaryFile() as record:
+            own = replace(plain, dynamics=STANDING_STILL + FLUX_FIX.format(file=record.name))
+            rows += _beside(options, plain, {"fix halo/flux": own} | others)
     return rows
 
 

@@ -18,6 +18,7 @@ add_library(halo_styles OBJECT
   direct_exchange.cpp
   driver.cpp
   fix_halo_efield.cpp
+  fix_halo_flux.cpp
   halo_check.cpp
   host_list.cpp
   kspace_link.cpp

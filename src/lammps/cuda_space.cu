@@ -5,6 +5,7 @@
 
 #include "core/cuda/device_scope.h"
 #include "core/cuda/replay.h"
+#include "core/cuda/totals.cuh"
 #include "core/cuda/warp.cuh"
 #include "core/error.h"
 #include "lammps/memory_space.h"
@@ -75,24 +76,27 @@ __global__ void unpack_rows(RowSlice rows, MessageAtoms atoms, const double* buf
   }
 }
 
-template <class T>
-__device__ T& component(const Vectors& vectors, const Item& item) {
-  return static_cast<T*>(
-      vectors.data)[item.atom * vectors.atom_stride + item.scalar * vectors.axis_stride];
-}
-
 /// to = from: LAMMPS's positions, in its precision and layout, as [atoms][3] doubles.
-template <class T>
 __global__ void read_components(Vectors from, int atoms, double* to) {
   const Item item(3);
-  if (item.atom < atoms) to[3 * item.atom + item.scalar] = component<T>(from, item);
+  if (item.atom < atoms) to[3 * item.atom + item.scalar] = from.at(item.atom, item.scalar);
 }
 
 /// to += scale from: forces as [atoms][3] doubles, into LAMMPS's precision and layout.
 template <class T>
 __global__ void add_components(const double* from, double scale, int atoms, Vectors to) {
   const Item item(3);
-  if (item.atom < atoms) component<T>(to, item) += scale * from[3 * item.atom + item.scalar];
+  if (item.atom >= atoms) return;
+  static_cast<T*>(to.data)[to.place(item.atom, item.scalar)] +=
+      scale * from[3 * item.atom + item.scalar];
+}
+
+/// flux += the terms of the owned atoms. A thread for each.
+__global__ void add_flux_terms(FluxTerms terms, double* flux) {
+  const std::int64_t atom = cuda::thread_in_grid();
+  double own[kFluxColumns] = {};
+  if (atom < terms.owned) terms.add(atom, own);
+  for (int k = 0; k < kFluxColumns; ++k) cuda::add_warp_sum(flux + k, own[k]);
 }
 
 /// LAMMPS calls from outside any evaluator, where another GPU may be current.
@@ -197,12 +201,15 @@ class CudaSpace final : public MemorySpace {
   }
 
   void read_vectors(const Vectors& from, int atoms, double* to) override {
-    launch(from.scalar == Scalar::float32 ? read_components<float> : read_components<double>, atoms,
-           3, from, atoms, to);
+    launch(read_components, atoms, 3, from, atoms, to);
   }
   void add_vectors(const double* from, double scale, int atoms, const Vectors& to) override {
     launch(to.scalar == Scalar::float32 ? add_components<float> : add_components<double>, atoms, 3,
            from, scale, atoms, to);
+  }
+
+  void add_heat_flux(const FluxTerms& terms, double* flux) override {
+    launch(add_flux_terms, terms.owned, 1, terms, flux);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "atom.h"
@@ -14,6 +15,7 @@
 #include "force.h"
 #include "lammps/kspace_link.h"
 #include "lammps/text.h"
+#include "neighbor.h"
 #include "pair.h"
 #include "update.h"
 
@@ -33,6 +35,14 @@ struct Driver::Scratch {
   Buffer<double> virial{space};
   Buffer<double> centroid_virial{space};
   Buffer<double> outputs{space};
+
+  /// Apart from the tallies above, which a probe may overwrite before the step ends.
+  Buffer<double> kept_energy{space};
+  Buffer<double> kept_centroid_virial{space};
+  double kept_scale = 1;
+  std::optional<LAMMPS_NS::bigint> kept_list_build;  ///< `neighbor->ncalls`
+  Buffer<double> mass_of_type{space};
+  Buffer<double> flux{space};
 };
 
 /// Other ranks may be waiting in an exchange, so a failure here cannot be agreed on.
@@ -182,6 +192,7 @@ Rows Driver::by_atom(double* values, int width) const {
 void Driver::collect(double* values, int width, bool with_ghosts, double* to_host, double scale) {
   if (values == nullptr) return;
   if (!with_ghosts) exchange_->return_to_owners(by_atom(values, width));
+  if (to_host == nullptr) return;
   const std::size_t count =
       static_cast<std::size_t>(with_ghosts ? list_.atoms : list_.owned) * width;
   space_->memory().download(to_host, values, count * sizeof(double));
@@ -206,10 +217,15 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
     Tallies& tallies = request.tallies;
     tallies.force =
         in_place ? static_cast<double*>(atoms.force.data) : scratch_->force.zeroed(3 * count);
-    if (results.energy != nullptr) tallies.energy = scratch_->energy.zeroed(count);
     if (results.virial != nullptr) tallies.virial = scratch_->virial.zeroed(6 * count);
-    if (results.centroid_virial != nullptr) {
-      tallies.centroid_virial = scratch_->centroid_virial.zeroed(9 * count);
+    if (results.keeps_flux_terms) {
+      tallies.energy = scratch_->kept_energy.zeroed(count);
+      tallies.centroid_virial = scratch_->kept_centroid_virial.zeroed(9 * count);
+    } else {
+      if (results.energy != nullptr) tallies.energy = scratch_->energy.zeroed(count);
+      if (results.centroid_virial != nullptr) {
+        tallies.centroid_virial = scratch_->centroid_virial.zeroed(9 * count);
+      }
     }
     Totals result = evaluator_->evaluate(engine_atoms(atoms, nullptr), *exchange_, request);
     result.energy *= scale;
@@ -224,8 +240,36 @@ Totals Driver::step(const AtomArrays& atoms, const PerAtomResults& results, bool
     collect(tallies.energy, 1, newton, results.energy, scale);
     collect(tallies.virial, 6, newton, results.virial, scale);
     collect(tallies.centroid_virial, 9, newton, results.centroid_virial, scale);
+    if (results.keeps_flux_terms) {
+      scratch_->kept_scale = scale;
+      scratch_->kept_list_build = lmp_->neighbor->ncalls;
+      if (newton) {  // LAMMPS's computes return the ghosts' shares themselves, but only in copies
+        exchange_->return_to_owners(by_atom(tallies.energy, 1));
+        exchange_->return_to_owners(by_atom(tallies.centroid_virial, 9));
+      }
+    }
     if (placement_.settings.trace != nullptr) space_->memory().wait();
     return result;
+  });
+}
+
+HeatFlux Driver::heat_flux(const AtomArrays& atoms, int group_bit) {
+  return guarded([&] {
+    if (scratch_->kept_list_build != lmp_->neighbor->ncalls) {
+      throw Error("another fix has rebuilt the neighbor list between the forces and fix halo/flux");
+    }
+    const LAMMPS_NS::Atom& atom = *lmp_->atom;
+    const double* masses =
+        atom.rmass_flag ? nullptr : scratch_->mass_of_type.assign(atom.mass, atom.ntypes + 1);
+    double* sums = scratch_->flux.zeroed(kFluxColumns);
+    space_->add_heat_flux(
+        {list_.owned, group_bit, atoms.motion, atoms.type, masses, lmp_->force->mvv2e,
+         scratch_->kept_energy.data(), scratch_->kept_centroid_virial.data(), scratch_->kept_scale},
+        sums);
+    HeatFlux flux{};
+    space_->memory().download(flux.data(), sums, sizeof(flux));
+    sum_over_ranks(lmp_, flux.data(), kFluxColumns);
+    return flux;
   });
 }
 

@@ -20,6 +20,7 @@ struct AtomArrays {
   Vectors force;
   const int* type = nullptr;
   const LAMMPS_NS::tagint* id = nullptr;
+  Motion motion;  ///< on a GPU, up to date only for a fix that asks Kokkos for it
 };
 
 /// The per-atom host arrays that a step is to fill; null for those that it is not.
@@ -27,6 +28,7 @@ struct PerAtomResults {
   double* energy = nullptr;
   double* virial = nullptr;
   double* centroid_virial = nullptr;
+  bool keeps_flux_terms = false;  ///< for `Driver::heat_flux`
 };
 
 /// An evaluation on the side, which changes nothing in LAMMPS.
@@ -66,6 +68,10 @@ class Driver {
   /// Energies, forces and virials are multiplied by `scale`.
   Totals step(const AtomArrays& atoms, const PerAtomResults& results, bool totals, double scale,
               ReciprocalSpace& reciprocal_space);
+
+  /// Of a group, over all ranks, from the last step that kept its terms and from the velocities as
+  /// they are now.
+  HeatFlux heat_flux(const AtomArrays& atoms, int group_bit);
 
   ProbeResult probe(const AtomArrays& atoms, const Probe& probe);
 

@@ -10,6 +10,8 @@
 #include "core/halo.h"
 #include "core/neighbor_list.h"
 #include "core/portable.h"
+#include "lammps/heat_flux.h"
+#include "lammps/vectors.h"
 
 namespace halo::lammps {
 
@@ -87,18 +89,6 @@ struct ReturnOrder {
   }
 };
 
-/// Three numbers for each atom, in whatever precision and layout LAMMPS was built with.
-struct Vectors {
-  void* data = nullptr;
-  Scalar scalar = Scalar::float64;
-  std::int64_t atom_stride = 3;
-  std::int64_t axis_stride = 1;
-
-  bool is_plain() const {
-    return scalar == Scalar::float64 && atom_stride == 3 && axis_stride == 1;
-  }
-};
-
 class MemorySpace {
  public:
   virtual ~MemorySpace() = default;
@@ -127,6 +117,9 @@ class MemorySpace {
   /// to = from, and to += scale from, between LAMMPS's vectors and rows of three doubles.
   virtual void read_vectors(const Vectors& from, int atoms, double* to) = 0;
   virtual void add_vectors(const double* from, double scale, int atoms, const Vectors& to) = 0;
+
+  /// Adds the owned atoms' terms to the `kFluxColumns` sums in `flux`.
+  virtual void add_heat_flux(const FluxTerms& terms, double* flux) = 0;
 };
 
 MemorySpace& host_space();

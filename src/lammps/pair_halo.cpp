@@ -277,7 +277,8 @@ double PairHalo::init_one(int i, int j) {
 
 AtomArrays PairHalo::atom_arrays() {
   if (atom->x == nullptr) return {};
-  return {{atom->x[0]}, {atom->f[0]}, atom->type, atom->tag};
+  const Motion motion{{atom->v[0]}, {atom->rmass, halo::Scalar::float64, 1}, atom->mask};
+  return {{atom->x[0]}, {atom->f[0]}, atom->type, atom->tag, motion};
 }
 
 halo::NeighborList PairHalo::list_view() {
@@ -389,6 +390,7 @@ void PairHalo::compute(int eflag, int vflag) {
   if (eflag_atom) results.energy = eatom != nullptr ? eatom : &none;
   if (vflag_atom) results.virial = vatom != nullptr ? vatom[0] : &none;
   if (cvflag_atom) results.centroid_virial = cvatom != nullptr ? cvatom[0] : &none;
+  results.keeps_flux_terms = std::exchange(run_.keeps_flux_terms, false);
 
   begin_forces();
   const halo::Totals sums = driver_->step(atom_arrays(), results, totals, scale_, kspace_link_);

@@ -68,6 +68,8 @@ class PairHalo : public Pair {
   /// Kokkos's `sync` and `modified`, for the positions, charges and forces.
   virtual void sync_kspace_arrays(ExecutionSpace /*space*/) {}
   virtual void modified_kspace_arrays(ExecutionSpace /*space*/) {}
+  /// Makes the next evaluation keep what `Driver::heat_flux` needs.
+  void keep_flux_terms() { run_.keeps_flux_terms = true; }
   halo::lammps::KspaceLink& kspace_link() { return kspace_link_; }
 
  protected:
@@ -118,6 +120,7 @@ class PairHalo : public Pair {
     std::optional<bigint> unbonded_atoms;  ///< the number of atoms when none had bonded partners
     std::optional<bigint> last_step;       ///< of an evaluation
     bool last_was_repeat = false;          ///< within a step of dynamics
+    bool keeps_flux_terms = false;
   } run_;
 
   struct SaidOnce {

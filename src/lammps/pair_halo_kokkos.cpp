@@ -26,7 +26,8 @@ auto device_view(Array& array) {
 template <class View>
 halo::lammps::Vectors vectors_of(const View& view) {
   return {view.data(), halo::kScalarOf<typename View::value_type>,
-          static_cast<std::int64_t>(view.stride(0)), static_cast<std::int64_t>(view.stride(1))};
+          static_cast<std::int64_t>(view.stride(0)),
+          static_cast<std::int64_t>(view.stride(View::rank - 1))};
 }
 
 template <class Space>
@@ -133,8 +134,12 @@ halo::NeighborList PairHaloKokkos::list_view() {
 halo::lammps::AtomArrays PairHaloKokkos::atom_arrays() {
   atomKK->sync(execution_space, kAtomsRead);
   if (!on_gpu()) return PairHalo::atom_arrays();
+  const halo::lammps::Motion motion{
+      vectors_of(device_view(atomKK->k_v)),
+      atom->rmass_flag ? vectors_of(device_view(atomKK->k_rmass)) : halo::lammps::Vectors{},
+      device_view(atomKK->k_mask).data()};
   return {vectors_of(device_view(atomKK->k_x)), vectors_of(device_view(atomKK->k_f)),
-          device_view(atomKK->k_type).data(), device_view(atomKK->k_tag).data()};
+          device_view(atomKK->k_type).data(), device_view(atomKK->k_tag).data(), motion};
 }
 
 void PairHaloKokkos::sync_host_arrays() {

@@ -87,9 +87,12 @@ class CudaEvaluator final : public Evaluator {
     });
     // A layout that lasts one step is not worth recording, and a first run sets up libraries.
     if (!recorded_ && is_like_last) record(halo);
-    const std::optional<Results> replayed = recorded_ ? replay(halo) : std::nullopt;
-    const Results results = replayed ? *replayed : run(atoms, halo, request);
-    return traced("forces", [&] { return tally(results, request); });
+    std::optional<Results> results;
+    if (recorded_) traced("replay", [&] { results = replay(halo); });
+    if (!results) traced("model", [&] { results = run(atoms, halo, request); });
+    Totals totals;
+    traced("forces", [&] { totals = tally(*results, request); });
+    return totals;
   }
 
   std::size_t memory_bytes() const override {
@@ -101,15 +104,10 @@ class CudaEvaluator final : public Evaluator {
   using Layout = std::tuple<int, int, bool, const void*, const void*, const void*>;
 
   template <class Stage>
-  auto traced(const char* name, const Stage& stage) {
-    struct Scope {
-      TraceScope trace;
-      const Settings& settings;
-      ~Scope() {
-        if (settings.trace != nullptr) cudaStreamSynchronize(stream_of(settings));
-      }
-    } const scope{{settings_.trace, name}, settings_};
-    return stage();
+  void traced(const char* name, const Stage& stage) {
+    const TraceScope scope(settings_.trace, name);
+    stage();
+    if (settings_.trace != nullptr) wait_for(stream_);
   }
 
   /// Returns whether it is that of the last step.
@@ -139,23 +137,19 @@ class CudaEvaluator final : public Evaluator {
   /// Starts the model before the host knows the counts, so that the GPU does not idle while it
   /// waits. Gives nothing if the counts then do not fit the record.
   std::optional<Results> replay(Halo& halo) {
-    return traced("replay", [&]() -> std::optional<Results> {
-      inputs_.write(*recorded_);
-      replay_->start();
-      if (CudaInputs<T>::fits(*recorded_, wait_for_counts())) return replay_->finish(halo);
-      recorded_.reset();
-      inputs_.count(/*marks_hidden=*/true);
-      return std::nullopt;
-    });
+    inputs_.write(*recorded_);
+    replay_->start();
+    if (CudaInputs<T>::fits(*recorded_, wait_for_counts())) return replay_->finish(halo);
+    recorded_.reset();
+    inputs_.count(/*marks_hidden=*/true);
+    return std::nullopt;
   }
 
   Results run(const Atoms& atoms, Halo& halo, const Request& request) {
-    return traced("model", [&] {
-      Inputs inputs = inputs_.exact(wait_for_counts());
-      inputs_.write(inputs);
-      add_geometry(manifest_, atoms, request, inputs);
-      return program_->run(inputs, halo);
-    });
+    Inputs inputs = inputs_.exact(wait_for_counts());
+    inputs_.write(inputs);
+    add_geometry(manifest_, atoms, request, inputs);
+    return program_->run(inputs, halo);
   }
 
   Totals tally(const Results& results, const Request& request) {

@@ -33,10 +33,7 @@ class ReplayedProgram::RecordingHalo final : public Halo {
 bool ReplayedProgram::record(const Inputs& inputs, const Halo& halo) {
   // The graphs keep their memory to themselves, and steps that are not replayed need theirs too.
   constexpr int kMargin = 4;
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cuda::check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  if (kMargin * program_.memory_bytes() > free) return false;
+  if (kMargin * program_.memory_bytes() > cuda::free_bytes()) return false;
 
   exchanges_.clear();
   RecordingHalo recording(*this, halo.needed());

@@ -176,5 +176,6 @@ def test_compiled_into_lammps(clone, compiling, tmp_path):
     shutil.rmtree(clone)
     features = shell("./lmp -h", tmp_path).split()
     assert "PLUGIN" not in features
-    assert {"halo", "halo/atom", "halo/dipole", "halo/efield", "halo/check"} <= set(features)
+    styles = {"halo", "halo/atom", "halo/dipole", "halo/efield", "halo/flux", "halo/check"}
+    assert styles <= set(features)
     assert_silicon_ran(shell(f"./lmp {MELT.format('.')}", tmp_path))

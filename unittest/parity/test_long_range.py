@@ -267,6 +267,8 @@ def test_a_periodic_cell_gives_no_heat_flux(lmp, subjects):
         thermo_style custom step c_sum
         run 0"""
     assert "gives no heat flux" in lmp.error(script)
+    script = f"{subjects().script(lmp)}{PPPM}\nfix flux all halo/flux 1\nrun 0"
+    assert "Fix halo/flux cannot be used with kspace" in lmp.error(script)
 
 
 @pytest.mark.parametrize("model,elements", [("water.hipnn", "O H"), ("Si.sw", "Si Si")])

@@ -111,7 +111,8 @@ HEAT_FLUX = f"""
     compute pe all pe/atom
     compute centroid all centroid/stress/atom NULL virial
     compute flux all heat/flux ke pe centroid
-    {recorded("c_flux[*]")}
+    fix own all halo/flux 1
+    {recorded("c_flux[*] f_own[*]")}
 """
 
 
@@ -119,10 +120,11 @@ def check_heat_flux(lmp, subject, shape, backend, ranks, **options):
     system = system_of(STRUCTURES[shape])
     options |= {"after": HEAT_FLUX, "columns": "vx vy vz"}
     state = lmp.evaluate(system, subject.path, backend, ranks, **options)
-    whole, convective = read_record(lmp).reshape(2, 3)
+    whole, convective = read_record(lmp).reshape(2, 2, 3).swapaxes(0, 1)
     expected = np.einsum("jab,jb->a", subject.moments("energies", shape)[1], state.columns)
     assert np.abs(expected).max() > 0.1
-    assert_close(whole - convective, expected)
+    assert_close(whole - convective, [expected, expected])
+    assert_close(convective[1], convective[0])
     assert "WARNING: Pair style halo: compute heat/flux" not in state.log
 
 

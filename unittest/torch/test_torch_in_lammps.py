@@ -107,17 +107,40 @@ def test_other_routes_of_the_halo(lmp, backend, keywords, before, saved):
         assert_predicted(state, predict(Path(file).stem, system), 5e-5)
 
 
-def test_gaussian_equals_its_closed_form(lmp, backend, packages):
-    system = silicon(SYSTEMS["small cell"])
+def gaussian_terms(system):
+    """The vectors from atom i to image s of atom j, and their terms, both by [i][j][s]."""
     images = np.array(list(itertools.product(range(-3, 4), repeat=3))) @ system.cell
     d = system.positions[None, :, None] + images - system.positions[:, None, None]
     squared = (d**2).sum(-1)
-    terms = np.exp(-squared / 4) * (squared < 25) * (squared > 0)
+    return d, np.exp(-squared / 4) * (squared < 25) * (squared > 0)
+
+
+def test_gaussian_equals_its_closed_form(lmp, backend, packages):
+    system = silicon(SYSTEMS["small cell"])
+    d, terms = gaussian_terms(system)
     state = lmp.evaluate(system, packages["gaussian"], backend, 2)
     np.testing.assert_allclose(state.atom_energies, terms.sum((1, 2)), rtol=1e-12)
     np.testing.assert_allclose(state.forces, -np.einsum("ijs,ijsa->ia", terms, d), atol=1e-12)
     virial = np.einsum("ijs,ijsa,ijsb->ab", terms, d, d) / 2
     np.testing.assert_allclose(state.virial, virial, atol=1e-9)
+
+
+class PlainGaussian(torch.nn.Module):
+    def forward(self, species, edges, vectors, owned):
+        terms = torch.exp(-vectors.square().sum(1) / 4)
+        return terms.new_zeros(species.shape[0]).index_add(0, edges[0], terms)
+
+
+def test_the_heat_flux_of_one_layer_equals_its_closed_form(lmp, backend):
+    path = lmp.folder / "gaussian.pt"
+    halo.export(PlainGaussian(), path, cutoff=5.0, elements=["Si"], check=False)
+    system = silicon(SYSTEMS["small cell"])
+    after = "set atom 1 vx 3 vy -1 vz 2\nfix flux all halo/flux 1 file flux.txt"
+    state = lmp.evaluate(system, path, backend, 2, after=after, columns="vx vy vz")
+    d, terms = gaussian_terms(system)
+    expected = np.einsum("ijs,ijsa,ijsb,jb->a", terms, d, d, state.columns) / 2
+    whole, convective = np.loadtxt(lmp.folder / "flux.txt")[1:].reshape(2, 3)
+    np.testing.assert_allclose(whole - convective, expected, rtol=1e-9)
 
 
 def assert_equals_sw(lmp, state, system, parameters):

@@ -33,6 +33,13 @@ int processor_count() {
   return count;
 }
 
+std::size_t free_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+  return free;
+}
+
 void* GpuMemory::allocate(std::size_t bytes) const {
   void* data = nullptr;
   check_allocation(cudaMalloc(&data, bytes), "GPU", bytes);

@@ -25,6 +25,8 @@ inline cudaStream_t stream_of(const Settings& settings) {
 
 /// The streaming multiprocessors of the GPU that is current.
 int processor_count();
+/// Of the GPU that is current. Asking is slow.
+std::size_t free_bytes();
 
 inline void wait_for(cudaStream_t stream) {
   check(cudaStreamSynchronize(stream), "waiting for the GPU");

@@ -12,8 +12,8 @@ namespace {
 
 using namespace halo::cuda;
 
-/// Leaves a chunk's `stamp` on the rows that it lists, and counts them. A warp for each centre, a
-/// lane for each entry.
+/// Leaves a chunk's `stamp` on the rows that it lists, and counts them unless `count` is null. A
+/// warp for each centre, a lane for each entry.
 template <class T>
 __global__ void stamp_senders(GraphView<T> graph, Range centres, int stamp, int* stamps,
                               int* count) {
@@ -22,7 +22,8 @@ __global__ void stamp_senders(GraphView<T> graph, Range centres, int stamp, int*
   for (std::int64_t slot = graph.first_slot[i] + lane_index(); slot < graph.first_slot[i + 1];
        slot += kWarp) {
     const int row = graph.list.row(graph.listed_atom[slot]);
-    if (stamps[row] != stamp && atomicExch(stamps + row, stamp) != stamp) atomicAdd(count, 1);
+    const bool is_new = stamps[row] != stamp && atomicExch(stamps + row, stamp) != stamp;
+    if (is_new && count != nullptr) atomicAdd(count, 1);
   }
 }
 
@@ -72,7 +73,7 @@ void Plan<T>::find_senders(const GraphView<T>& graph, const Cut& cut, int* sende
   for (int k = 0; k < static_cast<int>(cut.chunks.size()); ++k) {
     const Chunk& chunk = cut.chunks[k];
     launch(stamp_senders<T>, warp_each(chunk.centres.size()), stream, graph, chunk.centres, k + 1,
-           stamps, counts + k);
+           stamps, senders == nullptr ? counts + k : nullptr);
     if (senders == nullptr) continue;
     // In the order of their rows, senders that follow each other share most of their centres.
     with_scratch(select_space_, "listing a chunk's senders",

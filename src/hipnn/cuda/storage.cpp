@@ -8,13 +8,6 @@
 namespace halo::hipnn::gpu {
 namespace {
 
-std::size_t free_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cuda::check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  return free;
-}
-
 /// Smaller chunks would leave the GPU idle, for little memory saved.
 constexpr int kFewestCentres = 16;
 constexpr int kMostChunks = 1024;
@@ -24,7 +17,7 @@ constexpr int kMostChunks = 1024;
 template <class T>
 Storage<T>::Storage(const Settings& settings, bool has_senders)
     : settings_(settings),
-      share_(free_bytes() / std::max(1, settings.ranks_on_device)),
+      share_(cuda::free_bytes() / std::max(1, settings.ranks_on_device)),
       graph_(has_senders),
       plan_(has_senders) {}
 
@@ -36,7 +29,7 @@ std::size_t Storage<T>::bytes() const {
 template <class T>
 std::size_t Storage<T>::budget() const {
   // The rest is left for LAMMPS, whose lists and buffers grow too.
-  const std::size_t available = free_bytes() + bytes();
+  const std::size_t available = cuda::free_bytes() + bytes();
   if (settings_.memory_bytes != 0) return std::min(settings_.memory_bytes, available / 20 * 19);
   return std::min(share_, available) / 20 * 17;
 }

@@ -158,6 +158,7 @@ constexpr Style kStyles[] = {
     {"compute", "halo/atom", "compute halo/atom", false},
     {"compute", "halo/dipole", "compute halo/dipole", false},
     {"fix", "halo/efield", "fix halo/efield", false},
+    {"fix", "halo/flux", "fix halo/flux", false},
     {"command", "halo/check", "command halo/check", false},
 };
 

@@ -9,6 +9,7 @@
 #include "lammps/compute_halo_atom.h"
 #include "lammps/compute_halo_dipole.h"
 #include "lammps/fix_halo_efield.h"
+#include "lammps/fix_halo_flux.h"
 #include "lammps/halo_check.h"
 #include "lammps/pair_halo.h"
 #include "lammps/releases.h"
@@ -29,8 +30,9 @@ Compute* create_compute(LAMMPS* lmp, int narg, char** arg) {
   return new Style(lmp, narg, arg);
 }
 
-Fix* create_efield(LAMMPS* lmp, int narg, char** arg) {
-  return new FixHaloEfield(lmp, narg, arg);
+template <class Style>
+Fix* create_fix(LAMMPS* lmp, int narg, char** arg) {
+  return new Style(lmp, narg, arg);
 }
 
 Command* create_check(LAMMPS* lmp) {
@@ -44,7 +46,8 @@ Creator pair_halo_creator(const char* name) {
   if (style == "halo") return reinterpret_cast<Creator>(create_pair);
   if (style == "halo/atom") return reinterpret_cast<Creator>(create_compute<ComputeHaloAtom>);
   if (style == "halo/dipole") return reinterpret_cast<Creator>(create_compute<ComputeHaloDipole>);
-  if (style == "halo/efield") return reinterpret_cast<Creator>(create_efield);
+  if (style == "halo/efield") return reinterpret_cast<Creator>(create_fix<FixHaloEfield>);
+  if (style == "halo/flux") return reinterpret_cast<Creator>(create_fix<FixHaloFlux>);
   if (style == "halo/check") return reinterpret_cast<Creator>(create_check);
   return nullptr;
 }
