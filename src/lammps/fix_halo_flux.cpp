@@ -28,7 +28,7 @@ FixHaloFlux::FixHaloFlux(LAMMPS* lmp, int narg, char** arg) : Fix(lmp, narg, arg
   vector_flag = extvector = 1;
   size_vector = kFluxColumns;
   dynamic_group_allow = 1;
-  kokkosable = 1;
+  kokkosable = lmp->kokkos != nullptr;  // LAMMPS refuses such a fix while Kokkos is off
   datamask_read = V_MASK | TYPE_MASK | MASK_MASK | RMASS_MASK;
   datamask_modify = EMPTY_MASK;
   if (narg == 4) return;

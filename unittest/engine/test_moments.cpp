@@ -94,6 +94,21 @@ TEST_P(Moments, NeitherGhostsNorAnEarlierStepChangeThem) {
   expect_close(system.evaluate(*evaluator, query), plain, kMixedTolerance);
 }
 
+// A GPU records the second of these steps and replays the rest.
+TEST_P(Moments, TheyFollowTheAtomsOverTheStepsOfOneList) {
+  System system(small_structure(), range(), Folding::none);
+  const std::unique_ptr<Evaluator> evaluator = make_evaluator();
+  evaluator->set_list(system.list());
+  std::vector<double> shift(std::size_t{3} * system.list().owned);
+  for (int step = 0; step < 4; ++step) {
+    shift[step] = 0.01;
+    system.displace(shift);
+    const std::unique_ptr<Evaluator> fresh = make_evaluator();
+    fresh->set_list(system.list());
+    expect_close(system.evaluate(*evaluator), system.evaluate(*fresh), 1e-11);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Hipnn, Moments,
                          ::testing::Combine(::testing::ValuesIn(all_backends()),
                                             ::testing::ValuesIn(moment_cases())),

@@ -35,10 +35,10 @@ def assert_same_records(lmp, samples=5):
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance, equal_nan=False)
 
 
-def check(lmp, model, backend, ranks=1, before="", keywords="", setup=DRIFT, group="all"):
+def check(lmp, model, backend, ranks=1, before="", keywords="", setup=DRIFT, group="all", flags=()):
     lmp.run(model.script(lmp, CPU) + setup + stock(group) + RUN)
     script = before + model.script(lmp, backend, keywords=keywords)
-    lmp.run(script + setup + own(group) + RUN, backend, ranks)
+    lmp.run(script + setup + own(group) + RUN, backend, ranks, flags=flags)
     assert_same_records(lmp)
 
 
@@ -51,9 +51,10 @@ def test_it_equals_compute_heat_flux(lmp, backend, model, ranks):
 
 @pytest.mark.parametrize("newton", ["on", "off"])
 @pytest.mark.parametrize("keywords", ["exchange lammps", "fold no"])
-@on_backends("cpu", "kk")
+@on_backends("cpu", "kkhost", "kk")
 def test_every_route_returns_the_ghosts_shares(lmp, backend, keywords, newton):
-    check(lmp, HIPNN, backend, 2, f"newton {newton}\n", keywords)
+    flags = ("-pk", "kokkos", "neigh", "half") if backend.kokkos else ()
+    check(lmp, HIPNN, backend, 2, f"newton {newton}\n", keywords, flags=flags)
 
 
 SETUPS = {

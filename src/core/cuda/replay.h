@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/cuda/runtime.h"
@@ -77,8 +78,11 @@ class Replay {
   void run(const Key& key, cudaStream_t& stream, const Stream& recorder,
            const std::function<void()>& launches);
 
+  /// Whether the last call of this function had the same key.
+  bool comes_again(const Key& key) { return std::exchange(last_asked_, key) == key; }
+
  private:
-  std::optional<Key> key_;
+  std::optional<Key> key_, last_asked_;
   Recording recording_;
 };
 

@@ -3,6 +3,7 @@
 #include "hipnn/backend.h"
 
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "core/trace.h"
@@ -49,20 +50,30 @@ class CudaBackend final : public Backend {
     if (!std::exchange(is_sorted_, true) && parameters_.elements.size() > 1) {
       storage_.graph().sort_by_element(step.atoms, stream());
     }
-    // Only the requests of plain MD come often enough to be worth recording. A recording would
-    // also keep the Ewald splitting of the step that made it.
+    // Only the requests of MD come often enough to be worth recording. A recording would also keep
+    // the Ewald splitting of the step that made it.
     const Request& request = step.request;
     const bool is_routine = request.quantity == Quantity::energy &&
                             request.member == Request::kMean && request.outputs.empty() &&
-                            !request.tallies.are_per_atom() && real_space_cutoff(parameters_) == 0;
+                            real_space_cutoff(parameters_) == 0;
     if (!is_routine || graph().list.owned > kMostAtomsToReplay || settings_.trace != nullptr)
       return work();
     const auto address = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data); };
-    replays_[{stages.begin, request.totals}].run(
-        {lists_, static_cast<std::uintptr_t>(stages.end), address(step.atoms.x),
-         address(step.atoms.type), address(step.atoms.element_of_type),
-         address(request.tallies.force)},
-        memory_.stream, recorder_, work);
+    const Tallies& tallies = request.tallies;
+    const cuda::Replay::Key key{lists_,
+                                static_cast<std::uintptr_t>(stages.end),
+                                address(step.atoms.x),
+                                address(step.atoms.type),
+                                address(step.atoms.element_of_type),
+                                address(tallies.force),
+                                address(tallies.energy),
+                                address(tallies.virial),
+                                address(tallies.centroid_virial)};
+    cuda::Replay& replay =
+        replays_[{stages.begin, request.totals, tallies.are_per_atom(), step.pass, step.axis}];
+    // A list may see only one step with per-atom tallies, and the first allocates the moments.
+    if (tallies.are_per_atom() && !replay.comes_again(key)) return work();
+    replay.run(key, memory_.stream, recorder_, work);
   }
 
   void find_edges(const Step& step) override {
@@ -149,7 +160,8 @@ class CudaBackend final : public Backend {
   Storage<T> storage_;
   cuda::DeviceTotals totals_;
   cuda::Stream recorder_;
-  std::map<std::pair<int, bool>, cuda::Replay> replays_;  ///< by first stage, and by totals
+  /// By first stage, by whether there are totals and per-atom tallies, by pass and by axis.
+  std::map<std::tuple<int, bool, bool, Pass, int>, cuda::Replay> replays_;
   std::uintptr_t lists_ = 0;
   bool is_sorted_ = false;
 };
