@@ -94,8 +94,8 @@ class HostStaging final : public Evaluator {
     const auto add = [&](double*& values, std::size_t rows, int width, bool is_added) {
       if (values != nullptr) results.push_back({&values, values, rows * width, is_added});
     };
-    // Without a halo all ghosts are folded and take nothing, so only the owned atoms come back.
-    const int targets = halo.needed() ? list_.atoms : list_.owned;
+    // Ghosts without rows take nothing, so unless a halo reads them only the owned atoms come back.
+    const int targets = halo.needed() || list_.rows > list_.owned ? list_.atoms : list_.owned;
     add(request.tallies.force, targets, 3, true);
     add(request.tallies.energy, targets, 1, true);
     add(request.tallies.virial, targets, 6, true);
