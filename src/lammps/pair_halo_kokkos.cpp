@@ -27,7 +27,7 @@ template <class View>
 halo::lammps::Vectors vectors_of(const View& view) {
   return {view.data(), halo::kScalarOf<typename View::value_type>,
           static_cast<std::int64_t>(view.stride(0)),
-          static_cast<std::int64_t>(view.stride(View::rank - 1))};
+          static_cast<std::int64_t>(view.stride(View::rank() - 1))};
 }
 
 template <class Space>
