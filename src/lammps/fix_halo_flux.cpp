@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "atom_masks.h"
 #include "comm.h"
 #include "core/error.h"
 #include "error.h"
@@ -29,8 +28,7 @@ FixHaloFlux::FixHaloFlux(LAMMPS* lmp, int narg, char** arg) : Fix(lmp, narg, arg
   size_vector = kFluxColumns;
   dynamic_group_allow = 1;
   kokkosable = lmp->kokkos != nullptr;  // LAMMPS refuses such a fix while Kokkos is off
-  datamask_read = V_MASK | TYPE_MASK | MASK_MASK | RMASS_MASK;
-  datamask_modify = EMPTY_MASK;
+  datamask_modify = 0;
   if (narg == 4) return;
   path_ = arg[5];
   open_file(keyword == "append" ? std::ios::app : std::ios::trunc);
@@ -84,7 +82,9 @@ void FixHaloFlux::init() {
     error->all(FLERR, "Fix halo/flux cannot be used with run_style respa");
   }
   refuse_other_terms();
-  execution_space = pair().execution_space;  // Kokkos brings `datamask_read` there
+  // Before each call, Kokkos brings these arrays to that side.
+  datamask_read = pair().motion_mask();
+  execution_space = pair().execution_space;
 }
 
 /// Those that `compute pe/atom` and `compute centroid/stress/atom` would add.

@@ -68,6 +68,9 @@ class PairHalo : public Pair {
   /// Kokkos's `sync` and `modified`, for the positions, charges and forces.
   virtual void sync_kspace_arrays(ExecutionSpace /*space*/) {}
   virtual void modified_kspace_arrays(ExecutionSpace /*space*/) {}
+  /// Kokkos's mask of the arrays that `Driver::heat_flux` reads, or of more. It is the style's to
+  /// give, since only a LAMMPS with Kokkos is sure to have the masks' header.
+  virtual decltype(datamask_read) motion_mask() const { return datamask_read; }
   /// Makes the next evaluation keep what `Driver::heat_flux` needs.
   void keep_flux_terms() { run_.keeps_flux_terms = true; }
   halo::lammps::KspaceLink& kspace_link() { return kspace_link_; }

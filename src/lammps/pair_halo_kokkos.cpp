@@ -154,6 +154,10 @@ void PairHaloKokkos::modified_kspace_arrays(ExecutionSpace space) {
   atomKK->modified(space, kKspaceArrays);
 }
 
+decltype(Pair::datamask_read) PairHaloKokkos::motion_mask() const {
+  return V_MASK | TYPE_MASK | MASK_MASK | RMASS_MASK;
+}
+
 void PairHaloKokkos::begin_forces() {
   atomKK->sync(execution_space, F_MASK);
 }

@@ -24,6 +24,7 @@ class PairHaloKokkos : public PairHalo, public KokkosBase {
   void sync_host_arrays() override;
   void sync_kspace_arrays(ExecutionSpace space) override;
   void modified_kspace_arrays(ExecutionSpace space) override;
+  decltype(datamask_read) motion_mask() const override;
 
   int pack_forward_comm_kokkos(int n, DAT::tdual_int_1d listed, halo::lammps::KokkosBuffer& buffer,
                                int pbc_flag, int* pbc) override;

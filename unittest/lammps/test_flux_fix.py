@@ -84,6 +84,16 @@ def test_monte_carlo_trials_after_the_forces(lmp, backend):
     check(lmp, SW, backend, setup=setup)
 
 
+@pytest.mark.parametrize("style", ["suffix off\npair_style halo", "pair_style halo/kk/host"])
+@on_backends("kkhost", "kk")
+def test_a_style_on_the_host_under_kokkos(lmp, backend, style):
+    lmp.run(HIPNN.script(lmp, CPU) + DRIFT + stock() + RUN)
+    script = HIPNN.script(lmp, backend).replace("pair_style halo", style)
+    flags = ("-pk", "kokkos", "neigh", "half", "newton", "on")
+    lmp.run(f"{script}suffix on\n{DRIFT}{own()}{RUN}", backend, 2, flags=flags)
+    assert_same_records(lmp)
+
+
 @fast_backends
 def test_a_group(lmp, backend):
     check(lmp, HIPNN, backend, 2, setup=DRIFT + "group some id 1:24:3 5\n", group="some")
