@@ -148,3 +148,28 @@ def test_fix_adapt_sees_the_atoms_if_its_variable_does(lmp, backend, formula):
         return lmp.run(script + "\nunfix scale" + measure(), backend).state()
 
     assert_same(state(backend), state(CPU))
+
+
+@on_backends("cpu", "kk", "kkhost")
+def test_fix_adapt_renews_a_tail_correction_from_the_present_atoms(lmp, backend):
+    """The correction counts each rank's types on the host, while atoms change their rank."""
+    cutoff, epsilon, sigma = 4, 0.01, 0.9
+    script = f"""{HIPNN.system.read_commands(lmp.folder, HIPNN.elements)}
+        pair_style hybrid/overlay {HIPNN.style(backend)} lj/cut {cutoff}
+        {HIPNN.coeff(substyle="halo")}
+        pair_coeff * * lj/cut 0 {sigma}
+        pair_coeff 1 1 lj/cut {epsilon} {sigma}
+        pair_modify tail yes
+        {DRIFT}
+        variable scale equal ramp(1,0.5)
+        fix scale all adapt 1 pair halo scale * * v_scale
+        fix log all print 1 "tail $(etail:%.17g)"
+        thermo_style custom step etail
+        thermo_modify norm no
+        run 40 post no"""
+    found = lmp.run(script, backend, ranks=2).values("tail")
+    count = HIPNN.system.symbols.count(HIPNN.elements[0])
+    ratio = sigma / cutoff
+    energy = 8 / 9 * np.pi * count**2 * epsilon * sigma**3 * (ratio**9 - 3 * ratio**3)
+    assert len(found) >= 40
+    np.testing.assert_allclose(found, energy / np.linalg.det(HIPNN.system.cell), rtol=1e-12)
