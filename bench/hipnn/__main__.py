@@ -14,9 +14,9 @@ import extras
 import many_gpus
 import modes
 from interfaces import FEATURES, INTERFACES, interfaces
-from nep import nep
+from nep import MATERIALS, nep
 from precision import precision
-from report import plot_rates, table
+from report import plot, table
 from session import LammpsError, kokkos_lmp, query_gpu
 from shapes import shapes
 from shipped import ROOT, SHIPPED
@@ -97,8 +97,12 @@ def parse_arguments() -> argparse.Namespace:
             add("--ranks", nargs="+", type=positive, default=[], help="of plain halo on one GPU")
         if name == "nep":
             add("--gpumd", type=Path, required=True, help="the program")
-            add("--model", type=Path, help="a .hipnn file of silicon (default: Si.hipnn)")
-            add("--potential", type=Path, required=True, help="a NEP file of silicon")
+            add("--material", choices=MATERIALS, default="silicon")
+            add(
+                "--model", type=Path, nargs="+", help=".hipnn files (default: the shipped -hop one)"
+            )
+            add("--potential", type=Path, nargs="+", required=True, help="NEP files")
+            add("--test", type=Path, help="labelled frames, for the errors")
             add("--steps", type=positive, help="of a run (default: 100 to 1,000, by size)")
             add("--runs", type=positive, default=3, help="of which the median counts")
         if name == "shapes":
@@ -123,9 +127,11 @@ def parse_arguments() -> argparse.Namespace:
         if name == "gpus":
             add("--ranks", nargs="+", type=int, help="default: 1, 2, 4 ... up to this node's GPUs")
             add("--launcher", default="mpirun -np", help='such as "srun -n"')
-    add = commands.add_parser("plot", help="Draw rate against size.").add_argument
-    add("results", type=Path, nargs="+", help="JSON files of compare or capacity")
-    add("-o", "--output", type=Path, default=ROOT / "docs/reference/rate.png")
+    add = commands.add_parser(
+        "plot", help="Draw rate against size, or error against cost."
+    ).add_argument
+    add("results", type=Path, nargs="+", help="JSON files of compare and capacity, or of nep")
+    add("-o", "--output", type=Path, required=True)
 
     words = sys.argv[1:]
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
@@ -136,7 +142,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     options = parse_arguments()
     if options.mode == "plot":
-        plot_rates(options.results, options.output)
+        plot(options.results, options.output)
         return 0
     if not shutil.which("lmp") or "LAMMPS_PLUGIN_PATH" not in os.environ:
         sys.exit("lmp or the plugin is not at hand: source build/env.sh first")
@@ -153,6 +159,8 @@ def main() -> int:
     options.models = options.models.resolve()
 
     result = {"mode": options.mode, "style": options.style, "hardware": hardware(options.style)}
+    if options.mode == "nep":
+        result["material"] = options.material
     print(", ".join(result.values()), flush=True)
     try:
         rows = measure(options)

@@ -1,4 +1,4 @@
-"""Tables and the plot of the benchmark's results."""
+"""Tables and plots of the benchmark's results."""
 
 import json
 from pathlib import Path
@@ -29,11 +29,10 @@ def table(rows: list[Row]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
 
 
-def plot_rates(result_files: list[Path], output: Path) -> None:
+def _plot_rates(results: list[Row], output: Path) -> None:
     """Rate against size, a panel for each workload. Later files replace the points of earlier."""
     from matplotlib.figure import Figure
 
-    results = [json.loads(path.read_text()) for path in result_files]
     curves: dict[str, dict[str, dict[int, float]]] = {}
     styles = {
         "floor_ms": ("floor", {"color": "0.6", "linestyle": ":"}),
@@ -59,3 +58,39 @@ def plot_rates(result_files: list[Path], output: Path) -> None:
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.suptitle(", ".join(dict.fromkeys(result["hardware"] for result in results)), size=10)
     figure.savefig(output, dpi=130)
+
+
+def _plot_front(results: list[Row], output: Path) -> None:
+    """Force error against cost, at the largest size of each result, which gets a panel."""
+    from matplotlib.figure import Figure
+
+    styles = {
+        "pair_halo": ("HIP-NN in pair_halo", {"color": "#0072b2", "marker": "o"}),
+        "GPUMD": ("NEP in GPUMD", {"color": "#d55e00", "marker": "s"}),
+    }
+    figure = Figure(figsize=(4.4 * len(results), 3.5), layout="constrained")
+    panels = figure.subplots(1, len(results), squeeze=False)[0]
+    for panel, result in zip(panels, results, strict=True):
+        atoms = max(row["atoms"] for row in result["rows"])
+        for program, (label, style) in styles.items():
+            points = sorted(
+                (1e6 * row["step_ms"] / atoms, 1e3 * row["force_rmse"], Path(row["workload"]).stem)
+                for row in result["rows"]
+                if row["atoms"] == atoms and row["program"] == program
+            )
+            panel.semilogx(*list(zip(*points, strict=True))[:2], label=label, **style)
+            for cost, error, name in points:
+                panel.annotate(name, (cost, error), (5, 5), textcoords="offset points", size=8)
+        panel.set_title(f"{result['material']}, {atoms:,} atoms, {result['hardware']}", size=10)
+        panel.set(xlabel="whole step, ns an atom", ylabel="force RMSE on the test split, meV/Å")
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+        panel.margins(0.2)
+        panel.grid(color="0.92", which="both")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    figure.savefig(output, dpi=130)
+
+
+def plot(result_files: list[Path], output: Path) -> None:
+    results = [json.loads(path.read_text()) for path in result_files]
+    (_plot_front if results[0]["mode"] == "nep" else _plot_rates)(results, output)
