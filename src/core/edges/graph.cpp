@@ -61,7 +61,8 @@ class SpatialGraph<T>::Search {
     const int* entry = is_table ? list_.table + centre * list_.atom_stride : list_.first[centre];
     const std::int64_t stride = is_table ? list_.slot_stride : 1;
     // Copies, which the stores cannot change.
-    const Atoms atoms = atoms_;
+    const auto* position = reinterpret_cast<const Vec3<double>*>(atoms_.x);
+    const Vec3<double> origin = position[centre];
     const int* row_of_atom = graph_.row_of_atom_.data();
     const double cutoff_squared = cutoff_squared_;
     const bool has_unseen_types = has_unseen_types_;
@@ -72,7 +73,8 @@ class SpatialGraph<T>::Search {
       const int atom = entry[slot * stride] & NeighborList::kIndexMask;
       // The row's element counts: a ghost's own type may lag behind its owner's.
       if (has_unseen_types && graph_.element_[row_of_atom[atom]] < 0) continue;
-      const Vec3<double> d = atoms.separation(centre, atom);
+      const Vec3<double> to = position[atom];
+      const Vec3<double> d{to.x - origin.x, to.y - origin.y, to.z - origin.z};
       const double squared = dot(d, d);
       // Whether a pair is in the skin is unpredictable, so this does not branch on it.
       neighbor[found.edges] = row_of_atom[atom];

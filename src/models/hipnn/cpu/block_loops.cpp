@@ -14,7 +14,7 @@ namespace {
 template <class T>
 std::size_t sums_size(const PackedBlock<T>& block) {
   static_assert(kMessages <= kTile && kMostLanes <= kTile);
-  const int rows = block.components + (block.order == Order::one_hot ? 1 : 0);
+  const int rows = block.order == Order::one_hot ? block.component_step + 1 : block.components;
   const int sums = block.order == Order::weights_first ? block.weights.forward.columns
                                                        : rows * block.weights.backward.columns;
   return std::max(sums, block.invariants * block.layer.width);
@@ -23,7 +23,7 @@ std::size_t sums_size(const PackedBlock<T>& block) {
 /// Of `CentreEdges::kept`, for each edge.
 template <class T>
 int kept_size(const PackedBlock<T>& block) {
-  return 2 * block.layer.width + block.layer.sensitivities;
+  return block.layer.sensitivities + (block.order == Order::one_hot ? 0 : 2 * block.layer.width);
 }
 
 template <class T>
@@ -65,6 +65,11 @@ class BlockLoops {
     } else {
       weights_.forward.depth = in_use * layer_.inputs;
       weights_.backward.columns = block.padded(weights_.forward.depth);
+    }
+    for (int k = 0; k < block.tile && block.order != Order::weights_first; ++k) {
+      for (int m = 0; m < block.components; ++m) {
+        environment_rows_.push_back(k * environment_size() + m);
+      }
     }
   }
 
@@ -144,9 +149,12 @@ class BlockLoops {
                   nullptr};
       room += std::ptrdiff_t{block_.padded(count)} * kGeometrySize;
     }
-    for (int k = 0; k < places.size() && scatters_; ++k) {
+    for (int k = 0; k < places.size() && (scatters_ || block_.order == Order::one_hot); ++k) {
       edges[k].kept = room;
-      room += std::ptrdiff_t{block_.padded(edges[k].count)} * kept_size(block_);
+      // A first layer that goes only one way needs one centre's bells at a time.
+      if (scatters_ || (task_.forward && task_.backward)) {
+        room += std::ptrdiff_t{block_.padded(edges[k].count)} * kept_size(block_);
+      }
     }
     routines_.find_geometry(layer_, edges, places.size(), sums_backward_by_centre());
   }
@@ -198,12 +206,12 @@ class BlockLoops {
 
     const int* centre = centres_.data() + places.begin;
     const MatrixView<T> input = tile.rows(block_.inputs);
+    std::fill(input[0], input[places.size()], T{});
     for (int k = 0; k < places.size(); ++k) {
       if (block_.order == Order::one_hot) {
-        std::fill_n(input[k], input.stride, T{});
         input[k][graph_.element()[centre[k]]] = 1;
       } else {
-        copy_padded(task_.input[centre[k]], block_.inputs, input[k], input.stride);
+        std::copy_n(task_.input[centre[k]], block_.inputs, input[k]);
       }
     }
     tile.forward(tape);
@@ -248,38 +256,53 @@ class BlockLoops {
     routines_.sum_messages(layer_, edges, q(), chunks_.waves().slot_of_row(), sums_of(part), out);
   }
 
-  /// Of the tile's atom k, or its gradient: [M][nu][b]
-  MatrixView<T> environment(int part, int k) const {
+  /// Of one atom: [nu][b][m]
+  int environment_size() const { return weights_.backward.columns * block_.component_step; }
+
+  /// Of the tile's atom k: [m][nu][b]
+  MatrixView<T> grad_environment(int part, int k) const {
     return MatrixView<T>{sums_of(part), weights_.backward.columns}.from(k * block_.components);
   }
 
   /// out = V environment
   void sum_environments(int part, Range places, const CentreEdges<T>* edges, T* out) const {
+    const MatrixView<T> environment{sums_of(part), environment_size()};
     for (int k = 0; k < places.size(); ++k) {
       lookahead_.before_forward(places.begin + k);
-      const MatrixView<T> own = environment(part, k);
       if (block_.order == Order::one_hot) {
-        routines_.sum_elements(layer_, edges[k], graph_.element(), environment(part, kTile).data,
-                               own);
+        routines_.find_bells(layer_, edges[k]);
+        routines_.sum_elements(layer_, edges[k], graph_.element(), weights_.backward.columns,
+                               environment[kTile], environment[k]);
       } else {
-        std::fill_n(own.data, own.stride, T{});
-        routines_.sum_features(layer_, edges[k], padded_input().data, own.data);
+        std::fill_n(environment[k], environment.stride, T{});
+        routines_.sum_features(layer_, edges[k], padded_input().data, environment[k]);
       }
     }
-    multiply(places.size() * block_.components, environment(part, 0), weights_.forward, out);
+    routines_.multiply({places.size() * block_.components,
+                        {environment.data, 1},
+                        weights_.forward,
+                        nullptr,
+                        {},
+                        {out, weights_.forward.columns},
+                        nullptr,
+                        environment_rows_.data(),
+                        nullptr,
+                        block_.component_step});
   }
 
   void sum_environments_backward(int part, Range places, const CentreEdges<T>* edges,
                                  const T* grad_out) const {
     multiply(places.size() * block_.components, {grad_out, layer_.width}, weights_.backward,
-             environment(part, 0).data);
+             grad_environment(part, 0).data);
     for (int k = 0; k < places.size(); ++k) {
       lookahead_.before_backward(places.begin + k);
       if (block_.order == Order::one_hot) {
-        routines_.sum_elements_backward(layer_, edges[k], graph_.element(), environment(part, k));
+        if (!task_.forward) routines_.find_bells(layer_, edges[k]);
+        routines_.sum_elements_backward(layer_, edges[k], graph_.element(),
+                                        grad_environment(part, k));
       } else {
         routines_.sum_features_backward(layer_, edges[k], padded_input().data,
-                                        environment(part, k).data, padded_gradient(part).data);
+                                        grad_environment(part, k).data, padded_gradient(part).data);
       }
     }
   }
@@ -362,6 +385,7 @@ class BlockLoops {
   bool scatters_;
   Lookahead<T> lookahead_;
   PackedLinear<T> weights_;
+  std::vector<int> environment_rows_;  ///< where each component of each atom of a tile begins
 };
 
 }  // namespace
@@ -372,7 +396,9 @@ Needs needs_of(const PackedBlock<T>& block, bool keeps_tape, int threads, WayBac
   needs.per_thread =
       kTile * (sums_size(block) + Tile<T>::size(block) + (keeps_tape ? 0 : Tape<T>::size(block)));
   needs.per_edge = static_cast<std::size_t>(block.tile) * kGeometrySize;
-  if (block.order == Order::environment_first) {
+  if (block.order == Order::one_hot) {
+    needs.per_edge += static_cast<std::size_t>(keeps_tape ? 1 : block.tile) * kept_size(block);
+  } else if (block.order == Order::environment_first) {
     needs.per_row = static_cast<std::size_t>(1 + threads) * block.layer.inputs;
   } else if (block.order == Order::weights_first && way_back == WayBack::by_centre) {
     needs.per_sender = 2 * static_cast<std::size_t>(block.weights.forward.columns);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "models/hipnn/extent.h"
 #include "models/hipnn/formulas/harmonics.h"
@@ -28,6 +29,32 @@ Window find_window(const Interaction& layer, double near, double far,
   return {static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(end)};
 }
 
+/// Beyond it a sensitivity is below 2.7e-7 or 1.1e-15 of its height: a few units in the last place,
+/// and less than the rounding of r changes it.
+template <class T>
+std::vector<double> reaches_of(const Interaction& layer) {
+  return sensitivity_reaches(layer, sizeof(T) == 4 ? 5.5 : 8.3);
+}
+
+/// The layer with its sensitivities in the order in which they begin. In that of their peaks, a
+/// broad one at the end would hold every window open.
+Interaction by_onset(const Interaction& layer, const std::vector<double>& reach) {
+  const auto onset = [&](int nu) {
+    return layer.peak[nu] - reach[nu] / std::abs(layer.sharpness[nu]);
+  };
+  std::vector<int> order(layer.sensitivities());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return onset(a) < onset(b); });
+  Interaction sorted = layer;
+  const std::size_t each = layer.weights.size() / order.size();
+  for (std::size_t k = 0; k < order.size(); ++k) {
+    sorted.peak[k] = layer.peak[order[k]];
+    sorted.sharpness[k] = layer.sharpness[order[k]];
+    std::copy_n(&layer.weights[order[k] * each], each, &sorted.weights[k * each]);
+  }
+  return sorted;
+}
+
 Order cheapest_order(const Interaction& layer, bool is_first) {
   if (is_first) return Order::one_hot;
   // With one component both orders multiply as much, and this one does not do so for ghosts.
@@ -46,8 +73,9 @@ PackedBlock<T>::PackedBlock(const Block& block, const Activation& network_activa
                      ? invariant_count(block.interaction.l_max, block.interaction.n_max)
                      : 0),
       inputs(block.interaction.self.inputs),
-      outputs(block.outputs) {
-  const Interaction& interaction = block.interaction;
+      outputs(block.outputs),
+      component_step(order == Order::one_hot && components > 1 ? padded(components) : 1) {
+  const Interaction interaction = by_onset(block.interaction, reaches_of<T>(block.interaction));
   layer.inputs = is_first ? inputs : padded(inputs);
   layer.features = interaction.self.outputs;
   layer.width = padded(layer.features);
@@ -137,11 +165,11 @@ void PackedBlock<T>::pack_sensitivities(const Interaction& interaction) {
   layer.radial = interaction.radial;
   layer.sensitivities = interaction.sensitivities();
   layer.peak = pack_vector(interaction.peak, interaction.sensitivities());
-  layer.sharpness = pack_vector(interaction.sharpness, interaction.sensitivities());
+  std::vector<double> curvature = interaction.sharpness;
+  for (double& value : curvature) value *= -value / (2 * kLog2);
+  layer.curvature = pack_vector(curvature, interaction.sensitivities());
 
-  // Beyond it a sensitivity is below 2.7e-7 or 1.1e-15 of its height: a few units in the last
-  // place, and less than the rounding of r changes it.
-  const std::vector<double> reach = sensitivity_reaches(interaction, sizeof(T) == 4 ? 5.5 : 8.3);
+  const std::vector<double> reach = reaches_of<T>(interaction);
   const double step = interaction.envelope.cutoff / kWindowBins;
   for (int bin = 0; bin < kWindowBins; ++bin) {
     windows_.push_back(find_window(interaction, bin * step, (bin + 1) * step, reach));

@@ -51,7 +51,8 @@ class PackedBlock {
   int components;  ///< M
   int invariants;  ///< K; 0 with norms
   int inputs, outputs;
-  int tile;  ///< centres that go through the block together
+  int component_step;  ///< of a first block's environment: M, padded if it is above 1
+  int tile;            ///< centres that go through the block together
   Layer<T> layer{};
 
   /// V. weights_first: from [b] to [nu][a]. Otherwise: from [nu][b] to [a].
@@ -60,7 +61,8 @@ class PackedBlock {
   PackedLinear<T> mixing;              ///< from [k][a] to [a]
   std::vector<PackedLayer<T>> layers;  ///< the interaction layer's self term, then the atom layers
 
-  int padded(int width) const { return round_up(width, routines.lanes); }
+  /// The lanes are a power of two, and a division would cost as much as the work on a short row.
+  int padded(int width) const { return (width + routines.lanes - 1) & -routines.lanes; }
 
  private:
   T* allocate(std::size_t count);

@@ -37,6 +37,7 @@ struct Product {
   const int* row_of_c = nullptr;  ///< [rows], to scatter the result
   const int* row_of_a = nullptr;  ///< [rows], to gather the operand
   const T* factor = nullptr;      ///< laid out as `c`
+  std::ptrdiff_t a_step = 1;      ///< from one entry of a row of `a` to the next
 };
 
 /// Holds the sensitivities that are not zero to rounding at some distance. Both bounds are
@@ -47,6 +48,7 @@ struct Window {
 };
 
 constexpr int kWindowBins = 256;
+constexpr double kLog2 = 0.6931471805599453;
 
 /// An interaction layer, apart from its matrices.
 template <class T>
@@ -55,7 +57,7 @@ struct Layer {
   Radial radial;
   int sensitivities;      ///< S
   const T* peak;          ///< [S]
-  const T* sharpness;     ///< [S]
+  const T* curvature;     ///< [S]: a bell is 2^(curvature (rho - peak)^2)
   const Window* windows;  ///< [kWindowBins + 1], by r kWindowBins / cutoff
 
   int inputs;  ///< F, padded; in a first block, the number of elements
@@ -79,7 +81,9 @@ struct CentreEdges {
   const Vec3<T>* separation;
   T* grad_separation;  ///< [count][3], added to going backward
   T* geometry;         ///< [count, padded][kGeometrySize], as `find_geometry` leaves it
-  T* kept;  ///< [count, padded][2 width + S], as `sum_messages` leaves it for `scatter_messages`
+  /// [count, padded][2 width + S], as `sum_messages` leaves it for `scatter_messages`. In a first
+  /// layer, [count, padded][S], as `find_bells` leaves it.
+  T* kept;
 };
 
 /// The edges of one neighbour, the sender.
@@ -118,8 +122,9 @@ struct Routines {
 
   void (*find_geometry)(const Layer<T>& layer, const CentreEdges<T>* edges, int centres,
                         bool with_slopes);
+  void (*find_bells)(const Layer<T>& layer, const CentreEdges<T>& edges);
   void (*sum_elements)(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                       T* sums, MatrixView<T> environment);
+                       int entries, T* sums, T* environment);
   void (*sum_elements_backward)(const Layer<T>& layer, const CentreEdges<T>& edges,
                                 const int* element, MatrixView<const T> grad_environment);
   void (*sum_features)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,

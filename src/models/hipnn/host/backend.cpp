@@ -35,12 +35,15 @@ class HostBackend final : public Backend {
  public:
   HostBackend(const Parameters& parameters, const Settings& settings)
       : parameters_(parameters),
+        network_cutoff_(network_cutoff(parameters)),
         heads_(all_heads(parameters)),
         threads_(std::max(1, settings.threads)),
         budget_(settings),
         kernels_(settings.kernels == Kernels::reference
                      ? make_reference_kernels<T>(parameters)
                      : make_cpu_kernels<T>(parameters, threads_)),
+        sorted_(deepest_network(parameters) == 1 ? static_cast<int>(parameters.elements.size())
+                                                 : 1),
         features_(parameters, deepest_network(parameters), 1) {}
 
   const Memory& memory() const override { return kHostMemory; }
@@ -59,11 +62,10 @@ class HostBackend final : public Backend {
   }
 
   void find_edges(const Step& step) override {
-    const double cutoff = network_cutoff(parameters_);
-    if (list_is_new_) sorted_.sort(list_, step.atoms, cutoff, threads_);
+    if (list_is_new_) sorted_.sort(list_, step.atoms, network_cutoff_, threads_);
     std::size_t array_bytes = 0;
     std::size_t spare = 0;
-    graph_.build(sorted_.list(), step.atoms, cutoff, [&] {
+    graph_.build(sorted_.list(), step.atoms, network_cutoff_, [&] {
       array_bytes = take_arrays(Arena());
       std::size_t least = sorted_.memory_bytes() + graph_.least_bytes() + array_bytes +
                           sizeof(Vec3<double>) * threads_ * graph_.rows() +
@@ -125,11 +127,15 @@ class HostBackend final : public Backend {
   void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) override {
     const double cutoff = pair_term_cutoff(parameters_);
     const MomentViews<double> moments = moments_.of(grad_charges_, step.pass);
+    const NeighborList& list = sorted_.list();
     sum_over_atoms(list_.centre, list_.centres, [&](int centre, Totals& totals) {
+      int left = most_pairs(centre, cutoff);
+      if (left == 0) return;
       PairSums sums;
-      for (int slot = 0; slot < list_.count[centre]; ++slot) {
+      for (int slot = 0; slot < list.count[centre] && left > 0; ++slot) {
         Pair pair;
-        if (!pair.find(list_, step.atoms, centre, list_.neighbor(centre, slot), cutoff)) continue;
+        if (!pair.find(list, step.atoms, centre, list.neighbor(centre, slot), cutoff)) continue;
+        --left;
         const auto value_of = [&](const auto& term) {
           return pair.r < term.cutoff ? term(pair) : PairValue{};
         };
@@ -206,6 +212,18 @@ class HostBackend final : public Backend {
     return arena.bytes();
   }
 
+  /// No fewer than a centre's pairs within `cutoff`. A repulsion reaches few of them, or none.
+  int most_pairs(int centre, double cutoff) const {
+    constexpr double kRounding = 1 + 1e-5;
+    if (kRounding * cutoff >= network_cutoff_) return list_.count[centre];
+    if (kRounding * cutoff < graph_.closest_distance()) return 0;
+    const auto squared = static_cast<T>(kRounding * cutoff * cutoff);
+    return static_cast<int>(
+        std::count_if(graph_.separation() + graph_.first()[centre],
+                      graph_.separation() + graph_.first()[centre + 1],
+                      [squared](const Vec3<T>& d) { return dot(d, d) < squared; }));
+  }
+
   std::vector<Moments::Gradient> gradients() const {
     std::vector<Moments::Gradient> all = features_.gradients();
     all.emplace_back(grad_charges_, list_.owned);
@@ -251,6 +269,7 @@ class HostBackend final : public Backend {
   }
 
   const Parameters& parameters_;
+  double network_cutoff_;
   std::vector<HeadRole> heads_;
   int threads_;
   HostBudget budget_;

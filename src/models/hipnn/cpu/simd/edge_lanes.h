@@ -9,25 +9,25 @@
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
-/// `simd::exp` for x <= 0, in fewer operations for float32. There it is zero below 1.3e-14, which
-/// keeps the far tails of sensitivities, times small weights, clear of slow subnormal numbers.
+/// 2^(a b) for a b <= 0. In float32 it is zero below 1.4e-14, which keeps the far tails of
+/// sensitivities, times small weights, clear of slow subnormal numbers.
 template <class T>
-HALO_INLINE Vector<T> decay(Vector<T> x) {
+HALO_INLINE Vector<T> decay(Vector<T> a, Vector<T> b) {
   if constexpr (sizeof(T) == 8) {
-    return simd::exp(x);
+    return simd::exp(a * b * kLog2);
   } else {
     using Bits = Vector<std::uint32_t>;
-    // Of x^6 down to x^0: a minimax fit within ln(2) / 2 of zero, good to 4e-9.
-    constexpr T kSeries[] = {
-        0.00138146004F, 0.00836871689F, 0.041668388F, 0.166665206F, 0.499999934F, 1, 1};
+    // Of x^5 down to x^0: a minimax fit of 2^x within 1/2 of zero, good to 9e-8.
+    constexpr T kSeries[] = {0.00132647333F, 0.00967151264F, 0.0555073372F,
+                             0.240222421F,   0.693146978F,   1};
     constexpr T kRounder = 0x1.8p23F;
-    const Vector<T> rounded = x * T(1.4426950408889634) + kRounder;
-    const Vector<T> rest = x - (rounded - kRounder) * T(0.6931471805599453);
+    const Vector<T> rounded = a * b + kRounder;
+    const Vector<T> rest = a * b - (rounded - kRounder);
     Vector<T> sum = broadcast(kSeries[0]);
     HALO_UNROLL
-    for (int k = 1; k < 7; ++k) sum = sum * rest + kSeries[k];
+    for (int k = 1; k < 6; ++k) sum = sum * rest + kSeries[k];
     const Bits scaled = reinterpret_cast<Bits>(sum) + (reinterpret_cast<Bits>(rounded) << 23);
-    return x > T(-32) ? reinterpret_cast<Vector<T>>(scaled) : Vector<T>{};
+    return rounded > kRounder - 46 ? reinterpret_cast<Vector<T>>(scaled) : Vector<T>{};
   }
 }
 
@@ -96,10 +96,10 @@ struct EdgeLanes {
     return common;
   }
 
-  HALO_INLINE ValueSlope<Vector<T>> sensitivity(const Layer<T>& layer, int nu) const {
-    return hipnn::sensitivity(envelope, rho, broadcast(layer.peak[nu]),
-                              broadcast(layer.sharpness[nu]),
-                              [](Vector<T> x) { return decay<T>(x); });
+  /// The Gaussian of a sensitivity, without the envelope.
+  HALO_INLINE Vector<T> bell(const Layer<T>& layer, int nu) const {
+    const Vector<T> offset = rho.value - layer.peak[nu];
+    return decay<T>(offset * layer.curvature[nu], offset);
   }
 
  private:
@@ -115,6 +115,27 @@ struct EdgeLanes {
                                       : simd::min(halves[0], halves[1]));
     }
   }
+};
+
+/// ds/dr over the bell, for each sensitivity of a vector of edges.
+template <class T>
+class RelativeSlope {
+ public:
+  HALO_INLINE RelativeSlope(const Layer<T>& layer, const EdgeLanes<T>& lanes)
+      : peak_(layer.peak),
+        curvature_(layer.curvature),
+        rho_(lanes.rho.value),
+        of_envelope_(lanes.envelope.slope),
+        factor_(T(2 * kLog2) * lanes.envelope.value * lanes.rho.slope) {}
+
+  HALO_INLINE Vector<T> operator()(int nu) const {
+    return of_envelope_ + factor_ * ((rho_ - peak_[nu]) * curvature_[nu]);
+  }
+
+ private:
+  const T* peak_;
+  const T* curvature_;
+  Vector<T> rho_, of_envelope_, factor_;
 };
 
 /// Starts the geometry of `count` edges at `lanes`, and returns where it ends.
@@ -185,10 +206,11 @@ __attribute__((noinline)) void find_sensitivities(const Layer<T>& layer, const E
   // Copies, which the stores cannot change.
   const Layer<T> own_layer = layer;
   const EdgeLanes<T> own = lanes;
+  const RelativeSlope<T> relative_slope(layer, lanes);
   for (int nu = own.window.first; nu < own.window.end; ++nu) {
-    const ValueSlope<Vector<T>> s = own.sensitivity(own_layer, nu);
-    store(value[nu], s.value);
-    if constexpr (WithSlopes) store(slope[nu], s.slope);
+    const Vector<T> bell = own.bell(own_layer, nu);
+    if constexpr (WithSlopes) store(slope[nu], relative_slope(nu) * bell);
+    store(value[nu], own.envelope.value * bell);
   }
 }
 

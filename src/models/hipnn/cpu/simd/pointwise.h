@@ -9,29 +9,31 @@
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
+/// exp(-|x|)
 template <class T>
-struct Gate {
-  Vector<T> decay;    ///< exp(-|x|)
-  Vector<T> sigmoid;  ///< 1 / (1 + exp(-x))
-};
+HALO_INLINE Vector<T> tail_of(Vector<T> x) {
+  return simd::exp(simd::min(x, -x));
+}
 
 template <class T>
-HALO_INLINE Gate<T> gate(Vector<T> x) {
-  const Vector<T> decay = simd::exp(simd::min(x, -x));
-  return {decay, (x > 0 ? broadcast(T(1)) : decay) / (1 + decay)};
+HALO_INLINE Vector<T> sigmoid_of(Vector<T> x, Vector<T> tail) {
+  return (x > 0 ? broadcast(T(1)) : tail) / (1 + tail);
 }
 
 /// The two common kinds of formulas/activation.h, without branches: y <- phi(y), slope <- phi'(y).
 template <class T>
 void softplus(T* y, T* slope, std::size_t count, T beta, T threshold) {
+  // One chain of operations would be too long for the next vector's to overlap it.
+  for (std::size_t k = 0; k < count; k += kLanes<T>)
+    store(slope + k, tail_of<T>(beta * load(y + k)));
   const T inverse_beta = 1 / beta;
   for (std::size_t k = 0; k < count; k += kLanes<T>) {
     const Vector<T> x = load(y + k);
+    const Vector<T> tail = load(slope + k);
     const Vector<T> scaled = beta * x;
-    const Gate<T> g = gate<T>(scaled);
-    const Vector<T> soft = (simd::max(scaled, Vector<T>{}) + simd::log1p(g.decay)) * inverse_beta;
+    const Vector<T> soft = (simd::max(scaled, Vector<T>{}) + simd::log1p(tail)) * inverse_beta;
     store(y + k, scaled > threshold ? x : soft);
-    store(slope + k, scaled > threshold ? broadcast(T(1)) : g.sigmoid);
+    store(slope + k, scaled > threshold ? broadcast(T(1)) : sigmoid_of<T>(scaled, tail));
   }
 }
 
@@ -39,7 +41,7 @@ template <class T>
 void silu(T* y, T* slope, std::size_t count) {
   for (std::size_t k = 0; k < count; k += kLanes<T>) {
     const Vector<T> x = load(y + k);
-    const Vector<T> sigmoid = gate<T>(x).sigmoid;
+    const Vector<T> sigmoid = sigmoid_of<T>(x, tail_of<T>(x));
     store(y + k, x * sigmoid);
     store(slope + k, sigmoid * (1 + x * (1 - sigmoid)));
   }

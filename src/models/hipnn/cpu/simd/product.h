@@ -7,8 +7,11 @@
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
-/// A patch of c, six rows of a panel, fills three quarters of the registers.
-constexpr int kPatchRows = 6;
+/// A patch of c, six rows of a panel, fills three quarters of the registers. One that is a single
+/// vector wide needs more rows, or it would wait for its own additions.
+HALO_INLINE constexpr int patch_rows(int vectors) {
+  return vectors == 1 ? 12 : 6;
+}
 constexpr int kPanelVectors = simd::kRegisters / 8;
 
 template <int Rows>
@@ -45,8 +48,9 @@ __attribute__((noinline)) void multiply_patch(const Product<T>& product, int row
   const std::ptrdiff_t b_stride = product.b.row_stride;
   const T* b = product.b.data + column / (kPanelVectors * kLanes<T>)*product.b.panel_stride +
                begin * b_stride;
+  const std::ptrdiff_t a_step = product.a_step;
 #pragma GCC unroll 2
-  for (std::ptrdiff_t k = begin; k < end; ++k, b += b_stride) {
+  for (std::ptrdiff_t k = begin * a_step; k != end * a_step; k += a_step, b += b_stride) {
     const Part b_row = Part::from(b);
     HALO_UNROLL
     for (int r = 0; r < Rows; ++r) sums[r].add(a[r][k], b_row);
@@ -83,7 +87,7 @@ void multiply(const Product<T>& product) {
   do {
     const int end = begin + kDepth < product.b.depth ? begin + kDepth : product.b.depth;
     for_each_group<kPanelVectors>(product.b.columns / kLanes<T>, [&](auto vectors, int vector) {
-      for_each_group<kPatchRows>(product.rows, [&](auto rows, int row) {
+      for_each_group<patch_rows(decltype(vectors)::kValue)>(product.rows, [&](auto rows, int row) {
         multiply_patch<T, decltype(rows)::kValue, decltype(vectors)::kValue>(
             product, row, vector * kLanes<T>, begin, end);
       });
