@@ -37,11 +37,13 @@ MODES = {
     "mesh": (extras.mesh, [], [32_000]),
     "flatness": (modes.sizes, ["si-ts2"], [10_000, 32_000, 100_000]),
     "scaling": (modes.scaling, ["si-ts2"], [32_000]),
-    "halo": (many_gpus.halo, ["si-ts2", "water-ts2"], [32_000]),
+    "halo": (many_gpus.halo, ["si-ts2", "water-ts2", *many_gpus.TRAINED], [32_000, 262_000]),
+    "forecast": (many_gpus.forecast, ["si-ts2", *many_gpus.TRAINED], [1728]),
+    "overlap": (many_gpus.overlap, ["si-ts2"], [32_000]),
     "latency": (many_gpus.latency, ["si-ts2"], [4000]),
     "gpus": (many_gpus.gpus, ["si-ts2", "water-ts2"], [32_000]),
 }
-CPU_MODES = ("flatness", "scaling", "latency", "mesh")
+CPU_MODES = ("flatness", "scaling", "latency", "forecast", "mesh")
 
 
 def default_style() -> str:
@@ -73,7 +75,9 @@ def parse_arguments() -> argparse.Namespace:
         add = commands.add_parser(name, help=summary, description=measure.__doc__).add_argument
         if workloads:
             shipped = SHIPPED if name in ("capacity", "flatness", "precision") else {}
-            add("--workloads", nargs="+", choices=[*WORKLOADS, *shipped], default=workloads)
+            trained = many_gpus.TRAINED if measure.__module__ == "many_gpus" else {}
+            choices = [*WORKLOADS, *shipped, *trained]
+            add("--workloads", nargs="+", choices=choices, default=workloads)
         add(
             "--atoms",
             nargs="+",
@@ -124,6 +128,10 @@ def parse_arguments() -> argparse.Namespace:
         if name == "latency":
             add("--ranks", nargs="+", type=int, default=[8])
             add("--delays", nargs=2, type=float, default=[0, 2], metavar="MS", help="to compare")
+        if name == "forecast":
+            add("--delay", type=float, default=1, metavar="MS", help="of each message")
+        if name == "overlap":
+            add("--ranks", type=positive, help="default: 8 on cores, and 1 on a GPU")
         if name == "gpus":
             add("--ranks", nargs="+", type=int, help="default: 1, 2, 4 ... up to this node's GPUs")
             add("--launcher", default="mpirun -np", help='such as "srun -n"')

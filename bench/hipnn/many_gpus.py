@@ -1,42 +1,65 @@
 """What the halo costs: on a slow network, predicted for many GPUs, and measured on them."""
 
 import json
+import math
 import re
 import shlex
+import statistics
 import subprocess
 import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from modes import Row, _cases, _on_ranks, _ratio, _timed
+from modes import Row, _on_ranks, _ratio, _timed, named_case
 from session import LIST_INTERVAL, Case, Session
-from slow_network import SlowNetwork
-from workloads import SILICON
+from shipped import ROOT
+from slow_network import SlowNetwork, set_delay
+from workloads import SILICON, WATER_GRID
 
 
 @dataclass(frozen=True)
-class Link:
-    """What the prediction assumes."""
+class Network:
+    """What the prediction assumes, for a cubic grid of ranks."""
 
+    ranks: int
     latency: float  # seconds
-    bandwidth: float  # bytes a second, out of one GPU
-    peers: int
+    bandwidth: float = math.inf  # bytes a second, out of one GPU
+    per_message: float = 0  # seconds
+
+    @property
+    def side(self) -> int:
+        return round(self.ranks ** (1 / 3))
+
+    def round_seconds(self, messages: float, size: float) -> float:
+        return self.latency + messages * self.per_message + size / self.bandwidth
 
 
-NVLINK = Link(10e-6, 150e9, 7)  # within a node
-NETWORK = Link(20e-6, 25e9, 26)  # a 200 Gb/s card for each GPU
-LINKS = {8: NVLINK, 64: NETWORK, 512: NETWORK}
-MESSAGE_SECONDS = 2e-6  # for each message of a round
-LONG_DELAY_MS = 5.0
-POSITION_BYTES = 24
+# NVLink within a node, and a 200 Gb/s card for each GPU beyond it.
+NETWORKS = [Network(8, 10e-6, 150e9, 2e-6), *(Network(n, 20e-6, 25e9, 2e-6) for n in (64, 512))]
+TRAINED = {"Si-hop.hipnn": SILICON, "water-coulomb.hipnn": WATER_GRID}
+TRIAL_STEPS = 25  # in which `overlap auto` chooses
+SWAPS = 6  # of LAMMPS's relay
+SUMS_OF_A_LIST, SUMS_OF_A_CENSUS = 4, 2
+POSITION_BYTES, CHARGE_BYTES, MESH_POINT_BYTES = 24, 32, 4
+SPLINE_ORDER = 8
 
 
 def _halo_cases(options: Namespace) -> list[Case]:
     """Under newton on, LAMMPS would relay the forces as well as the positions."""
-    return [replace(case, preamble="newton off") for case in _cases(options)]
+
+    def case_of(name: str, atoms: int) -> Case:
+        if name not in TRAINED:
+            return named_case(options, name, atoms)
+        system = TRAINED[name].build(atoms)
+        return Case(name, ROOT / "potentials" / name, system, options.style, options.keywords)
+
+    cases = [case_of(name, atoms) for atoms in options.atoms for name in options.workloads]
+    return [replace(case, preamble="newton off") for case in cases]
 
 
 def _with(case: Case, keywords: str) -> Case:
@@ -68,102 +91,179 @@ def latency(options: Namespace) -> list[Row]:
             sent = {}
             for route in ("lammps", "direct"):
                 split = _with(_on_ranks(case, ranks), f"exchange {route}")
-                messages, sent[route] = network.traffic(split)
+                traffic = network.traffic(split)
+                sent[route] = traffic.bytes
                 row: Row = {"workload": case.name, "ranks": ranks, "exchange": route}
                 row |= _delays_paid(options, network, split, options.delays)
-                row |= {"messages": messages, "mb": sent[route] / 1e6}
+                row |= {"messages": traffic.messages, "mb": sent[route] / 1e6}
                 rows.append(row | {"bytes_vs_lammps": sent[route] / max(sent["lammps"], 1)})
     return rows
 
 
-@dataclass(frozen=True)
+class Bench:
+    """One LAMMPS on the slow network, which takes the cases in turn."""
+
+    def __init__(self, session: Session, seconds: float) -> None:
+        self.session, self.seconds = session, seconds
+
+    def _restyle(self, keywords: str) -> None:
+        self.session.send(_with(self.session.case, keywords).pair_commands)
+
+    def step_seconds(self, keywords: str = "", delay: float = 0) -> float:
+        self._restyle(keywords)
+        is_on_trial = self.session.case.style != "cpu" and "overlap" not in keywords
+        set_delay(self.session, delay)
+        first, _ = self.session.run(TRIAL_STEPS if is_on_trial and keywords else 2)
+        intervals = self.seconds / (first * LIST_INTERVAL)
+        steps = LIST_INTERVAL * math.ceil(intervals / 3)
+        times = [self.session.run(steps)[0] for _ in range(3 if intervals > 2 else 1)]
+        set_delay(self.session, 0)
+        return statistics.median(times)
+
+    def profile(self, keywords: str) -> tuple[str, list[float]]:
+        """The log, and for each round of a step the seconds of interior work that it overlaps."""
+        with tempfile.TemporaryDirectory() as scratch:
+            trace = Path(scratch, "trace.json")
+            self._restyle(f'{keywords} trace "{trace}"')
+            log = self.session.send("run 3")
+            events = [event for event in json.loads(trace.read_text()) if event["pid"] == 0]
+        steps: list[list[float]] = [[]]
+        interior = 0.0
+        for event in events:
+            if event["name"].startswith("interior"):
+                interior += event["dur"] / 1e6
+            elif event["name"] == "halo wait":
+                steps[-1].append(interior)
+                interior = 0.0
+            elif event["name"] == "pair halo":
+                steps.append([])
+        return log, np.median(steps[:-1], axis=0).tolist()
+
+
+@contextmanager
+def _bench(options: Namespace, case: Case) -> Iterator[Bench]:
+    with closing(Session(SlowNetwork(options.models).delayed(case))) as session:
+        yield Bench(session, options.seconds)
+
+
 class RankAmongMany:
     """One rank that does not fold its ghosts. It packs and unpacks all, and sends to itself."""
 
-    seconds: float  # a step
-    position_bytes: float
-    halo_bytes: float
-    cover: list[float]  # for each round, the seconds of interior work that it overlaps
-
-    def step_seconds(self, link: Link, serial_rounds: float) -> float:
-        """`serial_rounds` are those of LAMMPS and of list builds, which nothing hides."""
-        serial = serial_rounds * link.latency + self.position_bytes / link.bandwidth
+    def __init__(self, bench: Bench, case: Case) -> None:
+        bench.session.set_up(case)
+        self.bench, self.atoms = bench, case.system.atoms
+        self.seconds_by_delay: dict[float, float] = {}
+        log, rounds = bench.profile("fold no")
+        self.ghosts = float(re.findall(r"Nghost: +(\S+) ave", log)[0])
         # All rounds count as rounds of features, though the last has only forces.
-        size = self.halo_bytes / max(len(self.cover) - 1, 1)
-        wire = link.latency + link.peers * MESSAGE_SECONDS + size / link.bandwidth
-        return self.seconds + serial + sum(max(wire - cover, 0) for cover in self.cover)
+        self.round_bytes = float(re.findall(r"(\S+) bytes", log)[0]) / max(len(rounds) - 1, 1)
+        mesh = re.search(r"mesh of (\d+)", log)
+        self.mesh_side = int(mesh[1]) if mesh else 0
+        self.mesh_seconds = float(re.findall(r"mesh +(\S+)", log)[-1]) / 1e3 if mesh else 0
 
+    def predicted_seconds(self, network: Network) -> float:
+        """Runs the halo's rounds with their delays, and adds the messages that nothing hides."""
+        wire = network.round_seconds(min(network.ranks - 1, 26), self.round_bytes)
+        if wire not in self.seconds_by_delay:
+            self.seconds_by_delay[wire] = self.bench.step_seconds("fold no", wire)
+        return (
+            self.seconds_by_delay[wire]
+            + self._lammps_seconds(network)
+            + self._mesh_seconds(network)
+        )
 
-def _cover(trace: Path) -> list[float]:
-    steps: list[list[float]] = [[]]
-    interior = 0.0
-    for event in json.loads(trace.read_text()):
-        if event["name"].startswith("interior"):
-            interior += event["dur"] / 1e6
-        elif event["name"] == "halo wait":
-            steps[-1].append(interior)
-            interior = 0.0
-        elif event["name"] == "pair halo":
-            steps.append([])
-    return np.median(steps[:-1], axis=0).tolist()
+    def _lammps_seconds(self, network: Network) -> float:
+        migration = 3 * 2 * min(network.side - 1, 2)  # counts and atoms, in one or both directions
+        sums = SUMS_OF_A_LIST + (SUMS_OF_A_CENSUS if self.mesh_side else 0)
+        # The ghosts' counts and origins take the relay once more each, and the plan one round.
+        of_a_list = migration + 2 * SWAPS + 1 + sums * math.log2(network.ranks)
+        positions = POSITION_BYTES * self.ghosts / network.bandwidth
+        return (SWAPS + of_a_list / LIST_INTERVAL) * network.latency + positions
 
-
-def _among_many(unfolded: Case, step_ms: float) -> RankAmongMany:
-    with tempfile.TemporaryDirectory() as scratch:
-        trace = Path(scratch, "trace.json")
-        session = Session(_with(unfolded, f'trace "{trace}"'))
-        try:
-            session.set_up()
-            log = session.send(f"run {LIST_INTERVAL - 1}")
-        finally:
-            session.close()
-        ghosts = float(re.findall(r"Nghost: +(\S+) ave", log)[0])
-        size = float(re.findall(r"(\S+) bytes", log)[0])
-        return RankAmongMany(step_ms / 1e3, POSITION_BYTES * ghosts, size, _cover(trace))
-
-
-def _rounds_on_eight_ranks(options: Namespace, case: Case) -> float:
-    """Of a two-layer model's step, with list builds, in a system too small to hide any."""
-    model = Path(__file__).resolve().parents[2] / "potentials/Si.hipnn"
-    tiny = replace(case, model=model, system=SILICON.build(64), style="cpu", keywords="")
-    delays = [LONG_DELAY_MS, 3 * LONG_DELAY_MS]
-    row = _delays_paid(options, SlowNetwork(options.models), _on_ranks(tiny, 8), delays)
-    if row["failed"]:
-        raise ValueError("the latency test failed")
-    return row["delays_paid"]
+    def _mesh_seconds(self, network: Network) -> float:
+        """What the busiest rank adds to one rank's mesh: five rounds, and its larger share."""
+        if not self.mesh_side:
+            return 0
+        planes = self.mesh_side * network.side / network.ranks  # of a rank, on average
+        share = math.ceil(planes) / planes
+        copies = (math.ceil(planes) + SPLINE_ORDER - 1) / planes
+        others = network.ranks - 1
+        readers = min(others, network.side**2 + SPLINE_ORDER)
+        counts = network.round_seconds(others, 0)
+        charges = network.round_seconds(readers, CHARGE_BYTES * self.atoms * copies)
+        transpose = network.round_seconds(others, MESH_POINT_BYTES * self.mesh_side**3 * share)
+        return counts + 2 * charges + 2 * transpose + (share - 1) * self.mesh_seconds
 
 
 def halo(options: Namespace) -> list[Row]:
     """What the halo costs one rank, and the efficiency that this predicts for many GPUs.
 
-    Weak scaling has the given atoms on each GPU. Strong scaling splits eight times as many.
+    Weak scaling has the given atoms on each GPU. Strong scaling spreads the largest system.
     """
     cases = _halo_cases(options)
-    rounds = _rounds_on_eight_ranks(options, cases[0])
-    rows = []
-    for case in cases:
-        atoms = case.system.atoms
-        eighth = Namespace(**vars(options) | {"workloads": [case.name], "atoms": [atoms // 8]})
-        unfolded = [_with(own, "fold no") for own in (case, *_halo_cases(eighth))]
-        row, *parts = _rows(options, [case, *unfolded])
-        [whole] = _rows(options, [replace(case, system=case.system.repeated(2, 2, 2))])
-        rows.append(row)
-        row["failed"] = any(run["failed"] for run in (row, whole, *parts))
-        if row["failed"]:
-            continue
-        large, small = map(_among_many, unfolded, (part["step_ms"] for part in parts))
-        row["unfolded_ms"] = parts[0]["step_ms"]
-        row["unfolded_cost"] = row["unfolded_ms"] / row["step_ms"] - 1
-        row["halo_mb"] = (large.halo_bytes + large.position_bytes) / 1e6
-        row["rounds"] = rounds
-        if case.style == "cpu":
-            continue
-        serial = rounds - len(large.cover)
-        for gpus, link in LINKS.items():
-            row[f"predicted_{gpus}_gpus"] = row["step_ms"] / 1e3 / large.step_seconds(link, serial)
-        for gpus, rank, part in ((8, large, parts[0]), (64, small, parts[1])):
-            rate = part["atoms"] / rank.step_seconds(LINKS[gpus], serial)
-            row[f"predicted_strong_{gpus}"] = rate / whole["rate"]
+    rows: list[Row] = []
+    with _bench(options, cases[0]) as bench:
+        for case in cases:
+            rank = RankAmongMany(bench, case)
+            folded, unfolded = bench.step_seconds(), bench.step_seconds("fold no")
+            row: Row = {"workload": case.name, "atoms": rank.atoms, "failed": False}
+            row |= {"step_ms": 1e3 * folded, "unfolded_ms": 1e3 * unfolded}
+            row |= {"unfolded_cost": unfolded / folded - 1, "round_mb": rank.round_bytes / 1e6}
+            for network in NETWORKS if case.style != "cpu" else []:
+                row[f"predicted_{network.ranks}_gpus"] = folded / rank.predicted_seconds(network)
+            rows.append(row)
+    for row in rows:
+        kin = [other for other in rows if other["workload"] == row["workload"]]
+        whole = max(kin, key=lambda other: other["atoms"])
+        for gpus in (network.ranks for network in NETWORKS):
+            weak = row.get(f"predicted_{gpus}_gpus")
+            if weak and math.isclose(whole["atoms"], gpus * row["atoms"], rel_tol=0.2):
+                per_atom = [each["step_ms"] / each["atoms"] for each in (whole, row)]
+                whole[f"predicted_strong_{gpus}"] = weak * per_atom[0] / per_atom[1]
+    return rows
+
+
+def forecast(options: Namespace) -> list[Row]:
+    """Checks the prediction: it is made for eight ranks on cores with a delay, and then they run.
+
+    Cores slow each other down, so the table also has what the delay alone adds to a step.
+    """
+    cases = _halo_cases(options)
+    network = Network(8, options.delay / 1e3)
+    rows: list[Row] = []
+    with _bench(options, cases[0]) as bench:
+        for case in cases:
+            rank = RankAmongMany(bench, case)
+            plain, delayed = bench.step_seconds("fold no"), rank.predicted_seconds(network)
+            row: Row = {"workload": case.name, "atoms": rank.atoms, "failed": False}
+            rows.append(row | {"predicted_ms": 1e3 * delayed, "to_add_ms": 1e3 * (delayed - plain)})
+    with _bench(options, _on_ranks(cases[0], network.ranks)) as bench:
+        for case, row in zip(cases, rows, strict=True):
+            bench.session.set_up(_on_ranks(case, network.ranks))
+            plain, delayed = (bench.step_seconds("", delay) for delay in (0, network.latency))
+            row |= {"measured_ms": 1e3 * delayed, "added_ms": 1e3 * (delayed - plain)}
+    return rows
+
+
+def overlap(options: Namespace) -> list[Row]:
+    """What the overlap saves when each message takes as long as a round's mean interior work.
+
+    Ranks that share a GPU would fill each other's waits. So use one there, which sends to itself.
+    """
+    ranks = options.ranks or (8 if options.style == "cpu" else 1)
+    cases = [_with(_on_ranks(case, ranks), "fold no") for case in _halo_cases(options)]
+    rows: list[Row] = []
+    with _bench(options, cases[0]) as bench:
+        for case in cases:
+            bench.session.set_up(case)
+            _, interiors = bench.profile("overlap yes")
+            delay = statistics.mean(interiors)
+            apart, hidden = (bench.step_seconds(f"overlap {word}", delay) for word in ("no", "yes"))
+            could_hide = sum(min(delay, interior) for interior in interiors)
+            row: Row = {"workload": case.name, "ranks": ranks, "failed": False}
+            row |= {"delay_ms": 1e3 * delay, "without_ms": 1e3 * apart, "with_ms": 1e3 * hidden}
+            row |= {"could_hide_ms": 1e3 * could_hide, "saved": (apart - hidden) / could_hide}
+            rows.append(row)
     return rows
 
 

@@ -1,72 +1,156 @@
 // Makes one machine behave as a slow network, through MPI's profiling interface. Preloaded into
-// each rank, it delays every point-to-point message of MPI_COMM_WORLD, and counts it.
+// each rank, it delays and counts the point-to-point messages of MPI_COMM_WORLD and of its copies.
 //
-// A message is followed by the time at which it was sent. Whoever completes its receive sleeps
-// until that time plus the delay, so work done meanwhile hides the delay, and waiting takes no
-// core. The ranks must share a clock. Collectives are not delayed.
+// A message is followed by the time at which it was sent, and its receive is not complete until the
+// delay has passed since then. So work done meanwhile hides the delay. A large message needs both
+// ranks to call MPI before it moves, so its delay starts only when the receiver has seen it come.
+// A sum or a non-blocking barrier takes a delay for each doubling of the ranks, which share a
+// clock.
 //
-//   HALO_DELAY_MS   the delay
-//   HALO_TRAFFIC    a file that gets the messages and the bytes of all ranks, at the end
+//   HALO_DELAY_MS   the delay, which a running program may change
+//   HALO_TRAFFIC    a file that gets the `Counts` of all ranks, at the end
 #include <mpi.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <map>
+#include <optional>
 #include <thread>
-#include <unordered_set>
 #include <vector>
 
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
 
-MPI_Comm stamps = MPI_COMM_NULL;
-std::chrono::duration<double, std::milli> delay;
-std::unordered_set<MPI_Request> receives;
-long long sent[2];  // messages and bytes
+constexpr int kMostEagerBytes = 1 << 16;
+
+enum Counts { kMessages, kBytes, kWorldMessages, kSums, kWideCollectives, kCounts };
+
+struct Pending {
+  MPI_Comm comm;
+  bool is_barrier = false;
+  std::optional<Time> due{};
+};
+
+std::map<MPI_Comm, MPI_Comm> stamps;  // a communicator for the times of each one's messages
+std::map<MPI_Request, Pending> pending;
+Time sent_to_itself;
+int rank = 0;
+long long counts[kCounts];
+
+Clock::duration delay(double times = 1) {
+  const char* text = std::getenv("HALO_DELAY_MS");
+  const std::chrono::duration<double, std::milli> each(text != nullptr ? std::atof(text) : 0);
+  return std::chrono::duration_cast<Clock::duration>(times * each);
+}
+
+Clock::duration tree_delay(MPI_Comm comm) {
+  int ranks = 1;
+  PMPI_Comm_size(comm, &ranks);
+  return delay(std::ceil(std::log2(ranks)));
+}
+
+/// Sleep is too coarse for the end of it.
+void wait_until(Time due) {
+  std::this_thread::sleep_until(due - std::chrono::milliseconds(2));
+  while (Clock::now() < due - std::chrono::microseconds(100)) std::this_thread::yield();
+  while (Clock::now() < due) {
+  }
+}
 
 void note_send(int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
-  if (comm != MPI_COMM_WORLD || to == MPI_PROC_NULL) return;
+  if (stamps.count(comm) == 0 || to == MPI_PROC_NULL) return;
   int size = 0;
   PMPI_Type_size(type, &size);
-  sent[0] += 1;
-  sent[1] += static_cast<long long>(count) * size;
-  const Clock::time_point now = Clock::now();
-  PMPI_Send(&now, sizeof now, MPI_BYTE, to, tag, stamps);  // so short that it does not block
+  counts[kMessages] += 1;
+  counts[kBytes] += static_cast<long long>(count) * size;
+  counts[kWorldMessages] += comm == MPI_COMM_WORLD ? 1 : 0;
+  const Time now = Clock::now();
+  if (to == rank) {
+    sent_to_itself = now;
+  } else {
+    PMPI_Send(&now, sizeof now, MPI_BYTE, to, tag, stamps[comm]);  // too short to block
+  }
 }
 
-void hold_back(const MPI_Status& arrived) {
-  if (arrived.MPI_SOURCE == MPI_PROC_NULL) return;
-  Clock::time_point left;
-  PMPI_Recv(&left, sizeof left, MPI_BYTE, arrived.MPI_SOURCE, arrived.MPI_TAG, stamps,
-            MPI_STATUS_IGNORE);
-  std::this_thread::sleep_until(left + delay);
+/// When the request may complete; nothing while it has yet to in truth.
+std::optional<Time> due_time(MPI_Request request) {
+  int has_come = 0;
+  MPI_Status status;
+  const auto found = pending.find(request);
+  if (found != pending.end() && found->second.due) return found->second.due;
+  PMPI_Request_get_status(request, &has_come, &status);
+  if (has_come == 0) return std::nullopt;
+  if (found == pending.end()) return Time{};
+  Pending& own = found->second;
+  if (own.is_barrier) return own.due = Clock::now() + tree_delay(own.comm);
+  Time left = sent_to_itself;
+  if (status.MPI_SOURCE != rank) {
+    PMPI_Recv(&left, sizeof left, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, stamps[own.comm],
+              MPI_STATUS_IGNORE);
+  }
+  int bytes = 0;
+  PMPI_Get_count(&status, MPI_BYTE, &bytes);
+  return own.due = (bytes > kMostEagerBytes ? Clock::now() : left) + delay();
 }
 
-void complete(bool is_delayed, const MPI_Status& found, MPI_Status* wanted) {
-  if (is_delayed) hold_back(found);
-  if (wanted != MPI_STATUS_IGNORE) *wanted = found;
+std::optional<Time> due_time(int count, const MPI_Request* requests) {
+  std::optional<Time> last = Time{};
+  for (int k = 0; k < count; ++k) {
+    const std::optional<Time> due = due_time(requests[k]);
+    last = last && due ? std::max(last, due) : std::nullopt;
+  }
+  return last;
+}
+
+void hold_back(int count, const MPI_Request* requests) {
+  std::optional<Time> due;
+  while (!due) due = due_time(count, requests);
+  wait_until(*due);
+  for (int k = 0; k < count; ++k) pending.erase(requests[k]);
+}
+
+bool are_due(int count, const MPI_Request* requests) {
+  const std::optional<Time> due = due_time(count, requests);
+  return due && *due <= Clock::now();
 }
 
 }  // namespace
 
 int MPI_Init(int* argc, char*** argv) {
   const int result = PMPI_Init(argc, argv);
-  PMPI_Comm_dup(MPI_COMM_WORLD, &stamps);
-  const char* milliseconds = std::getenv("HALO_DELAY_MS");
-  delay = decltype(delay)(milliseconds != nullptr ? std::atof(milliseconds) : 0);
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  PMPI_Comm_dup(MPI_COMM_WORLD, &stamps[MPI_COMM_WORLD]);
   return result;
 }
 
 int MPI_Finalize() {
-  long long all[2] = {};
-  int rank = 0;
-  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  PMPI_Reduce(sent, all, 2, MPI_LONG_LONG, MPI_SUM, 0, stamps);
+  long long all[kCounts] = {};
+  PMPI_Reduce(counts, all, kCounts, MPI_LONG_LONG, MPI_SUM, 0, MPI_COMM_WORLD);
   const char* path = std::getenv("HALO_TRAFFIC");
-  if (rank == 0 && path != nullptr) std::ofstream(path) << all[0] << ' ' << all[1] << '\n';
+  if (rank == 0 && path != nullptr) {
+    std::ofstream file(path);
+    for (const long long count : all) file << count << '\n';
+  }
   return PMPI_Finalize();
 }
+
+int MPI_Comm_dup(MPI_Comm comm, MPI_Comm* copy) {
+  const int result = PMPI_Comm_dup(comm, copy);
+  if (stamps.count(comm) > 0) PMPI_Comm_dup(comm, &stamps[*copy]);
+  return result;
+}
+
+int MPI_Comm_free(MPI_Comm* comm) {
+  if (auto entry = stamps.extract(*comm)) PMPI_Comm_free(&entry.mapped());
+  return PMPI_Comm_free(comm);
+}
+
+// Sends
 
 int MPI_Send(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
   note_send(count, type, to, tag, comm);
@@ -83,10 +167,18 @@ int MPI_Isend(const void* data, int count, MPI_Datatype type, int to, int tag, M
   return PMPI_Isend(data, count, type, to, tag, comm, request);
 }
 
+int MPI_Issend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
+               MPI_Request* request) {
+  note_send(count, type, to, tag, comm);
+  return PMPI_Issend(data, count, type, to, tag, comm, request);
+}
+
+// Receives
+
 int MPI_Irecv(void* data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request* request) {
   const int result = PMPI_Irecv(data, count, type, from, tag, comm, request);
-  if (comm == MPI_COMM_WORLD) receives.insert(*request);
+  if (stamps.count(comm) > 0 && from != MPI_PROC_NULL) pending[*request] = {comm};
   return result;
 }
 
@@ -107,25 +199,69 @@ int MPI_Sendrecv(const void* out, int out_count, MPI_Datatype out_type, int to, 
 }
 
 int MPI_Wait(MPI_Request* request, MPI_Status* status) {
-  int index = 0;
-  return MPI_Waitany(1, request, &index, status);
-}
-
-int MPI_Waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
-  const std::vector<MPI_Request> before(requests, requests + count);
-  MPI_Status found;
-  const int result = PMPI_Waitany(count, requests, index, &found);
-  complete(*index != MPI_UNDEFINED && receives.erase(before[*index]) > 0, found, status);
-  return result;
+  hold_back(1, request);
+  return PMPI_Wait(request, status);
 }
 
 int MPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
-  const std::vector<MPI_Request> before(requests, requests + count);
-  std::vector<MPI_Status> found(count);
-  const int result = PMPI_Waitall(count, requests, found.data());
-  for (int k = 0; k < count; ++k) {
-    complete(receives.erase(before[k]) > 0, found[k],
-             statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + k);
+  hold_back(count, requests);
+  return PMPI_Waitall(count, requests, statuses);
+}
+
+int MPI_Waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
+  const auto is_null = [](MPI_Request request) { return request == MPI_REQUEST_NULL; };
+  if (std::all_of(requests, requests + count, is_null)) {
+    return PMPI_Waitany(count, requests, index, status);
   }
+  for (*index = 0; is_null(requests[*index]) || !are_due(1, requests + *index);) {
+    *index = (*index + 1) % count;
+  }
+  return MPI_Wait(requests + *index, status);
+}
+
+int MPI_Test(MPI_Request* request, int* is_done, MPI_Status* status) {
+  *is_done = are_due(1, request) ? 1 : 0;
+  return *is_done != 0 ? MPI_Wait(request, status) : MPI_SUCCESS;
+}
+
+int MPI_Testall(int count, MPI_Request* requests, int* is_done, MPI_Status* statuses) {
+  *is_done = are_due(count, requests) ? 1 : 0;
+  return *is_done != 0 ? MPI_Waitall(count, requests, statuses) : MPI_SUCCESS;
+}
+
+// Collectives over a tree
+
+int MPI_Ibarrier(MPI_Comm comm, MPI_Request* request) {
+  const int result = PMPI_Ibarrier(comm, request);
+  counts[kSums] += 1;
+  pending[*request] = {comm, true};
   return result;
+}
+
+int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op operation,
+                  MPI_Comm comm) {
+  const int result = PMPI_Allreduce(in, out, count, type, operation, comm);
+  counts[kSums] += 1;
+  wait_until(Clock::now() + tree_delay(comm));
+  return result;
+}
+
+// Collectives whose cost grows with the number of ranks are only counted.
+
+int MPI_Alltoall(const void* in, int in_count, MPI_Datatype in_type, void* out, int out_count,
+                 MPI_Datatype out_type, MPI_Comm comm) {
+  counts[kWideCollectives] += 1;
+  return PMPI_Alltoall(in, in_count, in_type, out, out_count, out_type, comm);
+}
+
+int MPI_Allgather(const void* in, int in_count, MPI_Datatype in_type, void* out, int out_count,
+                  MPI_Datatype out_type, MPI_Comm comm) {
+  counts[kWideCollectives] += 1;
+  return PMPI_Allgather(in, in_count, in_type, out, out_count, out_type, comm);
+}
+
+int MPI_Gather(const void* in, int in_count, MPI_Datatype in_type, void* out, int out_count,
+               MPI_Datatype out_type, int root, MPI_Comm comm) {
+  counts[kWideCollectives] += 1;
+  return PMPI_Gather(in, in_count, in_type, out, out_count, out_type, root, comm);
 }

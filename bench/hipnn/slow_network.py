@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,21 @@ CROWDED = {
 }
 
 
+@dataclass(frozen=True)
+class Traffic:
+    """Of a rank and a step, on average."""
+
+    messages: float
+    bytes: float
+    world_messages: float  # those of LAMMPS's communicator
+    sums: float  # and barriers, whose cost grows with the logarithm of the ranks
+    wide_collectives: float  # whose cost grows with the ranks
+
+
+def set_delay(session: Session, seconds: float) -> None:
+    session.send(f"shell putenv HALO_DELAY_MS={seconds * 1e3}")
+
+
 class SlowNetwork:
     def __init__(self, folder: Path) -> None:
         """Compiles the library into `folder`, for the MPI at hand."""
@@ -31,11 +46,11 @@ class SlowNetwork:
         wrapper = ("env", f"LD_PRELOAD={self.library}", setting)
         return replace(case, wrapper=wrapper, environment=CROWDED | case.environment)
 
-    def delayed(self, case: Case, milliseconds: float) -> Case:
+    def delayed(self, case: Case, milliseconds: float = 0) -> Case:
         return self._under(case, f"HALO_DELAY_MS={milliseconds}")
 
-    def traffic(self, case: Case) -> tuple[float, float]:
-        """The messages and bytes that a rank sends in a step without a list build, on average."""
+    def traffic(self, case: Case) -> Traffic:
+        """Of the first step of the case's dynamics."""
         counts = []
         with tempfile.TemporaryDirectory() as scratch:
             report = Path(scratch, "traffic")
@@ -48,5 +63,4 @@ class SlowNetwork:
                 finally:
                     session.close()
                 counts.append(np.loadtxt(report))
-        messages, size = (counts[1] - counts[0]) / case.ranks
-        return float(messages), float(size)
+        return Traffic(*((counts[1] - counts[0]) / case.ranks).tolist())

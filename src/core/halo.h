@@ -9,14 +9,22 @@
 
 namespace halo {
 
+struct Neighborhood;
+
 enum class Scalar : std::uint8_t { float32, float64 };
 
 /// A dense, row-major array of `NeighborList::rows` rows.
 struct Rows {
+  static constexpr int kAll = -1;
+
   void* data = nullptr;
   int width = 0;  ///< scalars in a row
   Scalar scalar = Scalar::float64;
   Device device = Device::cpu;  ///< device rows are ordered on `Settings::cuda_stream`
+  int selection = kAll;         ///< or what `Halo::select` gave in this evaluation
+  bool is_by_atom = false;      ///< has a row for each atom instead; for `reverse` alone
+  /// During a `reverse` the caller only adds to these rows, atomically, so the halo may do so too.
+  bool takes_atomics = false;
 
   std::size_t row_bytes() const {
     return static_cast<std::size_t>(width) * (scalar == Scalar::float32 ? 4 : 8);
@@ -29,6 +37,10 @@ constexpr Scalar kScalarOf = sizeof(T) == 4 ? Scalar::float32 : Scalar::float64;
 template <class T>
 Rows as_rows(const MatrixView<T>& whole, Device device) {
   return {whole.data, whole.stride, kScalarOf<T>, device};
+}
+
+inline Rows rows_by_atom(double* values, int width, Device device) {
+  return {values, width, Scalar::float64, device, Rows::kAll, true};
 }
 
 /// The rows of all ranks, in the order of the ranks, on the host.
@@ -56,6 +68,8 @@ class Halo {
   virtual void reverse(const Rows& rows) = 0;
   /// Sums host values over all ranks, in place.
   virtual void sum(double* values, int count) = 0;
+  /// Sums the first `sums` of them, and takes the largest of each other. All get the same bits.
+  virtual void agree(double* /*values*/, int /*sums*/, int /*count*/) {}
   /// Gives every rank the host rows [rows][width] of all. Ranks may differ in `rows`.
   virtual AllRows all_gather(const double* values, std::size_t rows, int width) = 0;
 
@@ -66,15 +80,21 @@ class Halo {
   virtual void all_to_all(const RankRows& /*sent*/, const RankRows& /*received*/,
                           std::size_t /*row_bytes*/, Device /*device*/) {}
 
-  /// Each lets the messages of the next `forward`, `reverse` or `return_forces` leave early. What
-  /// they send must be final: the boundary's rows, or the ghosts'. Until that call, the halo
-  /// writes no owned row, and the caller touches no ghost's.
+  /// Under the selection that this returns, only ghosts within the reach of an owned atom need
+  /// travel: `forward` may give the others zeros, and a later `reverse` may drop them.
+  virtual int select(const Neighborhood& /*around*/) { return Rows::kAll; }
+
+  /// Each lets the messages of the next `forward`, or of the next `reverse` or `return_forces`,
+  /// leave early. What they send must be final: the boundary's rows, or the ghosts'. Until that
+  /// call, the halo writes no owned row, and the caller touches no ghost's.
   virtual void start_forward(const Rows& /*rows*/) {}
   virtual void start_reverse(const Rows& /*rows*/) {}
-  virtual void start_force_return(const Rows& /*forces*/) {}
+  /// Most MPI libraries move a large message only while they are called. So a host that computes
+  /// after a start should call this now and then, from the thread that started it.
+  virtual void progress() {}
 
   /// True if the halo will add the ghosts' entries of `Tallies::force` to their owners' after this
-  /// evaluation. An evaluator with work to overlap that with may then do so itself.
+  /// evaluation. An evaluator may then do so itself, with those or with sums of its own.
   virtual bool returns_forces() const { return false; }
   virtual void return_forces(const Rows& /*forces*/) {}
 };

@@ -62,7 +62,10 @@ struct ModelInfo {
   std::optional<Device> only_device;   ///< of a model that is compiled for one kind of device
   bool single_precision_only = false;  ///< even its `reference` kernels compute in float32
   bool has_fast_gpu_kernels = false;   ///< for `Precision::fast`
-  bool may_see_whole_system = false;   ///< its program may sum over all the atoms that it is given
+  /// Its evaluators use a list's parts. On a GPU they also return the ghosts' forces themselves
+  /// where `Halo::returns_forces`, and then leave the ghosts' entries of `Tallies::force` alone.
+  bool overlaps_messages = false;
+  bool may_see_whole_system = false;  ///< its program may sum over all the atoms that it is given
   std::vector<OutputInfo> outputs;
   std::vector<std::string> warnings;  ///< found while loading; shown once
   std::vector<const char*> papers;    ///< to cite: each a line that names it, and a BibTeX entry

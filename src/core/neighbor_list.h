@@ -34,8 +34,8 @@ struct NeighborList {
   const int* centre = nullptr;  ///< [centres]
   const int* count = nullptr;   ///< by atom; defined for the centres only
 
-  /// [owned]: the `boundary` atoms of the boundary and then the interior, each in rising order.
-  /// Null when the owned atoms are not split; they then all count as boundary.
+  /// [owned]: the `boundary` atoms of the boundary and then the interior; on the host, each in
+  /// rising order. Null when the owned atoms are not split; they then all count as boundary.
   const int* atoms_by_part = nullptr;
   int boundary = 0;
 

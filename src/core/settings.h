@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace halo {
 
@@ -28,6 +29,8 @@ struct Settings {
   int ranks_on_device = 1;       ///< ranks that share this GPU, or this node's memory on the CPU
   std::size_t memory_bytes = 0;  ///< budget of this rank; 0 means a fair share of what is free
   Trace* trace = nullptr;        ///< receives the stages of each step; null when nobody listens
+  /// Whether to compute while the halo's messages travel. If unset, that is done where it pays.
+  std::optional<bool> overlap{};
 };
 
 }  // namespace halo

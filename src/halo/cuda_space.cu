@@ -1,7 +1,10 @@
 // The kernels that move rows have one thread for each scalar, with the scalars of an atom on
 // neighbouring threads. LAMMPS's buffers are [atoms][slots] doubles, viewed as scalars of the rows'
-// type; those of the direct halo are [atoms][width] scalars.
+// type; packing.h describes those of the direct halo.
 #include <optional>
+
+#include <thrust/iterator/counting_iterator.h>
+#include <cub/device/device_partition.cuh>
 
 #include "core/cuda/device_scope.h"
 #include "core/cuda/replay.h"
@@ -30,22 +33,71 @@ __global__ void mark_lists(NeighborList list, Mark* marks) {
   if (k < list.centres) mark_entries(list, list.centre[k], blockIdx.y, gridDim.y, marks);
 }
 
-/// buffer[i] = rows[atoms[i]], for rows of `width` words.
-template <class Word>
-__global__ void gather_rows(const void* rows, int width, MessageAtoms atoms, void* buffer) {
-  const Item item(width);
-  if (item.atom >= atoms.count) return;
-  const std::int64_t row = atoms[static_cast<int>(item.atom)];
-  static_cast<Word*>(buffer)[item.atom * width + item.scalar] =
-      static_cast<const Word*>(rows)[row * width + item.scalar];
+/// A thread for each place.
+__global__ void mark_sent(Packing sent, Mark* marks) {
+  const std::int64_t place = cuda::thread_in_grid();
+  if (place < sent.places) marks[sent.row(static_cast<int>(place))] = Mark::in_halo;
 }
 
-/// rows[atom] += the sum of its chain in the buffer.
-template <class T>
-__global__ void add_chains(const void* buffer, ReturnOrder order, int width, void* rows) {
+constexpr int kLanesPerPlace = 8;
+
+/// A few lanes share out the list of each place's atom. Slots are handed out in any order.
+__global__ void select_rows(Neighborhood around, Packing sent, int* counts) {
+  const Item item(kLanesPerPlace);
+  const auto place = static_cast<int>(item.atom);
+  const bool has_place = item.atom < sent.places;
+  const int message = has_place ? sent.message_of(place) : 0;
+  const bool sees_one =
+      has_place && around.is_needed(sent.rows[place], sent.messages[message].ghost_rows,
+                                    item.scalar, kLanesPerPlace);
+  const unsigned seen = __ballot_sync(cuda::kAllLanes, sees_one) >> cuda::lane_index();
+  if (!has_place || item.scalar != 0) return;
+  const bool is_needed = seen % (1 << kLanesPerPlace) != 0;
+  sent.slot[place] = is_needed ? atomicAdd(counts + message, 1) : Packing::kLeftOut;
+}
+
+/// From the places' rows, of `width` words, into the buffer.
+template <class Word>
+__global__ void gather_rows(Packing packing, int width, char* buffer, void* rows) {
   const Item item(width);
-  if (item.atom >= order.chains) return;
-  order.add(item.atom, item.scalar, width, static_cast<const T*>(buffer), static_cast<T*>(rows));
+  if (item.atom >= packing.places) return;
+  const auto place = static_cast<int>(item.atom);
+  const Word word = static_cast<const Word*>(rows)[packing.row(place) * width + item.scalar];
+  char* const to = packing.for_sending(buffer, place, width * sizeof(Word), item.scalar == 0);
+  if (to != nullptr) reinterpret_cast<Word*>(to)[item.scalar] = word;
+}
+
+/// The other way.
+template <class Word>
+__global__ void scatter_rows(Packing packing, int width, char* buffer, void* rows) {
+  const Item item(width);
+  if (item.atom >= packing.places) return;
+  const auto place = static_cast<int>(item.atom);
+  const char* from = packing.on_arrival(buffer, place, width * sizeof(Word), item.scalar == 0);
+  static_cast<Word*>(rows)[packing.row(place) * width + item.scalar] =
+      from == nullptr ? Word{} : reinterpret_cast<const Word*>(from)[item.scalar];
+}
+
+/// Adds the buffer to the places' rows, of which several may be one. It takes `kEach` scalars at
+/// once.
+template <class T, int kEach>
+__global__ void add_rows(Packing packing, int width, char* buffer, void* rows) {
+  const Item item(width);
+  if (item.atom >= packing.places) return;
+  const auto place = static_cast<int>(item.atom);
+  const char* row = packing.find(buffer, place, width * kEach * sizeof(T));
+  if (row == nullptr) return;
+  const T* from = reinterpret_cast<const T*>(row) + item.scalar * kEach;
+  T* const to = static_cast<T*>(rows) + (packing.row(place) * width + item.scalar) * kEach;
+#if __CUDA_ARCH__ >= 900
+  if constexpr (kEach == 4) {
+    __builtin_assume(__isGlobal(to));
+    atomicAdd(reinterpret_cast<float4*>(to), *reinterpret_cast<const float4*>(from));
+  } else
+#endif
+  {
+    for (int k = 0; k < kEach; ++k) cuda::add_atomically(to + k, from[k]);
+  }
 }
 
 /// Copies the atoms' rows into the buffer. A folded ghost sends zeros, since its share is already
@@ -141,7 +193,7 @@ class CudaSpace final : public MemorySpace {
         pinned_(device, memory_.stream, cuda::kPinnedMemory),
         side_(device, nullptr) {
     const cuda::DeviceScope scope = memory_.enter();
-    side_.stream = side_stream_.emplace().get();
+    side_.stream = side_stream_.emplace(true).get();
   }
   ~CudaSpace() override {
     memory_.while_cuda_lives([&] { side_stream_.reset(); });
@@ -169,17 +221,40 @@ class CudaSpace final : public MemorySpace {
                  memory_.stream, list, marks);
   }
 
-  void gather(const Rows& rows, const MessageAtoms& atoms, void* buffer) override {
-    const auto start = reinterpret_cast<std::uintptr_t>(rows.data);
-    const bool is_aligned = (start | rows.row_bytes()) % sizeof(int4) == 0;
-    const int words =
-        static_cast<int>(rows.row_bytes() / (is_aligned ? sizeof(int4) : sizeof(int)));
-    launch(is_aligned ? gather_rows<int4> : gather_rows<int>, atoms.count, words,
-           static_cast<const void*>(rows.data), words, atoms, buffer);
+  int split_atoms(const Packing& sent, int owned, Mark* marks, int* atoms_by_part) override {
+    if (owned == 0) return 0;
+    launch(mark_sent, sent.places, 1, sent, marks);
+    const cuda::DeviceScope scope = memory_.enter();
+    int* const boundary = boundary_.reserve(1);
+    cuda::with_scratch(scratch_, "splitting the atoms", [&](void* scratch, std::size_t& bytes) {
+      return cub::DevicePartition::Flagged(scratch, bytes, thrust::counting_iterator<int>(0),
+                                           reinterpret_cast<std::uint8_t*>(marks), atoms_by_part,
+                                           boundary, owned, memory_.stream);
+    });
+    memory_.wait();
+    return *boundary;
   }
-  void add_returned(const void* buffer, const ReturnOrder& order, const Rows& rows) override {
-    launch(rows.scalar == Scalar::float32 ? add_chains<float> : add_chains<double>, order.chains,
-           rows.width, buffer, order, rows.width, rows.data);
+
+  void select(const Neighborhood& around, const Packing& sent, int* counts) override {
+    const cuda::DeviceScope scope = memory_.enter();
+    int* const counters = counters_.zeroed(sent.message_count);
+    cuda::launch(select_rows, cuda::thread_each(std::int64_t{sent.places} * kLanesPerPlace),
+                 side_.stream, around, sent, counters);
+    cuda::copy(counts, counters, sent.message_count, side_.stream);
+  }
+
+  void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) override {
+    move(gather_rows<int4>, gather_rows<int>, sizeof(int), rows, packing, buffer, queue);
+  }
+  void scatter(char* buffer, const Packing& packing, const Rows& rows) override {
+    move(scatter_rows<int4>, scatter_rows<int>, sizeof(int), rows, packing, buffer, Queue::side);
+  }
+  void add_returned(char* buffer, const Packing& packing, const Rows& rows, Queue queue) override {
+    if (rows.scalar == Scalar::float32) {
+      move(add_rows<float, 4>, add_rows<float, 1>, sizeof(float), rows, packing, buffer, queue);
+    } else {
+      move(add_rows<double, 2>, add_rows<double, 1>, sizeof(double), rows, packing, buffer, queue);
+    }
   }
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
@@ -200,6 +275,20 @@ class CudaSpace final : public MemorySpace {
   }
 
  private:
+  using Mover = void (*)(Packing, int, char*, void*);
+
+  /// `wide` takes 16 bytes with each thread, where the rows allow that, and `narrow` takes `bytes`.
+  void move(Mover wide, Mover narrow, std::size_t bytes, const Rows& rows, const Packing& packing,
+            char* buffer, Queue queue) {
+    const auto start = reinterpret_cast<std::uintptr_t>(rows.data);
+    const bool is_aligned = (start | rows.row_bytes()) % sizeof(int4) == 0;
+    const auto width = static_cast<int>(rows.row_bytes() / (is_aligned ? sizeof(int4) : bytes));
+    const cuda::DeviceScope scope = memory_.enter();
+    cuda::launch(
+        is_aligned ? wide : narrow, cuda::thread_each(std::int64_t{packing.places} * width),
+        (queue == Queue::side ? side_ : memory_).stream, packing, width, buffer, rows.data);
+  }
+
   template <class... Arguments>
   void launch(void (*kernel)(Arguments...), std::int64_t atoms, int width, Arguments... arguments) {
     const cuda::DeviceScope scope = memory_.enter();
@@ -208,6 +297,8 @@ class CudaSpace final : public MemorySpace {
 
   ScopedGpuMemory memory_, pinned_, side_;
   std::optional<cuda::Stream> side_stream_;
+  Buffer<int> boundary_{pinned_}, counters_{side_};
+  Buffer<char> scratch_{memory_};
 };
 
 }  // namespace

@@ -5,138 +5,159 @@
 namespace halo::lammps {
 namespace {
 
-/// One message for each rank that has rows, end to end. Returns the rows in all.
-int lay_out(const std::vector<int>& rows_by_rank, std::vector<Message>& messages) {
-  messages.clear();
-  int rows = 0;
-  for (int rank = 0; rank < static_cast<int>(rows_by_rank.size()); ++rank) {
-    if (rows_by_rank[rank] > 0) messages.push_back({rank, rows, rows_by_rank[rank]});
-    rows += rows_by_rank[rank];
+/// One message for each wish, end to end.
+std::vector<Message> lay_out(const std::vector<Wish>& wishes) {
+  std::vector<Message> messages;
+  int places = 0;
+  for (const Wish& wish : wishes) {
+    messages.push_back({wish.rank, places, static_cast<int>(wish.atoms.size())});
+    places += messages.back().rows;
   }
-  return rows;
+  return messages;
 }
 
 }  // namespace
 
-HaloPlan::HaloPlan(MemorySpace& atoms, const Memory& model, int rank, int ranks)
-    : ghost_rows_by_rank(ranks),
-      sent(model),
-      atoms_(atoms),
+HaloPlan::HaloPlan(MemorySpace& atoms, const Memory& model, int rank)
+    : atoms_(atoms),
       rank_(rank),
-      device_marks_(atoms.memory()),
+      marks_(atoms.memory()),
+      owners_(model),
+      readers_(model),
       row_of_atom_(atoms.memory()),
       atom_of_row_(model),
-      atoms_by_part_(atoms.memory()),
-      first_places_(model),
-      next_place_(model) {}
+      sent_(model),
+      atoms_by_part_(atoms.memory()) {}
 
-void HaloPlan::mark_listed(const NeighborList& list, const double* origins, bool fold) {
-  marks_.assign(list.atoms, Mark::none);
+// LAMMPS appends ghosts swap by swap, so they come in long runs. Returns whether any is folded.
+bool HaloPlan::find_runs(const NeighborList& list, const double* origins, bool fold) {
+  ghost_marks_.assign(list.atoms - owned_, Mark::none);
   row_of_atom_.count_to(owned_);
   row_of_atom_.host.resize(list.atoms, NeighborList::kNoRow);
-  int folded = 0;
-  for (int ghost = owned_; fold && ghost < list.atoms; ++ghost) {
-    const Origin origin = Origin::decode(origins[ghost]);
-    if (origin.rank != rank_) continue;
-    marks_[ghost] = Mark::folded;
-    row_of_atom_.host[ghost] = origin.index;
-    ++folded;
+  runs_.clear();
+  bool folds_any = false;
+  for (int begin = owned_, end = 0; begin < list.atoms; begin = end) {
+    const int rank = Origin::decode(origins[begin]).rank;
+    const double lowest = Origin{rank, 0}.encoded();
+    const double beyond = Origin{rank + 1, 0}.encoded();
+    end = begin;
+    while (end < list.atoms && origins[end] >= lowest && origins[end] < beyond) ++end;
+    if (!fold || rank != rank_) {
+      runs_.push_back({rank, {begin, end}});
+      continue;
+    }
+    folds_any = true;
+    std::fill_n(ghost_marks_.begin() + (begin - owned_), end - begin, Mark::folded);
+    std::transform(origins + begin, origins + end, row_of_atom_.host.begin() + begin,
+                   [&](double origin) { return static_cast<int>(origin - lowest); });
   }
-  if (owned_ + folded == list.atoms) return;
-  Mark* marks = device_marks_.assign(marks_.data(), marks_.size());
+  // Within an owner this keeps LAMMPS's order, in which neighbours lie close together.
+  std::stable_sort(runs_.begin(), runs_.end(),
+                   [](const Run& a, const Run& b) { return a.rank < b.rank; });
+  return folds_any;
+}
+
+void HaloPlan::mark_listed(const NeighborList& list, bool folds_any) {
+  const Memory& memory = atoms_.memory();
+  Mark* const marks = marks_.zeroed(list.atoms);
+  if (folds_any) memory.copy(marks + owned_, ghost_marks_.data(), ghost_marks_.size());
   atoms_.mark_halo(list, marks);
-  atoms_.memory().download(marks_.data(), marks, marks_.size());
+  memory.download(ghost_marks_.data(), marks + owned_, ghost_marks_.size());
 }
 
-// A counting sort. It keeps LAMMPS's order within a rank, in which neighbours lie close together.
-void HaloPlan::sort_by_owner(const double* origins) {
-  const auto for_each_listed = [&](const auto& visit) {
-    for (int ghost = owned_; ghost < static_cast<int>(marks_.size()); ++ghost) {
-      if (marks_[ghost] == Mark::in_halo) visit(ghost, Origin::decode(origins[ghost]));
+void HaloPlan::number_run(const Run& run, const double* origins) {
+  if (wishes_.empty() || wishes_.back().rank != run.rank) wishes_.push_back({run.rank, {}});
+  std::vector<int>& wanted = wishes_.back().atoms;
+  std::vector<int>& atom_of_row = atom_of_row_.host;
+  int count = static_cast<int>(wanted.size());
+  const int first_row = static_cast<int>(atom_of_row.size()) - count;
+  wanted.resize(count + run.ghosts.size());
+  atom_of_row.resize(first_row + wanted.size());
+  const double lowest = Origin{run.rank, 0}.encoded();
+  for (int ghost = run.ghosts.begin; ghost < run.ghosts.end; ++ghost) {
+    if (ghost_marks_[ghost - owned_] != Mark::in_halo) continue;
+    const int index = static_cast<int>(origins[ghost] - lowest);
+    if (static_cast<std::size_t>(index) >= place_of_index_.size()) {
+      place_of_index_.resize(with_slack(index + 1));
     }
-  };
-  std::vector<int>& counts = ghost_rows_by_rank;
-  std::fill(counts.begin(), counts.end(), 0);
-  int last_index = 0;
-  for_each_listed([&](int /*ghost*/, Origin origin) {
-    ++counts[origin.rank];
-    last_index = std::max(last_index, origin.index);
-  });
-  place_of_index_.resize(std::max<std::size_t>(place_of_index_.size(), last_index + 1));
-  listed_.resize(lay_out(counts, owners));
-  for (const Message& owner : owners) counts[owner.rank] = owner.first;
-  for_each_listed([&](int ghost, Origin origin) { listed_[counts[origin.rank]++] = ghost; });
-}
-
-void HaloPlan::number_rows(NeighborList& list, const double* origins, bool fold) {
-  owned_ = list.owned;
-  mark_listed(list, origins, fold);
-  sort_by_owner(origins);
-
-  atom_of_row_.count_to(owned_);
-  wanted.clear();
-  for (const Message& owner : owners) {
-    const int first = static_cast<int>(wanted.size());
-    for (int k = owner.first; k < owner.first + owner.rows; ++k) {
-      const int ghost = listed_[k];
-      const int index = Origin::decode(origins[ghost]).index;
-      // The table is never cleared: an entry counts only if `wanted` agrees with it.
-      int& place = place_of_index_[index];
-      const int end = static_cast<int>(wanted.size());
-      const bool has_row = place >= first && place < end && wanted[place] == index;
-      // Unfolded images of its own atoms each keep a row, so that one rank works as one of many.
-      if (!has_row || owner.rank == rank_) {
-        place = end;
-        wanted.push_back(index);
-        atom_of_row_.host.push_back(ghost);
-      }
-      row_of_atom_.host[ghost] = owned_ + place;
+    // The table is never cleared: an entry counts only if `wanted` agrees with it. Unfolded images
+    // of its own atoms each keep a row, so that one rank works as one of many.
+    int& place = place_of_index_[index];
+    if (place >= count || wanted[place] != index || run.rank == rank_) {
+      place = count++;
+      wanted[place] = index;
+      atom_of_row[first_row + place] = ghost;
     }
-    ghost_rows_by_rank[owner.rank] = static_cast<int>(wanted.size()) - first;
+    row_of_atom_.host[ghost] = first_row + place;
   }
-  list.rows = owned_ + lay_out(ghost_rows_by_rank, owners);
+  wanted.resize(count);
+  atom_of_row.resize(first_row + count);
+  if (count == 0) wishes_.pop_back();
+}
+
+const std::vector<Wish>& HaloPlan::number_rows(NeighborList& list, const double* origins,
+                                               bool fold) {
+  owned_ = list.owned;
+  const bool folds_any = find_runs(list, origins, fold);
+  if (!runs_.empty()) mark_listed(list, folds_any);
+  atom_of_row_.count_to(owned_);
+  wishes_.clear();
+  for (const Run& run : runs_) number_run(run, origins);
+  list.rows = static_cast<int>(atom_of_row_.host.size());
 
   row_of_atom_.upload();
   atom_of_row_.upload();
   const bool has_ghosts = list.atoms > owned_;
   list.row_of_atom = has_ghosts ? row_of_atom_.on(atoms_.memory().device()) : nullptr;
   list.atom_of_row = has_ghosts ? atom_of_row_.on(atoms_.memory().device()) : nullptr;
+  return wishes_;
 }
 
-void HaloPlan::make_room_for_requests(const std::vector<int>& rows_by_rank) {
-  sent.host.resize(lay_out(rows_by_rank, readers));
+void HaloPlan::grant(const std::vector<Wish>& wishes) {
+  owners_.host = lay_out(wishes_);
+  readers_.host = lay_out(wishes);
+  auto owner = owners_.host.begin();
+  for (Message& reader : readers_.host) {
+    while (owner != owners_.host.end() && owner->rank < reader.rank) ++owner;
+    if (owner == owners_.host.end() || owner->rank != reader.rank) continue;
+    reader.ghost_rows = {owner->first, owner->first + owner->rows};
+  }
+  sent_.host.clear();
+  for (const Wish& wish : wishes) {
+    sent_.host.insert(sent_.host.end(), wish.atoms.begin(), wish.atoms.end());
+  }
+  sent_.upload();
+  for (Messages* messages : {&owners_, &readers_}) {
+    messages->copy.assign(messages->host.data(), messages->host.size());
+  }
 }
 
 void HaloPlan::split_atoms(NeighborList& list) {
-  const int places = static_cast<int>(sent.host.size());
-  place_of_index_.resize(std::max<std::size_t>(place_of_index_.size(), owned_));
-  next_place_.host.assign(places, ReturnOrder::kEnd);
-  first_places_.host.clear();
-  for (int place = 0; place < places; ++place) {
-    const int atom = sent.host[place];
-    if (marks_[atom] == Mark::sent) {
-      next_place_.host[place_of_index_[atom]] = place;
-    } else {
-      first_places_.host.push_back(place);
-    }
-    marks_[atom] = Mark::sent;
-    place_of_index_[atom] = place;
-  }
-  for (IndexList* indices : {&sent, &first_places_, &next_place_}) indices->upload();
+  Mark* const marks = runs_.empty() ? marks_.zeroed(owned_) : marks_.data();
+  int* const by_part = atoms_by_part_.reserve(owned_);
+  list.boundary = atoms_.split_atoms(sent(atoms_.memory().device()), owned_, marks, by_part);
+  list.atoms_by_part = list.boundary == 0 ? nullptr : by_part;
+}
 
-  const auto owned_end = marks_.begin() + owned_;
-  list.boundary = owned_ - static_cast<int>(std::count(marks_.begin(), owned_end, Mark::none));
-  list.atoms_by_part = nullptr;
-  if (list.boundary == 0) return;
-  atoms_by_part_.host.resize(owned_);
-  int* const by_part = atoms_by_part_.host.data();
-  for (int atom = 0, boundary = 0; atom < owned_; ++atom) {
-    const bool is_interior = marks_[atom] == Mark::none;
-    by_part[is_interior ? list.boundary + atom - boundary : boundary] = atom;
-    boundary += is_interior ? 0 : 1;
-  }
-  atoms_by_part_.upload();
-  list.atoms_by_part = atoms_by_part_.on(atoms_.memory().device());
+Packing HaloPlan::Messages::packing(Device device) const {
+  Packing packing;
+  packing.places = host.empty() ? 0 : host.back().first + host.back().rows;
+  packing.messages = device == Device::cpu ? host.data() : copy.data();
+  packing.message_count = static_cast<int>(host.size());
+  return packing;
+}
+
+Packing HaloPlan::sent(Device device) const {
+  Packing packing = readers_.packing(device);
+  packing.rows = sent_.on(device);
+  return packing;
+}
+
+Packing HaloPlan::ghosts(Device device, bool by_atom) const {
+  Packing packing = owners_.packing(device);
+  packing.first_row = owned_;
+  if (by_atom) packing.rows = atom_of_row_.on(device) + owned_;
+  return packing;
 }
 
 }  // namespace halo::lammps

@@ -1,7 +1,7 @@
 // Which rows the direct halo moves, and where. It knows neither LAMMPS nor MPI.
 //
-// The neighbour list is searched where it lies. The rest takes one pass over the atoms on the
-// host, which has the ghosts' origins from LAMMPS and must give MPI the size of each message.
+// The neighbour list is searched where it lies. The host passes over the ghosts alone: it has their
+// origins from LAMMPS, and must give MPI the size of each message. No work grows with the ranks.
 #pragma once
 
 #include <cstdint>
@@ -27,53 +27,60 @@ struct Origin {
   }
 };
 
-/// A run of rows in a buffer, which travel in one message.
-struct Message {
+/// The atoms that one rank wants of another, by their indices there.
+struct Wish {
   int rank = 0;
-  int first = 0;
-  int rows = 0;
+  std::vector<int> atoms;
 };
 
 class HaloPlan {
  public:
   /// The indices are needed in the memory of `model`; `atoms` holds the list.
-  HaloPlan(MemorySpace& atoms, const Memory& model, int rank, int ranks);
+  HaloPlan(MemorySpace& atoms, const Memory& model, int rank);
 
   /// Gives each ghost in the list a row, in the order of the owners' ranks. The images of another
-  /// rank's atom share one. `origins` is by atom.
-  void number_rows(NeighborList& list, const double* origins, bool fold);
-
-  /// Takes how many rows each rank wants of this one. The caller then fills `sent`.
-  void make_room_for_requests(const std::vector<int>& rows_by_rank);
-
+  /// rank's atom share one. `origins` is by atom. Returns what to ask of each owner.
+  const std::vector<Wish>& number_rows(NeighborList& list, const double* origins, bool fold);
+  /// Takes what the readers have asked of this rank, in the order of their ranks.
+  void grant(const std::vector<Wish>& wishes);
   /// Splits the owned atoms into boundary and interior.
   void split_atoms(NeighborList& list);
 
-  ReturnOrder return_order(Device device) const {
-    return {static_cast<int>(first_places_.host.size()), first_places_.on(device),
-            next_place_.on(device), sent.on(device)};
-  }
-  /// For each ghost row, the atom that takes its tallies.
-  const int* ghost_atoms(Device device) const { return atom_of_row_.on(device) + owned_; }
-
-  std::vector<int> ghost_rows_by_rank;
-  std::vector<Message> owners;   ///< their rows, counted from the first ghost row
-  std::vector<int> wanted;       ///< for each ghost row, its index at its owner
-  std::vector<Message> readers;  ///< the places in `sent` that go to each
-  IndexList sent;                ///< owned atoms; one may stand in several places
+  /// The owned rows that are sent, of which one may stand in several places.
+  Packing sent(Device device) const;
+  /// The ghost rows; or, `by_atom`, the atoms that take their tallies.
+  Packing ghosts(Device device, bool by_atom = false) const;
 
  private:
-  void mark_listed(const NeighborList& list, const double* origins, bool fold);
-  void sort_by_owner(const double* origins);
+  /// Consecutive ghosts of one owner.
+  struct Run {
+    int rank;
+    Range ghosts;
+  };
+
+  struct Messages {
+    explicit Messages(const Memory& memory) : copy(memory) {}
+    Packing packing(Device device) const;
+
+    std::vector<Message> host;
+    Buffer<Message> copy;
+  };
+
+  bool find_runs(const NeighborList& list, const double* origins, bool fold);
+  void mark_listed(const NeighborList& list, bool folds_any);
+  void number_run(const Run& run, const double* origins);
 
   MemorySpace& atoms_;
   int rank_;
   int owned_ = 0;
-  std::vector<Mark> marks_;  ///< by atom
-  Buffer<Mark> device_marks_;
-  std::vector<int> listed_;  ///< ghosts that need a row, by owner
+  std::vector<Mark> ghost_marks_;
+  Buffer<Mark> marks_;  ///< by atom
+  std::vector<Run> runs_;
+  std::vector<Wish> wishes_;
   std::vector<int> place_of_index_;
-  IndexList row_of_atom_, atom_of_row_, atoms_by_part_, first_places_, next_place_;
+  Messages owners_, readers_;
+  IndexList row_of_atom_, atom_of_row_, sent_;
+  Buffer<int> atoms_by_part_;
 };
 
 }  // namespace halo::lammps

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "halo/memory_space.h"
@@ -6,8 +7,8 @@ namespace halo::lammps {
 namespace {
 
 template <class T>
-void add_row(const double* slots, int scalars, T* row) {
-  const char* bytes = reinterpret_cast<const char*>(slots);
+void add_row(const void* from, int scalars, T* row) {
+  const char* bytes = static_cast<const char*>(from);
   for (int k = 0; k < scalars; ++k) {
     T value;
     std::memcpy(&value, bytes + k * sizeof(T), sizeof(T));
@@ -15,14 +16,8 @@ void add_row(const double* slots, int scalars, T* row) {
   }
 }
 
-template <class T>
-void add_chains(const void* buffer, const ReturnOrder& order, const Rows& rows) {
-  for (int chain = 0; chain < order.chains; ++chain) {
-    for (int column = 0; column < rows.width; ++column) {
-      order.add(chain, column, rows.width, static_cast<const T*>(buffer),
-                static_cast<T*>(rows.data));
-    }
-  }
+char* row_at(const Rows& rows, const Packing& packing, int place) {
+  return static_cast<char*>(rows.data) + packing.row(place) * rows.row_bytes();
 }
 
 std::size_t slice_bytes(const RowSlice& rows) {
@@ -38,16 +33,52 @@ class HostSpace final : public MemorySpace {
     for (int k = 0; k < copy.centres; ++k) mark_entries(copy, copy.centre[k], 0, 1, marks);
   }
 
-  void gather(const Rows& rows, const MessageAtoms& atoms, void* buffer) override {
-    const std::size_t bytes = rows.row_bytes();
-    for (int i = 0; i < atoms.count; ++i) {
-      std::memcpy(static_cast<char*>(buffer) + i * bytes,
-                  static_cast<const char*>(rows.data) + atoms[i] * bytes, bytes);
+  int split_atoms(const Packing& sent, int owned, Mark* marks, int* atoms_by_part) override {
+    for (int place = 0; place < sent.places; ++place) marks[sent.row(place)] = Mark::in_halo;
+    const auto boundary = static_cast<int>(std::count(marks, marks + owned, Mark::in_halo));
+    int next[2] = {boundary, 0};
+    for (int atom = 0; atom < owned; ++atom) {
+      atoms_by_part[next[marks[atom] == Mark::in_halo ? 1 : 0]++] = atom;
+    }
+    return boundary;
+  }
+
+  void select(const Neighborhood& around, const Packing& sent, int* counts) override {
+    for (int message = 0; message < sent.message_count; ++message) {
+      const Message& reader = sent.messages[message];
+      counts[message] = 0;
+      for (int place = reader.first; place < reader.first + reader.rows; ++place) {
+        const bool is_needed = around.is_needed(sent.rows[place], reader.ghost_rows, 0, 1);
+        sent.slot[place] = is_needed ? counts[message]++ : Packing::kLeftOut;
+      }
     }
   }
 
-  void add_returned(const void* buffer, const ReturnOrder& order, const Rows& rows) override {
-    (rows.scalar == Scalar::float32 ? add_chains<float> : add_chains<double>)(buffer, order, rows);
+  void gather(const Rows& rows, const Packing& packing, char* buffer, Queue /*queue*/) override {
+    for (int place = 0; place < packing.places; ++place) {
+      char* const to = packing.for_sending(buffer, place, rows.row_bytes(), true);
+      if (to != nullptr) std::memcpy(to, row_at(rows, packing, place), rows.row_bytes());
+    }
+  }
+
+  void scatter(char* buffer, const Packing& packing, const Rows& rows) override {
+    for (int place = 0; place < packing.places; ++place) {
+      char* const to = row_at(rows, packing, place);
+      const char* from = packing.on_arrival(buffer, place, rows.row_bytes(), true);
+      from == nullptr ? std::memset(to, 0, rows.row_bytes())
+                      : std::memcpy(to, from, rows.row_bytes());
+    }
+  }
+
+  void add_returned(char* buffer, const Packing& packing, const Rows& rows,
+                    Queue /*queue*/) override {
+    for (int place = 0; place < packing.places; ++place) {
+      const char* from = packing.find(buffer, place, rows.row_bytes());
+      if (from == nullptr) continue;
+      char* const to = row_at(rows, packing, place);
+      rows.scalar == Scalar::float32 ? add_row(from, rows.width, reinterpret_cast<float*>(to))
+                                     : add_row(from, rows.width, reinterpret_cast<double*>(to));
+    }
   }
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {

@@ -10,6 +10,7 @@
 #include "core/memory/buffer.h"
 #include "core/neighbor_list.h"
 #include "core/portable.h"
+#include "halo/packing.h"
 #include "halo/vectors.h"
 
 namespace halo::lammps {
@@ -49,8 +50,7 @@ struct MessageAtoms {
 enum class Mark : std::uint8_t {
   none,
   folded,   ///< a ghost that uses an owned atom's row
-  in_halo,  ///< any other ghost in a list, and an owned atom that lists one
-  sent,     ///< an owned atom whose row some rank needs
+  in_halo,  ///< any other ghost in a list, and an owned atom that lists one or is sent
 };
 
 /// Marks the halo in every `stride`th entry of one centre's list. Threads may write one mark at
@@ -66,27 +66,8 @@ HALO_INLINE void mark_entries(const NeighborList& list, int centre, int first, i
   }
 }
 
-/// The places of a buffer of returned rows, in one chain for each atom that they belong to. Sums
-/// that follow the chains need no atomics, and have a fixed order.
-struct ReturnOrder {
-  static constexpr int kEnd = -1;
-
-  int chains = 0;
-  const int* first = nullptr;  ///< [chains]
-  const int* next = nullptr;   ///< [places]
-  const int* atom = nullptr;   ///< [places]
-
-  /// Adds one column of one chain.
-  template <class T>
-  HALO_INLINE void add(std::int64_t chain, int column, std::int64_t width, const T* buffer,
-                       T* rows) const {
-    T sum = 0;
-    for (int place = first[chain]; place != kEnd; place = next[place]) {
-      sum += buffer[place * width + column];
-    }
-    rows[atom[first[chain]] * width + column] += sum;
-  }
-};
+/// Where a GPU queues work: behind the model's, or beside it.
+enum class Queue : bool { main, side };
 
 class MemorySpace {
  public:
@@ -95,7 +76,7 @@ class MemorySpace {
   /// Host memory that copies can reach while kernels run.
   virtual const Memory& pinned() const { return memory(); }
 
-  /// Copies that run beside the work of `memory()`. After `fork` they follow that work so far;
+  /// Urgent work that runs beside that of `memory()`. After `fork` they follow that work so far;
   /// after `join`, further work follows them.
   virtual const Memory& side() const { return memory(); }
   virtual void fork() {}
@@ -103,9 +84,18 @@ class MemorySpace {
 
   /// `mark_entries` for the whole list.
   virtual void mark_halo(const NeighborList& list, Mark* marks) = 0;
-  /// Copies whole rows into a buffer, end to end.
-  virtual void gather(const Rows& rows, const MessageAtoms& atoms, void* buffer) = 0;
-  virtual void add_returned(const void* buffer, const ReturnOrder& order, const Rows& rows) = 0;
+  /// Marks the atoms that are `sent`, lists the marked ones of the `owned` atoms and then the
+  /// others, and returns how many were marked. It waits.
+  virtual int split_atoms(const Packing& sent, int owned, Mark* marks, int* atoms_by_part) = 0;
+
+  /// Fills the slots of the places that are `sent`, and counts for each message the rows that
+  /// travel. It runs on the side, and `counts` lies in `pinned()`.
+  virtual void select(const Neighborhood& around, const Packing& sent, int* counts) = 0;
+  virtual void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) = 0;
+  /// Gives zeros to the rows that were left out. It runs on the side.
+  virtual void scatter(char* buffer, const Packing& packing, const Rows& rows) = 0;
+  virtual void add_returned(char* buffer, const Packing& packing, const Rows& rows,
+                            Queue queue) = 0;
 
   /// Copies rows into a buffer. A run of ghosts sends zeros for its folded atoms, whose share is
   /// already in their owners' rows.

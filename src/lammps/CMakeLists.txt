@@ -6,6 +6,7 @@ add_library(halo_styles OBJECT
   comm/collective.cpp
   comm/direct_exchange.cpp
   comm/ghost_exchange.cpp
+  comm/messenger.cpp
   comm/relay_exchange.cpp
   device/placement.cpp
   input/model_choice.cpp

@@ -45,6 +45,7 @@ Subdomain::Subdomain(LAMMPS* lmp, LAMMPS_NS::Pair& pair, AtomAccess& atoms,
       model_(std::move(model)),
       placement_(std::move(placement)),
       fold_(options.fold),
+      messenger_(lmp->world),
       processor_(placement_.atoms_on_gpu ? placement_.settings : Settings{}) {
   const Settings& settings = placement_.settings;
   succeed_together(lmp, [&] {
@@ -65,6 +66,7 @@ Subdomain::Subdomain(LAMMPS* lmp, LAMMPS_NS::Pair& pair, AtomAccess& atoms,
     }
     MemorySpace& lists = search_ && gpu_ ? *gpu_ : *space_;
     const ExchangeContext context{lmp,
+                                  messenger_,
                                   lists,
                                   gpu_ ? *gpu_ : host_space(),
                                   settings.trace,
@@ -76,7 +78,8 @@ Subdomain::Subdomain(LAMMPS* lmp, LAMMPS_NS::Pair& pair, AtomAccess& atoms,
       constexpr int kForceWords = 6;
       const Rows widest{nullptr, std::max(info().halo_width, kForceWords), placement_.scalar(),
                         settings.device};
-      direct_ = std::make_unique<DirectExchange>(context, *relay_, widest);
+      direct_ = std::make_unique<DirectExchange>(
+          context, *relay_, widest, info().overlaps_messages && settings.overlap != false);
       // MPI needs a current GPU to give up what it has mapped, as late as in MPI_Finalize.
       if (placement_.device_buffers && lmp->comm->nprocs > 1)
         keep_gpu_current(settings.cuda_device);
@@ -200,7 +203,7 @@ Cell Subdomain::cell() const {
 }
 
 Rows Subdomain::by_atom(double* values, int width) const {
-  return {values, width, Scalar::float64, space_->memory().device()};
+  return rows_by_atom(values, width, space_->memory().device());
 }
 
 void Subdomain::download(const double* values, std::size_t count, double* to_host,
@@ -223,9 +226,9 @@ Totals Subdomain::step(const Tallies& results, bool totals, double scale) {
     // Without newton, LAMMPS neither clears nor returns the forces on ghosts.
     exchange_->expect_forces(!newton);
     const bool by_member = std::exchange(keeps_members_, false);
-    const bool staging_returns_them = gpu_ && search_ && !by_member;
+    const bool gpu_returns_them = gpu_ && (search_ || info().overlaps_messages) && !by_member;
     const bool in_place =
-        force.is_plain() && scale == 1 && (!exchange_->returns_forces() || staging_returns_them);
+        force.is_plain() && scale == 1 && (!exchange_->returns_forces() || gpu_returns_them);
 
     Request request;
     request.totals = totals;
@@ -258,10 +261,10 @@ Totals Subdomain::step(const Tallies& results, bool totals, double scale) {
     }
     atoms_.modified(pair_.execution_space, kForces);
     const auto collect = [&](double* values, int width, double* to_host, bool is_kept) {
-      if (values != nullptr && !newton) exchange_->return_to_owners(by_atom(values, width));
+      if (values != nullptr && !newton) exchange_->reverse(by_atom(values, width));
       download(values, static_cast<std::size_t>(tallied) * width, to_host, scale);
       // Under newton, LAMMPS's computes return the ghosts' shares themselves, but only in copies.
-      if (is_kept && newton) exchange_->return_to_owners(by_atom(values, width));
+      if (is_kept && newton) exchange_->reverse(by_atom(values, width));
     };
     collect(tallies.energy, 1, results.energy, keeps);
     collect(tallies.virial, 6, results.virial, false);
@@ -341,7 +344,7 @@ Spreads Subdomain::spreads() {
     const auto spread_of = [&](double* values, int width) {
       const std::int64_t stride = std::int64_t{width} * list_.atoms;
       for (int m = 0; has_ghost_shares && m < info().members; ++m) {
-        exchange_->return_to_owners(by_atom(values + m * stride, width));
+        exchange_->reverse(by_atom(values + m * stride, width));
       }
       double* const spread = buffer(text("spread %d", width)).reserve(list_.owned);
       for_each(list_.owned, MemberSpread{info().members, width, values, stride, spread});
@@ -389,7 +392,7 @@ std::pair<Totals, Request> Subdomain::probe_in_place(const Probe& probe) {
     const Totals totals = evaluator.evaluate(engine_atoms(probe.x), halo, request);
     for (const auto& [values, width] :
          {std::pair(tallies.force, 3), {tallies.energy, 1}, {tallies.centroid_virial, 9}}) {
-      if (values != nullptr) exchange_->return_to_owners(by_atom(values, width));
+      if (values != nullptr) exchange_->reverse(by_atom(values, width));
     }
     return std::pair(totals, request);
   });

@@ -159,6 +159,7 @@ class Subdomain {
   std::shared_ptr<const LoadedModel> model_;
   Placement placement_;
   bool fold_;
+  Messenger messenger_;
   std::unique_ptr<MemorySpace> gpu_;  ///< where the model runs on one
   MemorySpace* space_ = nullptr;      ///< of the atoms
   Processor processor_;               ///< of that space

@@ -5,7 +5,8 @@ target_include_directories(engine_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(engine_support PUBLIC halo_hipnn_model halo_models)
 
 add_executable(test_engine cases.cpp sample_file.cpp spring_program.cpp test_kernels.cpp
-                           test_model_file.cpp test_moments.cpp test_not_finite.cpp test_parts.cpp test_edge_programs.cpp)
+                           test_model_file.cpp test_moments.cpp test_not_finite.cpp test_overlap.cpp
+                           test_parts.cpp test_edge_programs.cpp)
 target_link_libraries(test_engine PRIVATE engine_support halo_sw_model halo_gupta_model GTest::gtest_main)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/new-model new-model)
 set_source_files_properties(test_edge_programs.cpp PROPERTIES COMPILE_DEFINITIONS

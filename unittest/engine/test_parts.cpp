@@ -1,9 +1,14 @@
-// A list that is split into boundary and interior, on the host's kernels.
+// A list that is split into boundary and interior.
 #include <algorithm>
 #include <cstring>
 
 #include "cases.h"
 #include "core/error.h"
+#include "models/hipnn/overlap.h"
+
+#ifdef HALO_CUDA
+#include "core/cuda/runtime.h"
+#endif
 
 namespace halo::test {
 namespace {
@@ -42,6 +47,7 @@ class Splitter final : public Evaluator, private NoHalo {
   std::size_t memory_bytes() const override { return evaluator_->memory_bytes(); }
   int boundary() const { return list_.boundary; }
   int early_starts() const { return early_starts_; }
+  int calls_for_progress() const { return calls_for_progress_; }
 
  private:
   using Bytes = std::vector<char>;
@@ -50,32 +56,54 @@ class Splitter final : public Evaluator, private NoHalo {
     return static_cast<char*>(rows.data) + row * rows.row_bytes();
   }
 
+  static const Memory& memory_of([[maybe_unused]] const Rows& rows) {
+#ifdef HALO_CUDA
+    if (rows.device == Device::cuda) return cuda::kGpuMemory;
+#endif
+    return kHostMemory;
+  }
+
+  static Bytes read(const Rows& rows, int first, int end) {
+    Bytes bytes((end - first) * rows.row_bytes());
+    memory_of(rows).download(bytes.data(), row_of(rows, first), bytes.size());
+    return bytes;
+  }
+
+  void write_ghosts(const Rows& rows, const Bytes& bytes) const {
+    memory_of(rows).copy(row_of(rows, list_.owned), bytes.data(), bytes.size());
+  }
+
   Bytes boundary_rows(const Rows& rows) const {
+    const Bytes owned = read(rows, 0, list_.owned);
     Bytes bytes;
     for (int k = 0; k < list_.boundary; ++k) {
-      bytes.insert(bytes.end(), row_of(rows, order_[k]), row_of(rows, order_[k] + 1));
+      const char* row = owned.data() + order_[k] * rows.row_bytes();
+      bytes.insert(bytes.end(), row, row + rows.row_bytes());
     }
     return bytes;
   }
 
-  /// Takes the ghosts' rows away, up to `end`, and leaves NaN for anyone who reads them.
-  void take_ghosts(const Rows& rows, int end) {
-    ghosts_.assign(row_of(rows, list_.owned), row_of(rows, end));
-    std::fill(row_of(rows, list_.owned), row_of(rows, end), kSpoilt);
+  int end_of(const Rows& rows) const {
+    return rows.is_by_atom ? list_.atoms : list_.rows;
+  }
+
+  /// Takes the ghosts' rows away, and leaves NaN for anyone who reads them.
+  void take_ghosts(const Rows& rows) {
+    ghosts_ = read(rows, list_.owned, end_of(rows));
+    write_ghosts(rows, Bytes(ghosts_.size(), kSpoilt));
     ++early_starts_;
   }
 
   /// What was added meanwhile is lost, as it would be in a message that has left.
   void put_ghosts_back(const Rows& rows) {
-    char* first = row_of(rows, list_.owned);
-    EXPECT_TRUE(std::all_of(first, first + ghosts_.size(), [](char c) { return c == kSpoilt; }));
-    std::copy(ghosts_.begin(), ghosts_.end(), first);
-    ghosts_.clear();
+    if (ghosts_.empty()) return;
+    EXPECT_TRUE(read(rows, list_.owned, end_of(rows)) == Bytes(ghosts_.size(), kSpoilt));
+    write_ghosts(rows, std::exchange(ghosts_, {}));
   }
 
   void start_forward(const Rows& rows) override {
     sent_ = boundary_rows(rows);
-    take_ghosts(rows, list_.rows);
+    take_ghosts(rows);
   }
   void forward(const Rows& rows) override {
     EXPECT_TRUE(sent_.empty() || sent_ == boundary_rows(rows));
@@ -83,16 +111,29 @@ class Splitter final : public Evaluator, private NoHalo {
     put_ghosts_back(rows);
     halo_->forward(rows);
   }
-  void start_reverse(const Rows& rows) override { take_ghosts(rows, list_.rows); }
+  void start_reverse(const Rows& rows) override {
+    take_ghosts(rows);
+  }
   void reverse(const Rows& rows) override {
     put_ghosts_back(rows);
     halo_->reverse(rows);
   }
-  bool returns_forces() const override { return true; }
-  void start_force_return(const Rows& forces) override { take_ghosts(forces, list_.atoms); }
-  void return_forces(const Rows& forces) override { put_ghosts_back(forces); }
-  bool needed() const override { return halo_->needed(); }
-  void sum(double* values, int count) override { halo_->sum(values, count); }
+  bool returns_forces() const override {
+    return true;
+  }
+  void return_forces(const Rows& forces) override {
+    put_ghosts_back(forces);
+    if (!forces.is_by_atom) halo_->reverse(forces);  // the others are left to `System`
+  }
+  void progress() override {
+    ++calls_for_progress_;
+  }
+  bool needed() const override {
+    return halo_->needed();
+  }
+  void sum(double* values, int count) override {
+    halo_->sum(values, count);
+  }
 
   static constexpr char kSpoilt = static_cast<char>(0xFF);
 
@@ -103,6 +144,7 @@ class Splitter final : public Evaluator, private NoHalo {
   Halo* halo_ = nullptr;
   Bytes sent_, ghosts_;
   int early_starts_ = 0;
+  int calls_for_progress_ = 0;
 };
 
 class SplitList : public EngineTest {
@@ -127,8 +169,14 @@ class SplitList : public EngineTest {
     expect_close(system.evaluate(splitter, query), expected, tolerance);
     query.centroid_virial = false;
     expected.centroid_virial.clear();
-    expect_close(system.evaluate(splitter, query), expected, tolerance);
+    // A GPU goes through all four degrees of overlap.
+    const int steps = is_on_gpu() ? 4 * hipnn::OverlapTrial::kStepsEach : 1;
+    for (int step = 0; step < steps; ++step) {
+      expect_close(system.evaluate(splitter, query), expected, tolerance);
+    }
   }
+
+  static bool is_on_gpu() { return backend().settings.device == Device::cuda; }
 };
 
 TEST_P(SplitList, GivesTheResultsOfTheWholeList) {
@@ -141,6 +189,8 @@ TEST_P(SplitList, GivesTheResultsOfTheWholeList) {
     EXPECT_EQ(splitter.boundary() == 0, folding == Folding::all);
     expect_results(system, splitter, expected, kDoubleTolerance);
     EXPECT_GT(splitter.early_starts(), 0);
+    if (is_on_gpu() || backend().settings.kernels == Kernels::reference) continue;
+    EXPECT_GT(splitter.calls_for_progress(), 0);
   }
 }
 
@@ -154,6 +204,7 @@ TEST_P(SplitList, MayHaveNoInterior) {
 
 /// The budget rises from the least that the error names, so the first chunks are the smallest.
 TEST_P(SplitList, WorksInChunks) {
+  if (is_on_gpu()) GTEST_SKIP() << "a GPU does not split its chunks";
   const Result expected = evaluate(rod());
   System system(rod(), range(), Folding::none);
   const auto evaluate_within = [&](std::size_t budget) {
@@ -174,24 +225,23 @@ TEST_P(SplitList, WorksInChunks) {
   }
 }
 
-std::vector<EngineTest::ParamType> cases_on_the_host() {
+std::vector<EngineTest::ParamType> split_cases() {
   std::vector<Case> cases = small_cases();
   for (const Case& model : all_cases()) {
     // The widths go backward by sender, in waves and without.
-    for (const char* name : {"ts2_one_block", "ts2_32", "ts2_64"}) {
+    for (const char* name : {"ts2_one_block", "ts2_32", "ts2_64", "ts2_short_second_block"}) {
       if (model.name == name) cases.push_back(model);
     }
   }
   std::vector<EngineTest::ParamType> pairs;
   for (const Backend& backend : all_backends()) {
-    if (backend.settings.device != Device::cpu || !backend.simd.empty()) continue;
+    if (!backend.simd.empty()) continue;
     for (const Case& model : cases) pairs.emplace_back(backend, model);
   }
   return pairs;
 }
 
-INSTANTIATE_TEST_SUITE_P(Hipnn, SplitList, ::testing::ValuesIn(cases_on_the_host()),
-                         EngineTest::name);
+INSTANTIATE_TEST_SUITE_P(Hipnn, SplitList, ::testing::ValuesIn(split_cases()), EngineTest::name);
 
 }  // namespace
 }  // namespace halo::test

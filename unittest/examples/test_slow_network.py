@@ -17,7 +17,7 @@ sys.path.append(str(ROOT / "bench/hipnn"))
 
 from session import Case, Session  # noqa: E402
 from slow_network import SlowNetwork  # noqa: E402
-from workloads import SILICON  # noqa: E402
+from workloads import SILICON, WATER_GRID  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -41,10 +41,31 @@ def test_a_step_pays_the_delay_of_each_round(network):
         assert session.run(5)[0] > 4.5 * 10e-3
 
 
-def test_direct_halo_of_eight_ranks_sends_a_fifth_less(network):
+def test_direct_halo_of_eight_ranks_sends_three_tenths_less(network):
     case = silicon(4000, (2, 2, 2))
-    relayed_messages, relayed = network.traffic(replace(case, keywords="exchange lammps"))
-    messages, direct = network.traffic(case)
-    assert relayed_messages == 6 + 3 * 6
-    assert messages == 6 + 3 * 7
-    assert direct < 0.8 * relayed
+    relayed = network.traffic(replace(case, keywords="exchange lammps"))
+    direct = network.traffic(case)
+    assert relayed.messages == 6 + 3 * 6
+    assert direct.messages == 6 + 3 * 7
+    assert direct.world_messages == 6  # LAMMPS's positions; the halo has a communicator of its own
+    assert direct.bytes < 0.7 * relayed.bytes
+
+
+def in_a_row(model, system, ranks):
+    """Each rank has two neighbours, however many there are, and builds a list in every step."""
+    grid = (ranks, 1, 1)
+    case = replace(silicon(64, grid), model=ROOT / "potentials" / model)
+    dynamics = "neigh_modify every 1 delay 0 check no"
+    return replace(case, system=system.repeated(*grid), dynamics=dynamics)
+
+
+def test_a_list_build_costs_the_same_on_more_ranks(network):
+    few, many = (network.traffic(in_a_row("Si.hipnn", SILICON.build(64), n)) for n in (3, 6))
+    assert few.wide_collectives == 0
+    assert few.messages - few.world_messages == 2 * (1 + 3)  # the plan, and three rounds
+    assert many == few
+
+
+def test_the_census_of_a_mesh_gathers_nothing(network):
+    case = in_a_row("water-coulomb.hipnn", WATER_GRID.build(81), 3)
+    assert network.traffic(case).wide_collectives == 0

@@ -1,5 +1,7 @@
 #include "halo/halo_plan.h"
 
+#include <map>
+
 #include <gtest/gtest.h>
 
 namespace halo::lammps {
@@ -24,7 +26,7 @@ class HaloPlanTest : public testing::Test {
     list.table = table_.data();
     list.atom_stride = 3;
     list.slot_stride = 1;
-    plan_.number_rows(list, origins.data(), fold);
+    wishes_ = plan_.number_rows(list, origins.data(), fold);
     return list;
   }
 
@@ -32,12 +34,19 @@ class HaloPlanTest : public testing::Test {
     return {list.row_of_atom + kOwned, list.row_of_atom + list.atoms};
   }
 
+  std::map<int, Ints> wanted() const {
+    std::map<int, Ints> by_rank;
+    for (const Wish& wish : wishes_) by_rank[wish.rank] = wish.atoms;
+    return by_rank;
+  }
+
   // Atoms 5 to 10. The last is in no list.
   std::vector<Origin> ghosts_{{2, 7}, {1, 3}, {0, 7}, {2, 7}, {1, 3}, {0, 1}};
-  Ints centres_{0, 1, 2, 3};
-  Ints counts_{2, 3, 1, 2};
+  Ints centres_{0, 1, 2, 3, 4};
+  Ints counts_{2, 3, 1, 2, 0};
   Ints table_{6, 9, 0, /**/ 0, 5, 7, /**/ 1, 0, 0, /**/ 8 | 1 << 30, 2, 0};
-  HaloPlan plan_{host_space(), kHostMemory, 1, 3};
+  HaloPlan plan_{host_space(), kHostMemory, 1};
+  std::vector<Wish> wishes_;
 };
 
 TEST_F(HaloPlanTest, ListedGhostsGetOneRowForEachAtomInTheOrderOfTheirOwners) {
@@ -46,28 +55,45 @@ TEST_F(HaloPlanTest, ListedGhostsGetOneRowForEachAtomInTheOrderOfTheirOwners) {
   EXPECT_EQ(list.rows, 7);
   EXPECT_EQ(ghost_rows(list), (Ints{6, 3, 5, 6, 3, NeighborList::kNoRow}));
   EXPECT_EQ(Ints(list.atom_of_row, list.atom_of_row + 7), (Ints{0, 1, 2, 3, 4, 7, 5}));
-  EXPECT_EQ(plan_.wanted, (Ints{7, 7}));
-  EXPECT_EQ(plan_.ghost_rows_by_rank, (Ints{1, 0, 1}));
+  EXPECT_EQ(wanted(), (std::map<int, Ints>{{0, {7}}, {2, {7}}}));
 }
 
 TEST_F(HaloPlanTest, UnfoldedImagesKeepARowEach) {
   EXPECT_EQ(ghost_rows(plan(false)), (Ints{8, 6, 5, 8, 7, NeighborList::kNoRow}));
-  EXPECT_EQ(plan_.wanted, (Ints{7, 3, 3, 7}));
+  EXPECT_EQ(wanted(), (std::map<int, Ints>{{0, {7}}, {1, {3, 3}}, {2, {7}}}));
 }
 
 TEST_F(HaloPlanTest, BoundaryListsAGhostRowOrIsSent) {
   NeighborList list = plan(true);
-  plan_.make_room_for_requests({2, 0, 1});
-  plan_.sent.host = {4, 1, 4};
+  plan_.grant({{0, {4, 1}}, {2, {4}}});
   plan_.split_atoms(list);
   EXPECT_EQ(list.boundary, 3);
   EXPECT_EQ(Ints(list.atoms_by_part, list.atoms_by_part + kOwned), (Ints{1, 3, 4, 0, 2}));
 
-  const std::vector<float> returned{1, 10, 100};
+  std::vector<float> returned{1, 10, 100};
   std::vector<float> rows(kOwned, 0.5F);
-  host_space().add_returned(returned.data(), plan_.return_order(Device::cpu),
-                            {rows.data(), 1, Scalar::float32});
+  host_space().add_returned(reinterpret_cast<char*>(returned.data()), plan_.sent(Device::cpu),
+                            {rows.data(), 1, Scalar::float32}, Queue::main);
   EXPECT_EQ(rows, (std::vector<float>{0.5, 10.5, 0.5, 0.5, 101.5}));
+}
+
+TEST_F(HaloPlanTest, ARowTravelsOnlyToReadersWithAnAtomInReach) {
+  NeighborList list = plan(true);
+  plan_.grant({{0, {1}}, {2, {1, 3}}});
+  std::vector<double> x(std::size_t{3} * list.atoms);
+  for (const auto& [ghost, distance] : {std::pair(7, 3.9), {5, 4.1}, {8, -2.0}}) {
+    x[std::size_t{3} * ghost] = distance;
+  }
+  Ints slots(3), counts(2);
+  Packing sent = plan_.sent(Device::cpu);
+  sent.slot = slots.data();
+  host_space().select({list, {x.data()}, Device::cpu, 4}, sent, counts.data());
+  EXPECT_EQ(slots, (Ints{0, 0, 1}));  // while some atom has no list, all do
+
+  list.centres = kOwned;
+  host_space().select({list, {x.data()}, Device::cpu, 4}, sent, counts.data());
+  EXPECT_EQ(slots, (Ints{0, Packing::kLeftOut, 0}));
+  EXPECT_EQ(counts, (Ints{1, 1}));
 }
 
 }  // namespace

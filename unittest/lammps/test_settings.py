@@ -48,6 +48,10 @@ def sends_messages(run, _plain):
     return float(re.search(r"(\S+) messages", run.log)[1]) > 0
 
 
+def is_whole(run, _plain):
+    return "halo wait" in run.log and "halo start" not in run.log
+
+
 def wrote_a_trace(run, _plain):
     return any(event["name"] == "pair halo" for event in json.loads((run.folder / "t").read_text()))
 
@@ -70,6 +74,12 @@ KEYWORDS = {
     "memory": ("memory 0.003", warns("memory"), needs_less_memory, warns("memory")),
     "fold": ("fold no profile yes", sends_messages, sends_messages, sends_messages),
     "exchange": ("exchange lammps fold no", *[says("exchange lammps, through")] * 3),
+    "overlap": (
+        "overlap {overlap} fold no profile yes",
+        warns("overlap yes"),
+        is_whole,
+        warns("overlap yes"),
+    ),
     "pack": ("pack device", *[warns("pack device")] * 3),
     "neighbors": ("neighbors own", *[says("neighbors own, searched on the CPU")] * 3),
     "energy_zero": ("energy_zero isolated", same_energy, energy_differs, energy_differs),
@@ -97,11 +107,13 @@ def test_keyword(lmp, model, keyword):
     model.style(CPU)
     system = model.system.repeated(3, 3, 3) if keyword == "memory" else model.system
 
+    other, overlap = "mixed" if model is SW else "double", "no" if model is HIPNN else "yes"
+
     def script(words, name):
         # Without newton even a model of one layer exchanges something, which folding saves.
         return f"""newton off
             {system.read_commands(lmp.folder)}
-            pair_style halo device cpu {words.format(other="mixed" if model is SW else "double")}
+            pair_style halo device cpu {words.format(other=other, overlap=overlap)}
             {model.coeff()}{NVE}{measure(name, steps=1)}"""
 
     if shows is REFUSED:

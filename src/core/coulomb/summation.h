@@ -129,16 +129,14 @@ class Summation final : public Sum {
                charges.sets);
   }
 
-  /// Every rank adds up the same numbers in the same order, so all make the same choice.
   void take_census(const Atoms& atoms, const BySet<Charge>& charges, Halo& halo) {
     std::vector<double> mine(std::size_t{Census::kValues} * charges.sets);
     space_.run(CountCharges{{}, list_, atoms, charges, options_.cutoff, normal_of(cell_)},
                list_.centres, charges.sets, totals_.zeroed(mine.size()));
     space_.memory().download(mine.data(), totals_.data(), mine.size() * sizeof(double));
-    const std::vector<double> all =
-        halo.all_gather(mine.data(), charges.sets, Census::kValues).values;
     census_ = {{}, charges.sets};
-    for (std::size_t k = 0; k < all.size(); k += Census::kValues) census_.include(&all[k]);
+    for (std::size_t k = 0; k < mine.size(); k += Census::kValues) census_.include(&mine[k]);
+    halo.agree(census_.values.data(), Census::kSums, Census::kValues);  // and so on the mesh
   }
 
   void adapt(const Halo& halo) {

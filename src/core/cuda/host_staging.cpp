@@ -72,7 +72,7 @@ class HostStaging final : public Evaluator {
     const bool returns_forces = lists_ == Device::cuda && halo.returns_forces();
     Totals totals = on_device_->evaluate(device_atoms, halo, device_request);
     if (returns_forces) {
-      halo.return_forces({device_request.tallies.force, 3, Scalar::float64, Device::cuda});
+      halo.return_forces(rows_by_atom(device_request.tallies.force, 3, Device::cuda));
       results.front().count = std::size_t{3} * list_.owned;
     }
 

@@ -31,7 +31,9 @@ class Event {
 
 class Stream {
  public:
-  Stream();
+  /// The GPU starts the kernels of an urgent stream before those that wait on others.
+  explicit Stream(bool is_urgent);
+  Stream() : Stream(false) {}
   ~Stream();
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;

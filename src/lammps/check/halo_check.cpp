@@ -56,6 +56,9 @@ class FaultyHalo final : public halo::Halo {
 
   bool needed() const override { return subdomain_.exchange().needed(); }
   void sum(double* values, int count) override { subdomain_.exchange().sum(values, count); }
+  void agree(double* values, int sums, int count) override {
+    subdomain_.exchange().agree(values, sums, count);
+  }
   halo::AllRows all_gather(const double* values, std::size_t rows, int width) override {
     return subdomain_.exchange().all_gather(values, rows, width);
   }
@@ -66,6 +69,9 @@ class FaultyHalo final : public halo::Halo {
     subdomain_.exchange().all_to_all(sent, received, row_bytes, device);
   }
 
+  int select(const halo::Neighborhood& around) override {
+    return omitted_ == Omitted::none ? subdomain_.exchange().select(around) : halo::Rows::kAll;
+  }
   void start_forward(const halo::Rows& rows) override {
     if (omitted_ != Omitted::forward) subdomain_.exchange().start_forward(rows);
   }

@@ -2,139 +2,176 @@
 
 #include <algorithm>
 
-#include "comm.h"
-
 namespace halo::lammps {
-namespace {
-
-constexpr int kTag = 0x4841;  // LAMMPS's own messages have small tags
-
-int rows_of(const std::vector<Message>& messages) {
-  return messages.empty() ? 0 : messages.back().first + messages.back().rows;
-}
-
-}  // namespace
 
 DirectExchange::DirectExchange(const ExchangeContext& context, RelayExchange& relay,
-                               const Rows& widest)
+                               const Rows& widest, bool splits)
     : GhostExchange(context),
       relay_(relay),
       widest_(widest),
-      plan_(context.atoms, context.model.memory(), context.lmp->comm->me,
-            context.lmp->comm->nprocs),
-      requested_rows_(context.lmp->comm->nprocs) {}
+      splits_(splits),
+      plan_(context.atoms, context.model.memory(), context.messenger.rank()) {}
 
 void DirectExchange::plan(NeighborList& list, bool fold) {
-  round_.reset();  // set only after an error
-  owned_ = list.owned;
-  plan_.number_rows(list, relay_.find_origins(list), fold);
-  needed_ = context_.lmp->comm->nprocs > 1 || list.rows > list.owned;
+  state_ = State::idle;  // another only after an error
+  const std::vector<Wish>& wishes = plan_.number_rows(list, relay_.find_origins(list), fold);
+  needed_ = ranks() > 1 || list.rows > list.owned;
   if (!needed_) return;
-
-  // Lists need not be symmetric across ranks, so an owner cannot tell who will ask.
-  MPI_Alltoall(plan_.ghost_rows_by_rank.data(), 1, MPI_INT, requested_rows_.data(), 1, MPI_INT,
-               context_.lmp->world);
-  plan_.make_room_for_requests(requested_rows_);
-  Round requests{&plan_.owners, &plan_.readers, reinterpret_cast<char*>(plan_.wanted.data()),
-                 reinterpret_cast<char*>(plan_.sent.host.data()), sizeof(int)};
-  post(requests, kHostMemory);
-  wait_for_messages();
-  plan_.split_atoms(list);
-  reserve(widest_);
+  plan_.grant(context_.messenger.deliver(wishes));
+  if (splits_) plan_.split_atoms(list);
+  reserve(widest_, std::max(plan_.sent(Device::cpu).bytes(widest_.row_bytes()),
+                            plan_.ghosts(Device::cpu).bytes(widest_.row_bytes())));
 }
 
-void DirectExchange::reserve(const Rows& rows) {
-  const std::size_t bytes =
-      std::max(rows_of(plan_.owners), rows_of(plan_.readers)) * rows.row_bytes();
-  for (Buffers* buffers : {&packed(rows), is_staged(rows) ? &pinned_ : nullptr}) {
-    if (buffers == nullptr) continue;
+// A GPU may be short of work now, so the kernel is launched only when its result is needed.
+int DirectExchange::select(const Neighborhood& around) {
+  const Device device = around.device;
+  MemorySpace& space = device == Device::cpu ? host_space() : context_.model;
+  int index = 0;
+  const auto count = static_cast<int>(selections_.size());
+  while (index < count && selections_[index].around.reach != around.reach) ++index;
+  Selection& selection = index == count ? selections_.emplace_back(space) : selections_[index];
+  selection.around = around;
+  selection.is_made = false;
+  const auto make_room = [](Travellers& travellers, const Packing& packing) {
+    travellers.slots.reserve(packing.places);
+    travellers.counts.reserve(packing.message_count);
+  };
+  make_room(selection.sent, plan_.sent(device));
+  make_room(selection.ghosts, plan_.ghosts(device));
+  space.fork();
+  return index;
+}
+
+std::size_t DirectExchange::End::bytes(int message, std::size_t row_bytes, bool all) const {
+  return (all || counts == nullptr ? on_host.messages[message].rows : counts[message]) * row_bytes;
+}
+
+DirectExchange::End DirectExchange::end_of(const Rows& rows, bool has_ghosts) const {
+  const auto packing = [&](Device device) {
+    return has_ghosts ? plan_.ghosts(device, rows.is_by_atom) : plan_.sent(device);
+  };
+  End end{packing(rows.device), packing(Device::cpu), nullptr};
+  if (rows.selection == Rows::kAll) return end;
+  const Selection& selection = selections_[rows.selection];
+  const Travellers& travellers = has_ghosts ? selection.ghosts : selection.sent;
+  end.packing.slot = end.on_host.slot = travellers.slots.data();
+  end.counts = travellers.counts.data();
+  return end;
+}
+
+void DirectExchange::reserve(const Rows& rows, std::size_t bytes) {
+  for (Buffers* buffers : {&packed(rows), &for_mpi(rows)}) {
     buffers->out.reserve(bytes);
     buffers->in.reserve(bytes);
   }
 }
 
-void DirectExchange::start(Kind kind, const Rows& rows) {
+void DirectExchange::start(Way way, const Rows& rows) {
   if (!needed_) return;
   MemorySpace& space = space_of(rows);
-  reserve(rows);
-  const bool goes_forward = kind == Kind::forward;
-  const Buffers& for_mpi = is_staged(rows) ? pinned_ : packed(rows);
-  round_ = {goes_forward ? &plan_.readers : &plan_.owners,
-            goes_forward ? &plan_.owners : &plan_.readers, for_mpi.out.data(), for_mpi.in.data(),
-            rows.row_bytes()};
-
-  const int count = rows_of(*round_->sends);
-  const MessageAtoms leaving = goes_forward ? MessageAtoms{count, plan_.sent.on(rows.device)}
-                               : kind == Kind::by_atom
-                                   ? MessageAtoms{count, plan_.ghost_atoms(rows.device)}
-                                   : MessageAtoms{count, nullptr, owned_};
-  // On the model's own stream, or the interior's kernels could fill the GPU before it runs.
-  space.gather(rows, leaving, packed(rows).out.data());
-  space.fork();
-  if (is_staged(rows)) {
-    space.side().copy(round_->out, device_.out.data(), count * rows.row_bytes());
+  const End from = end_of(rows, way == Way::reverse);
+  const End to = end_of(rows, way == Way::forward);
+  const std::size_t bytes = from.on_host.bytes(rows.row_bytes());
+  reserve(rows, std::max(bytes, to.on_host.bytes(rows.row_bytes())));
+  if (rows.selection != Rows::kAll && !std::exchange(selections_[rows.selection].is_made, true)) {
+    space.select(selections_[rows.selection].around, from.packing, from.counts);
+    space.join();
   }
+
+  // The later layers' kernels fill the GPU until they end, so packing must come before them.
+  const Queue queue = rows.takes_atomics ? Queue::side : Queue::main;
+  if (queue == Queue::side) space.fork();
+  space.gather(rows, from.packing, packed(rows).out.data(), queue);
+  if (queue == Queue::main) space.fork();
+  if (is_staged(rows)) space.side().copy(pinned_.out.data(), device_.out.data(), bytes);
+  state_ = State::packed;
   // A profile waits for the GPU after each stage, and the messages must not wait for that.
-  if (rows.device == Device::cpu || context_.trace != nullptr) post(*round_, space.side());
+  if (rows.device == Device::cpu || context_.trace != nullptr) post(way, rows);
 }
 
-void DirectExchange::post(Round& round, const Memory& memory) {
-  round.posted = true;
+void DirectExchange::post(Way way, const Rows& rows) {
+  const Memory& memory = space_of(rows).side();
+  const End from = end_of(rows, way == Way::reverse);
+  const End to = end_of(rows, way == Way::forward);
+  const std::size_t row_bytes = rows.row_bytes();
+  // Only the way forward carries the slots.
+  const auto span = [&](const End& end, char* buffer, int message, bool all) {
+    char* const start = buffer + end.on_host.start(message, row_bytes);
+    const std::size_t header = end.on_host.header_bytes(message);
+    const std::size_t bytes = end.bytes(message, row_bytes, all);
+    return way == Way::forward ? std::pair(start, header + bytes)
+                               : std::pair(start + header, bytes);
+  };
   memory.wait();
-  const int me = context_.lmp->comm->me;
-  const MPI_Comm world = context_.lmp->world;
-  requests_.clear();
+  state_ = State::posted;
+
+  // MPI may not reach a GPU's memory, so a rank copies its own rows. They still count as having
+  // come only with an empty message, so that under `fold no` it waits as one of many would.
+  Messenger& messenger = context_.messenger;
+  messenger.begin();
   char* from_itself = nullptr;
-  for (const Message& message : *round.receives) {
-    char* place = round.in + message.first * round.row_bytes;
-    if (message.rank == me) {
-      from_itself = place;
-    } else {
-      MPI_Irecv(place, words_of(message.rows, round.row_bytes), MPI_INT, message.rank, kTag, world,
-                &requests_.emplace_back());
-    }
+  for (int k = 0; k < to.on_host.message_count; ++k) {
+    const int source = to.on_host.messages[k].rank;
+    const auto [place, bytes] = span(to, for_mpi(rows).in.data(), k, way == Way::forward);
+    if (source == rank()) from_itself = place;
+    source == rank() ? messenger.receive(nullptr, 0, source)
+                     : messenger.receive(place, bytes, source);
   }
-  for (const Message& message : *round.sends) {
-    char* place = round.out + message.first * round.row_bytes;
-    const std::size_t bytes = message.rows * round.row_bytes;
-    if (message.rank == me) {
-      memory.copy(from_itself, place, bytes);
-    } else {
-      MPI_Isend(place, words_of(message.rows, round.row_bytes), MPI_INT, message.rank, kTag, world,
-                &requests_.emplace_back());
-    }
+  for (int k = 0; k < from.on_host.message_count; ++k) {
+    const int target = from.on_host.messages[k].rank;
+    const auto [place, bytes] = span(from, for_mpi(rows).out.data(), k, false);
+    if (target == rank()) memory.copy(from_itself, place, bytes);
+    target == rank() ? messenger.send(nullptr, 0, target) : messenger.send(place, bytes, target);
     context_.traffic.messages += 1;
     context_.traffic.bytes += static_cast<std::int64_t>(bytes);
   }
 }
 
-void DirectExchange::wait_for_messages() {
-  if (requests_.empty()) return;
-  statuses_.resize(requests_.size());
-  MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), statuses_.data());
+void DirectExchange::progress() {
+  if (state_ == State::posted) context_.messenger.progress();
 }
 
-void DirectExchange::finish(Kind kind, const Rows& rows) {
+void DirectExchange::finish(Way way, const Rows& rows) {
   if (!needed_) return;
-  if (!round_) start(kind, rows);
-  Round round = *std::exchange(round_, std::nullopt);
-  MemorySpace& space = space_of(rows);
-  if (!round.posted) post(round, space.side());
+  if (state_ == State::idle) start(way, rows);
+  if (state_ == State::packed) post(way, rows);
+  state_ = State::idle;
   {
     const TraceScope stage(context_.trace, kHaloWait);
-    wait_for_messages();
+    context_.messenger.wait();
   }
   context_.traffic.rounds += 1;
 
-  const std::size_t bytes = rows_of(*round.receives) * round.row_bytes;
-  if (kind == Kind::forward) {
-    space.side().copy(static_cast<char*>(rows.data) + owned_ * round.row_bytes, round.in, bytes);
-  } else if (is_staged(rows)) {
-    space.side().copy(device_.in.data(), round.in, bytes);
+  MemorySpace& space = space_of(rows);
+  const End to = end_of(rows, way == Way::forward);
+  char* const in = packed(rows).in.data();
+  if (is_staged(rows)) space.side().copy(in, pinned_.in.data(), to.on_host.bytes(rows.row_bytes()));
+  if (way == Way::forward) {
+    space.scatter(in, to.packing, rows);
+    if (to.counts != nullptr) count_arrivals(rows);
+  } else if (rows.takes_atomics) {
+    space.add_returned(in, to.packing, rows, Queue::side);
   }
   space.join();
-  if (kind != Kind::forward) {
-    space.add_returned(packed(rows).in.data(), plan_.return_order(rows.device), rows);
+  if (way == Way::reverse && !rows.takes_atomics) {
+    space.add_returned(in, to.packing, rows, Queue::main);
+  }
+}
+
+void DirectExchange::count_arrivals(const Rows& rows) {
+  const End sent = end_of(rows, false);
+  const End ghosts = end_of(rows, true);
+  for (int k = 0; k < ghosts.on_host.message_count; ++k) {
+    if (ghosts.on_host.messages[k].rank != rank()) {
+      const std::size_t bytes =
+          context_.messenger.bytes_received(k) - ghosts.on_host.header_bytes(k);
+      ghosts.counts[k] = static_cast<int>(bytes / rows.row_bytes());
+      continue;
+    }
+    int own = 0;
+    while (sent.on_host.messages[own].rank != rank()) ++own;
+    ghosts.counts[k] = sent.counts[own];
   }
 }
 

@@ -10,8 +10,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <vector>
+#include <deque>
 
 #include "halo/halo_plan.h"
 #include "lammps/comm/ghost_exchange.h"
@@ -22,56 +21,72 @@ namespace halo::lammps {
 class DirectExchange final : public GhostExchange {
  public:
   /// `relay` finds the ghosts' origins. `widest` is like the widest rows that will be exchanged.
-  DirectExchange(const ExchangeContext& context, RelayExchange& relay, const Rows& widest);
+  /// With `splits`, lists get a boundary and an interior.
+  DirectExchange(const ExchangeContext& context, RelayExchange& relay, const Rows& widest,
+                 bool splits);
 
   void plan(NeighborList& list, bool fold) override;
 
-  void start_forward(const Rows& rows) override { start(Kind::forward, rows); }
-  void start_reverse(const Rows& rows) override { start(Kind::reverse, rows); }
-  void start_force_return(const Rows& forces) override { start(Kind::by_atom, forces); }
-  void forward(const Rows& rows) override { finish(Kind::forward, rows); }
-  void reverse(const Rows& rows) override { finish(Kind::reverse, rows); }
-  void return_to_owners(const Rows& by_atom) override { finish(Kind::by_atom, by_atom); }
+  int select(const Neighborhood& around) override;
+  void start_forward(const Rows& rows) override { start(Way::forward, rows); }
+  void start_reverse(const Rows& rows) override { start(Way::reverse, rows); }
+  void progress() override;
+  void forward(const Rows& rows) override { finish(Way::forward, rows); }
+  void reverse(const Rows& rows) override { finish(Way::reverse, rows); }
 
  private:
-  enum class Kind : std::uint8_t { forward, reverse, by_atom };
+  enum class Way : std::uint8_t { forward, reverse };
+  enum class State : std::uint8_t { idle, packed, posted };
 
   struct Buffers {
     explicit Buffers(const Memory& memory) : out(memory), in(memory) {}
     Buffer<char> out, in;
   };
 
-  /// One direction of the plan, between the buffers that MPI is given.
-  struct Round {
-    const std::vector<Message>* sends;
-    const std::vector<Message>* receives;
-    char* out;
-    char* in;
-    std::size_t row_bytes;
-    bool posted = false;
+  /// The rows that travel at one end of a round: their slots, and their count in each message.
+  struct Travellers {
+    explicit Travellers(const MemorySpace& space) : slots(space.memory()), counts(space.pinned()) {}
+    Buffer<int> slots, counts;
+  };
+
+  /// The owner chooses, and its first message tells the reader.
+  struct Selection {
+    explicit Selection(const MemorySpace& space) : sent(space), ghosts(space) {}
+    Neighborhood around;
+    bool is_made = false;
+    Travellers sent, ghosts;
+  };
+
+  /// One end of a round.
+  struct End {
+    Packing packing;  ///< for the rows' device
+    Packing on_host;  ///< the same, with messages that the host can read
+    int* counts;      ///< null if all rows travel
+
+    std::size_t bytes(int message, std::size_t row_bytes, bool all = false) const;
   };
 
   bool is_staged(const Rows& rows) const {
     return rows.device == Device::cuda && !context_.device_buffers;
   }
   Buffers& packed(const Rows& rows) { return rows.device == Device::cpu ? host_ : device_; }
-  void reserve(const Rows& rows);
-  void start(Kind kind, const Rows& rows);
-  void finish(Kind kind, const Rows& rows);
-  void post(Round& round, const Memory& memory);
-  void wait_for_messages();
+  Buffers& for_mpi(const Rows& rows) { return is_staged(rows) ? pinned_ : packed(rows); }
+  End end_of(const Rows& rows, bool has_ghosts) const;
+  void reserve(const Rows& rows, std::size_t bytes);
+  void start(Way way, const Rows& rows);
+  void post(Way way, const Rows& rows);
+  void finish(Way way, const Rows& rows);
+  void count_arrivals(const Rows& rows);
 
   RelayExchange& relay_;
   Rows widest_;
+  bool splits_;
   HaloPlan plan_;
-  int owned_ = 0;
-  std::vector<int> requested_rows_;  ///< by rank
+  std::deque<Selection> selections_;  ///< one for each reach
   Buffers host_{kHostMemory};
   Buffers device_{context_.model.memory()};
   Buffers pinned_{context_.model.pinned()};
-  std::optional<Round> round_;  ///< under way
-  std::vector<MPI_Request> requests_;
-  std::vector<MPI_Status> statuses_;
+  State state_ = State::idle;
 };
 
 }  // namespace halo::lammps

@@ -1,14 +1,7 @@
 #include "lammps/comm/ghost_exchange.h"
 
-#include <algorithm>
-#include <climits>
-
-#include "core/error.h"
-
 namespace halo::lammps {
 namespace {
-
-constexpr int kTag = 0x4842;  // LAMMPS's own messages have small tags
 
 std::size_t end_of(const RankRows& rows, int ranks) {
   return rows.first[ranks - 1] + rows.count[ranks - 1];
@@ -16,11 +9,12 @@ std::size_t end_of(const RankRows& rows, int ranks) {
 
 }  // namespace
 
-int words_of(std::size_t rows, std::size_t row_bytes) {
-  const std::size_t words = rows * row_bytes / sizeof(int);
-  if (words <= INT_MAX) return static_cast<int>(words);
-  throw Error(
-      text("%zu rows of %zu bytes overflow an MPI message; use more ranks", rows, row_bytes));
+// MPI does not promise that a sum is rounded alike on all ranks.
+void GhostExchange::agree(double* values, int sums, int count) {
+  const MPI_Comm world = context_.lmp->world;
+  sum(values, sums);
+  MPI_Allreduce(MPI_IN_PLACE, values + sums, count - sums, MPI_DOUBLE, MPI_MAX, world);
+  MPI_Bcast(values, sums, MPI_DOUBLE, 0, world);
 }
 
 // Single messages, as more MPI libraries take a GPU's memory for those than for collectives.
@@ -38,25 +32,23 @@ void GhostExchange::all_to_all(const RankRows& sent, const RankRows& received,
   if (is_staged) memory.copy(out, from, bytes_out);
   memory.wait();
 
-  std::vector<MPI_Request> requests;
-  requests.reserve(std::size_t{2} * ranks());
+  Messenger& messenger = context_.messenger;
+  messenger.begin();
   for (int step = 1; step < ranks(); ++step) {
     const int source = (rank() + ranks() - step) % ranks();
     if (received.count[source] == 0) continue;
-    MPI_Irecv(in + received.first[source] * row_bytes, words_of(received.count[source], row_bytes),
-              MPI_INT, source, kTag, context_.lmp->world, &requests.emplace_back());
+    messenger.receive(in + received.first[source] * row_bytes, received.count[source] * row_bytes,
+                      source);
   }
   for (int step = 1; step < ranks(); ++step) {
     const int target = (rank() + step) % ranks();
     if (sent.count[target] == 0) continue;
-    MPI_Isend(out + sent.first[target] * row_bytes, words_of(sent.count[target], row_bytes),
-              MPI_INT, target, kTag, context_.lmp->world, &requests.emplace_back());
+    messenger.send(out + sent.first[target] * row_bytes, sent.count[target] * row_bytes, target);
   }
   (is_staged ? kHostMemory : memory)
       .copy(in + received.first[rank()] * row_bytes, out + sent.first[rank()] * row_bytes,
             sent.count[rank()] * row_bytes);
-  std::vector<MPI_Status> statuses(requests.size());
-  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), statuses.data());
+  messenger.wait();
   if (is_staged) memory.copy(to, in, bytes_in);
 }
 

@@ -9,6 +9,7 @@
 #include "core/trace.h"
 #include "halo/memory_space.h"
 #include "lammps/comm/collective.h"
+#include "lammps/comm/messenger.h"
 
 namespace halo::lammps {
 
@@ -25,6 +26,7 @@ constexpr const char* kNewList = "new list";
 
 struct ExchangeContext {
   LAMMPS* lmp;
+  Messenger& messenger;
   MemorySpace& atoms;  ///< holds the lists
   MemorySpace& model;  ///< holds the evaluator's rows. Rows on the host are accepted too.
   Trace* trace;
@@ -32,26 +34,21 @@ struct ExchangeContext {
   bool device_buffers;  ///< without it, MPI is given pinned copies of the GPU's
 };
 
-/// MPI counts in an `int`, and all rows are made of 32-bit words.
-int words_of(std::size_t rows, std::size_t row_bytes);
-
 class GhostExchange : public Halo {
  public:
   /// Collective, after every list build. Fills in the rows and the parts of `list`.
   virtual void plan(NeighborList& list, bool fold) = 0;
 
-  /// Adds the ghosts' entries of an array by atom, not by row, to their owners'.
-  virtual void return_to_owners(const Rows& by_atom) = 0;
-
   /// Says whether the next evaluation's forces are to be returned.
   void expect_forces(bool wanted) { forces_due_ = wanted && needed(); }
   bool returns_forces() const final { return forces_due_; }
   void return_forces(const Rows& forces) final {
-    if (std::exchange(forces_due_, false)) return_to_owners(forces);
+    if (std::exchange(forces_due_, false)) reverse(forces);
   }
 
   bool needed() const final { return needed_; }
   void sum(double* values, int count) final { sum_over_ranks(context_.lmp, values, count); }
+  void agree(double* values, int sums, int count) final;
   AllRows all_gather(const double* values, std::size_t rows, int width) final {
     return all_gather_rows(context_.lmp, values, rows, width);
   }

@@ -89,11 +89,7 @@ void RelayExchange::forward(const Rows& rows) {
 }
 
 void RelayExchange::reverse(const Rows& rows) {
-  exchange(rows, true, Direction::reverse);
-}
-
-void RelayExchange::return_to_owners(const Rows& by_atom) {
-  exchange(by_atom, false, Direction::reverse);
+  exchange(rows, !rows.is_by_atom, Direction::reverse);
 }
 
 // LAMMPS packs and waits in turn, so all of it counts as waiting.

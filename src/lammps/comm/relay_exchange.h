@@ -29,7 +29,6 @@ class RelayExchange final : public GhostExchange {
   void plan(NeighborList& list, bool fold) override;
   void forward(const Rows& rows) override;
   void reverse(const Rows& rows) override;
-  void return_to_owners(const Rows& by_atom) override;
 
   /// `buffer` and the listed atoms lie on the device `where`. `pack` returns the doubles written.
   int pack(const MessageAtoms& atoms, double* buffer, Device where);

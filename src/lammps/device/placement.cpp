@@ -71,6 +71,7 @@ Placement choose_placement(LAMMPS* lmp, const StyleOptions& options, const Model
   Settings& settings = placement.settings;
   settings = choose_settings(wishes, model, all_have_one ? gpu.ordinal : std::nullopt);
   settings.threads = lmp->comm->nthreads;
+  settings.overlap = options.overlap;
   if (!all_have_one) {
     if (!options.wants_cpu()) {
       placement.remark = "device auto chose the CPU: " + first_failure(lmp, [&] {

@@ -24,8 +24,9 @@ struct StyleOptions : Wishes {
   bool counts_from_isolated_atoms = false;  ///< `energy_zero isolated`
   bool fold = true;
   std::optional<Route> exchange;  ///< direct, unless it is given
-  std::optional<Device> pack;     ///< where the message buffers of a model on a GPU lie
-  std::optional<bool> own_list;   ///< `neighbors own`, or `neighbors lammps`
+  std::optional<bool> overlap;
+  std::optional<Device> pack;    ///< where the message buffers of a model on a GPU lie
+  std::optional<bool> own_list;  ///< `neighbors own`, or `neighbors lammps`
   bool profile = false;
   std::string trace_file;
 };

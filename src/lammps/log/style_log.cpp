@@ -14,6 +14,11 @@ StyleLog::StyleLog(LAMMPS* lmp, const Subdomain& subdomain, const StyleOptions& 
   if (options.own_list == true && !list.is_own) {
     warn(lmp, "neighbors own has no effect; the style takes " + list.description);
   }
+  if (options.overlap == true && options.exchange == Route::lammps) {
+    warn(lmp, "overlap yes has no effect under exchange lammps");
+  } else if (options.overlap == true && !subdomain.info().overlaps_messages) {
+    warn(lmp, "overlap yes has no effect: only HIP-NN models compute while messages travel");
+  }
   if (options.pack != Device::cuda) return;
   if (settings.device == Device::cpu) {
     warn(lmp, "pack device has no effect: the model runs on the CPU");

@@ -1,5 +1,5 @@
 add_library(halo_hipnn_model STATIC
-  driver.cpp extent.cpp long_range_terms.cpp model.cpp schedule.cpp
+  driver.cpp extent.cpp long_range_terms.cpp model.cpp overlap.cpp schedule.cpp
   cpu/block_loops.cpp cpu/chunks.cpp cpu/kernels.cpp cpu/moment_sums.cpp
   cpu/packed_block.cpp cpu/tile.cpp cpu/waves.cpp
   file/read_model.cpp file/read_network.cpp file/safetensors.cpp

@@ -13,6 +13,7 @@
 #include "core/parallel.h"
 #include "models/hipnn/formulas/heads.h"
 #include "models/hipnn/formulas/pair_terms.h"
+#include "models/hipnn/overlap.h"
 #include "models/hipnn/schedule.h"
 
 namespace halo::hipnn {
@@ -29,6 +30,9 @@ struct Step {
   std::array<double, 3> direction{};
   /// Changes when the long-range sum queues other work. 0 while that must not be recorded.
   std::uintptr_t plan = 1;
+  Overlap overlap = Overlap::none;
+  bool returns_forces = false;  ///< the ghosts', through the halo
+  Halo* halo = nullptr;         ///< for `Halo::progress` alone
 
   /// Whether the way back starts from 1 for the value of such a head. The other charge heads start
   /// from dE/dq.
@@ -52,7 +56,8 @@ struct SharedPairTerm {
 /// Blocks and forces are run either for `Part::all`, or for the boundary and then the interior.
 /// After the boundary, all that the halo sends is final: the boundary's outputs, and the ghosts'
 /// gradients and forces. The interior leaves those alone, and the ghosts' rows of its outputs too.
-/// Only the boundary's forces may come between the two parts of a block.
+/// Only the boundary's forces may come between the two parts of a block. A back end may do more
+/// than that with the boundary, and leave the interior only what needs no second launch.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -60,9 +65,10 @@ class Backend {
   virtual std::size_t memory_bytes() const = 0;
   virtual void set_list(const NeighborList& list) = 0;
 
-  /// Has `work` done, which is the stages `stages` of the schedule and makes no exchange. A GPU may
+  /// Has `work` done, which is the stages `stages` of `schedule` and makes no exchange. A GPU may
   /// replay the kernels of an earlier call instead.
-  virtual void submit(const Step& step, Range stages, const std::function<void()>& work) = 0;
+  virtual void submit(const Step& step, const std::vector<Stage>& schedule, Range stages,
+                      const std::function<void()>& work) = 0;
 
   /// Starts a step, with zero for the totals and for all gradients.
   virtual void find_edges(const Step& step) = 0;
@@ -76,8 +82,10 @@ class Backend {
   /// The same for a Coulomb term that is summed already, for each owned atom.
   virtual void add_sums(const Step& step, const FarSums& sums, int charge_head,
                         const Share& share) = 0;
-  /// Turns the edges' gradients into forces and virials.
+  /// Turns the edges' gradients into `forces` and virials.
   virtual void add_forces(const Step& step, Part part) = 0;
+  /// Adds `forces` to the request's, unless they are those.
+  virtual void end_forces(const Step& step) = 0;
   /// These enclose the blocks of a `Pass::moment`, which follows the forces.
   virtual void start_moment(const Step& step) = 0;
   virtual void end_moment(const Step& step) = 0;
@@ -87,6 +95,7 @@ class Backend {
   /// The outputs of one block, with all networks side by side; and dE/d of them.
   virtual Rows features(int block) const = 0;
   virtual Rows grad_features(int block) const = 0;
+  virtual Rows forces(const Step& step) const = 0;
   virtual MatrixView<double> charges() const = 0;  ///< [rows][charge heads]
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/edges/neighborhood.h"
 #include "core/error.h"
 #include "core/memory/buffer.h"
 #include "core/trace.h"
@@ -24,6 +25,17 @@ bool is_energy(const Step& step) {
   return step.request.quantity == Quantity::energy;
 }
 
+/// What a GPU's steps are timed with; or the one choice that there is.
+std::vector<Overlap> overlaps_to_try(const Parameters& parameters, const Settings& settings) {
+  if (settings.overlap == false) return {Overlap::none};
+  // A trace waits for the GPU after each stage, so that timing would say nothing.
+  if (settings.overlap == true || settings.device == Device::cpu || settings.trace != nullptr) {
+    return {Overlap::full};
+  }
+  if (deepest_network(parameters) == 1) return {Overlap::none, Overlap::full};
+  return {Overlap::none, Overlap::senders, Overlap::last_sums, Overlap::full};
+}
+
 class Driver final : public Evaluator {
  public:
   Driver(const Parameters& parameters, const Settings& settings)
@@ -34,6 +46,8 @@ class Driver final : public Evaluator {
         energy_moments_(make_moment_schedule(parameters, !parameters.coulombs.empty())),
         charge_moments_(make_moment_schedule(parameters, false)),
         heads_(all_heads(parameters)),
+        trial_(overlaps_to_try(parameters, settings)),
+        selections_(deepest_network(parameters), Rows::kAll),
         backend_(settings.device == Device::cpu ? make_host_backend(parameters, settings)
                                                 : make_cuda_backend(parameters, settings)) {
     if (real_space_cutoff(parameters) > 0) long_range_.emplace(parameters, settings, *backend_);
@@ -59,8 +73,8 @@ class Driver final : public Evaluator {
     if (has_moments) step.pass = Pass::with_moments;
     const bool sums_far = long_range_ && is_energy(step);
     if (sums_far) step.plan = long_range_->prepare(step, halo);
-    const bool splits = list_.atoms_by_part != nullptr && !has_moments;
-    walk(splits ? split_schedule_ : whole_schedule_, step, halo);
+    plan_exchanges(step, halo);
+    walk(step.overlap == Overlap::none ? whole_schedule_ : split_schedule_, step, halo);
     const std::optional<Vec3<double>>& only = request.moment_direction;
     for (Step along = step; has_moments && along.axis < (only ? 1 : 3); ++along.axis) {
       along.pass = Pass::moment;
@@ -109,11 +123,22 @@ class Driver final : public Evaluator {
     return step;
   }
 
+  void plan_exchanges(Step& step, Halo& halo) {
+    step.halo = &halo;
+    step.returns_forces = halo.returns_forces();
+    const Overlap overlap = trial_.next(std::chrono::steady_clock::now());
+    if (list_.atoms_by_part != nullptr && step.pass == Pass::plain) step.overlap = overlap;
+    for (int block = 1; halo.needed() && block < static_cast<int>(selections_.size()); ++block) {
+      selections_[block] = halo.select(
+          {list_, step.atoms, backend_->memory().device(), block_cutoff(parameters_, block)});
+    }
+  }
+
   void walk(const std::vector<Stage>& schedule, const Step& step, Halo& halo) {
     const int stages = static_cast<int>(schedule.size());
     const auto is_due = [&](const Stage& stage) {
       if (stage.serves_pair_terms() && !is_energy(step)) return false;
-      if (stage.kind == StageKind::return_forces) return halo.returns_forces();
+      if (stage.kind == StageKind::return_forces) return step.returns_forces;
       return !stage.is_exchange() || halo.needed();
     };
     const auto communicates = [&](const Stage& stage) {
@@ -122,7 +147,7 @@ class Driver final : public Evaluator {
     // All work up to the next messages goes to the back end in one piece.
     for (int first = 0, end = 0; first < stages; first = ++end) {
       while (end < stages && !(communicates(schedule[end]) && is_due(schedule[end]))) ++end;
-      backend_->submit(step, {first, end}, [&] {
+      backend_->submit(step, schedule, {first, end}, [&] {
         for (int k = first; k < end; ++k) {
           if (is_due(schedule[k])) run(schedule[k], step, halo);
         }
@@ -143,6 +168,8 @@ class Driver final : public Evaluator {
       add_pair_terms(step);
     } else if (stage.kind == StageKind::forces) {
       backend_->add_forces(step, stage.part);
+    } else if (stage.kind == StageKind::end_forces) {
+      backend_->end_forces(step);
     } else if (stage.kind == StageKind::results) {
       write_results(step);
     } else if (stage.kind == StageKind::start_moment) {
@@ -160,15 +187,19 @@ class Driver final : public Evaluator {
   void exchange(const Stage& stage, const Step& step, Halo& halo) {
     const bool starts = stage.part == Part::boundary;
     const Device device = backend_->memory().device();
+    const auto selected = [&](Rows rows) {
+      rows.selection = selections_[stage.block];
+      return rows;
+    };
     if (stage.kind == StageKind::send_features) {
-      const Rows rows = backend_->features(stage.block - 1);
+      const Rows rows = selected(backend_->features(stage.block - 1));
       starts ? halo.start_forward(rows) : halo.forward(rows);
     } else if (stage.kind == StageKind::return_gradients) {
-      const Rows rows = backend_->grad_features(stage.block - 1);
+      const Rows rows = selected(backend_->grad_features(stage.block - 1));
       starts ? halo.start_reverse(rows) : halo.reverse(rows);
     } else if (stage.kind == StageKind::return_forces) {
-      const Rows forces{step.request.tallies.force, 3, Scalar::float64, device};
-      starts ? halo.start_force_return(forces) : halo.return_forces(forces);
+      const Rows forces = backend_->forces(step);
+      starts ? halo.start_reverse(forces) : halo.return_forces(forces);
     } else {
       halo.forward(as_rows(backend_->charges(), device));
     }
@@ -242,6 +273,8 @@ class Driver final : public Evaluator {
   Trace* trace_;
   std::vector<Stage> whole_schedule_, split_schedule_, energy_moments_, charge_moments_;
   std::vector<HeadRole> heads_;
+  OverlapTrial trial_;
+  std::vector<int> selections_;  ///< by block, for its input
   std::unique_ptr<Backend> backend_;
   std::optional<LongRangeTerms> long_range_;
   std::vector<Buffer<double>> tables_;

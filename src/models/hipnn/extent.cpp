@@ -23,6 +23,15 @@ double network_cutoff(const Parameters& parameters) {
   return longest_cutoff_below(parameters, INFINITY);
 }
 
+double block_cutoff(const Parameters& parameters, int block) {
+  double longest = 0;
+  for (const Network& network : parameters.networks) {
+    if (block >= static_cast<int>(network.blocks.size())) continue;
+    longest = std::max(longest, network.blocks[block].interaction.envelope.cutoff);
+  }
+  return longest;
+}
+
 double inner_cutoff(const Parameters& parameters) {
   constexpr double kShortEnough = 0.9;  // which leaves three quarters of the edges
   return longest_cutoff_below(parameters, kShortEnough * network_cutoff(parameters));

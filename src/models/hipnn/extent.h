@@ -13,6 +13,9 @@ constexpr int round_up(int count, int multiple) {
 
 double network_cutoff(const Parameters& parameters);
 
+/// The longest that block `block` has in any network.
+double block_cutoff(const Parameters& parameters, int block);
+
 /// The longest cutoff of a block that is short enough to be given edges of its own; 0 if none is.
 double inner_cutoff(const Parameters& parameters);
 

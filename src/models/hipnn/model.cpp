@@ -83,6 +83,7 @@ class HipnnModel final : public Model {
     const int blocks = deepest_network(parameters_);
     const bool has_coulomb = !parameters_.coulombs.empty();
     info_.layers = blocks + (has_coulomb ? 1 : 0);
+    info_.overlaps_messages = true;
     info_.halo_width = has_coulomb ? static_cast<int>(parameters_.charge_heads.size()) : 0;
     for (int block = 0; block + 1 < blocks; ++block) {
       info_.halo_width = std::max(info_.halo_width, feature_columns(parameters_, block).back());

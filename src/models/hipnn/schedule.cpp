@@ -74,6 +74,7 @@ std::vector<Stage> make_schedule(const Parameters& parameters, bool split) {
   }
   stages.push_back({StageKind::results, "energies"});
   add(StageKind::return_forces, -1, Part::all);
+  stages.push_back({StageKind::end_forces, "forces"});
   return stages;
 }
 

@@ -20,6 +20,7 @@ enum class StageKind : std::uint8_t {
   long_range,        ///< the unscreened Coulomb terms
   pair_terms,        ///< screened Coulomb (giving dE/dq), repulsion and ZBL, from the list
   forces,            ///< and virials, from the edge gradients
+  end_forces,        ///< once those of the ghosts have come home
   results,           ///< the energy heads and per-atom outputs
   start_moment,      ///< puts the moments along one axis in the place of the gradients
   end_moment,        ///< adds the edge gradients of that pass to the centroid virial
@@ -43,6 +44,7 @@ struct Stage {
   Part part = Part::all;  ///< an exchange starts as `boundary`, and is finished as `all`
 
   bool is_exchange() const { return kind >= StageKind::send_features; }
+  bool ends(StageKind exchange) const { return kind == exchange && part == Part::all; }
   bool serves_pair_terms() const {
     return kind == StageKind::charges || kind == StageKind::send_charges ||
            kind == StageKind::long_range || kind == StageKind::pair_terms;

@@ -3,11 +3,13 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from layouts import LAYOUTS, assert_routes_equal_one_rank, bar
 from suite import CHARGES, ENSEMBLE, HIPNN, NVE, SW, fast_backends
 
+from pair_halo import model_file
 from support.backends import CPU, CUDA, KK, on_backends
 from support.lammps import measure
 from support.requirements import skip_for_want_of
@@ -62,6 +64,34 @@ def test_only_listed_rows_travel_and_each_once(lmp):
     system = System(("Cd", "Te", "Te"), [[2, 5, 5], [6, 5, 5], [5, 20, 20]], cell)
     log = profiled(lmp, SW, system, 2, "newton off\nprocessors 2 1 1")
     assert traffic(log) == [1, 3 * 8, 1]
+
+
+def with_a_shorter_second_block(lmp, cutoff):
+    content = model_file.read(Path(__file__).parents[3] / "potentials" / HIPNN.file)
+    content.model["networks"][0]["blocks"][1]["cutoff"] = cutoff
+    model_file.write(lmp.folder / "short.hipnn", content)
+    return replace(HIPNN, file=lmp.folder / "short.hipnn")
+
+
+@fast_backends
+def test_features_travel_only_within_their_blocks_cutoff(lmp, backend):
+    """Two atoms on two ranks, in each other's list. A message with no row has 16 bytes of slots."""
+
+    def bytes_sent(model, distance):
+        positions = [[14, 5, 5], [14 + distance, 5, 5]]
+        system = System(("O", "H"), positions, [[30, 0, 0], [0, 10, 0], [0, 0, 10]])
+        log = profiled(lmp, model, system, 2, "newton off\nprocessors 2 1 1", backend=backend)
+        return traffic(log)[1] - (4 if backend.gpu else 3) * 8  # less the force
+
+    short = with_a_shorter_second_block(lmp, 3.0)
+    assert bytes_sent(HIPNN, 4.5) == bytes_sent(short, 2.9) > 16
+    assert bytes_sent(HIPNN, 4.7) == bytes_sent(short, 3.1) == 16
+
+
+@on_backends("cpu", "kk")
+def test_a_shorter_second_block_equals_one_rank(lmp, backend):
+    model = with_a_shorter_second_block(lmp, 3.0)
+    assert_routes_equal_one_rank(lmp, model, backend, LAYOUTS["interior"], "off")
 
 
 @fast_backends

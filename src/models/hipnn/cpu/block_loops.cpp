@@ -100,6 +100,7 @@ class BlockLoops {
     for_each_part(places, threads_, [&](int part, Range range) {
       for (int begin = range.begin; begin < range.end; begin += size) {
         work(part, Range{begin, std::min(begin + size, range.end)});
+        if (part == 0 && task_.halo != nullptr) task_.halo->progress();  // on the calling thread
       }
     });
   }

@@ -15,8 +15,8 @@ namespace halo::hipnn {
 namespace gpu {
 namespace {
 
-/// With more, the kernels outlast their launches, and recording at each list build only costs time.
-constexpr int kMostAtomsToReplay = 4096;
+/// With more, a list's second step is recorded and not its first, for which the GPU would wait.
+constexpr int kMostAtomsToRecordAtOnce = 4096;
 
 template <class T>
 class CudaBackend final : public Backend {
@@ -39,44 +39,21 @@ class CudaBackend final : public Backend {
     if (settings_.trace != nullptr) memory_.wait();
   }
 
-  void submit(const Step& step, Range stages, const std::function<void()>& work) override {
-    if (stages.begin == 0 && step.pass != Pass::moment) totals_.throw_if_faulty();
-    if (step.pass == Pass::with_moments && !storage_.has_moments()) {
-      drop_plan();
-      storage_.fit_moments();
+  void submit(const Step& step, const std::vector<Stage>& schedule, Range stages,
+              const std::function<void()>& work) override {
+    Plan<T>& plan = storage_.plan();
+    if (stages.begin == 0 && step.pass != Pass::moment) begin_step(step);
+    // The search for ghosts goes where the GPU would wait for the first features anyway.
+    const Stage* before = stages.begin > 0 ? &schedule[stages.begin - 1] : nullptr;
+    if (before != nullptr && before->kind == StageKind::send_features) {
+      plan.find_ghosts_in_reach(graph(), stream());
+      if (before->part == Part::all) plan.count_ghosts_in_reach();
     }
-    // A list comes without types, so its first step sorts it.
-    if (!std::exchange(is_sorted_, true) && parameters_.elements.size() > 1) {
-      storage_.graph().sort_by_element(step.atoms, stream());
+    const auto end = schedule.begin() + stages.end;
+    replay(step, stages, work);
+    if (end != schedule.end() && end->ends(StageKind::send_features)) {
+      plan.find_ghosts_in_reach(graph(), stream());
     }
-    // Only the requests of MD come often enough to be worth recording.
-    const Request& request = step.request;
-    const bool is_routine =
-        request.member == Request::kMean && request.outputs.empty() && step.plan != 0;
-    if (!is_routine || graph().list.owned > kMostAtomsToReplay || settings_.trace != nullptr)
-      return work();
-    const auto address = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data); };
-    const Tallies& tallies = request.tallies;
-    const Vec3<double> only = request.moment_direction.value_or(Vec3<double>{});
-    const auto bits = [](double value) { return std::hash<double>()(value); };
-    const cuda::Replay::Key key{lists_,
-                                step.plan,
-                                bits(only.x),
-                                bits(only.y),
-                                bits(only.z),
-                                static_cast<std::uintptr_t>(stages.end),
-                                address(step.atoms.x),
-                                address(step.atoms.type),
-                                address(step.atoms.element_of_type),
-                                address(tallies.force),
-                                address(tallies.energy),
-                                address(tallies.virial),
-                                address(tallies.centroid_virial)};
-    cuda::Replay& replay = replays_[{stages.begin, request.totals, tallies.are_per_atom(),
-                                     step.pass, step.axis, request.quantity}];
-    // A list may see only one step with per-atom tallies, and the first allocates the moments.
-    if (tallies.are_per_atom() && !replay.comes_again(key)) return work();
-    replay.run(key, memory_.stream, recorder_, work);
   }
 
   void find_edges(const Step& step) override {
@@ -87,11 +64,23 @@ class CudaBackend final : public Backend {
   }
 
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
-    Piece<T> whole;
-    whole.graph = graph();
-    if (step.pass != Pass::moment) whole.target = target(step);
-    whole.is_fast = settings_.precision == Precision::fast;
-    networks_.run(step, stage, part, storage_.plan(), whole, storage_.workspace(), stream());
+    const bool is_boundary = part == Part::boundary;
+    const bool is_last_sum = stage.block == 0 && stage.goes_backward();
+    if (part == Part::all || !storage_.plan().has_parts() ||
+        (is_last_sum && !splits_last_sums(step))) {
+      if (part != Part::interior) run(step, stage, {}, stream());
+    } else if (is_last_sum) {
+      run(step, stage,
+          is_boundary ? Portion{Group::none, Group::all, Group::boundary}
+                      : Portion{Group::none, Group::none, Group::interior},
+          stream());
+    } else if (!stage.goes_backward()) {
+      run_forward_part(step, stage, is_boundary);
+    } else if (is_boundary) {
+      run(step, stage, {Group::ghosts, Group::all, Group::ghosts}, stream());
+    } else {
+      run(step, stage, {Group::none, Group::none, Group::owned}, stream());
+    }
   }
 
   void add_head(const Step& step, int head, HeadQuantity quantity, MatrixView<double> per_atom,
@@ -113,11 +102,12 @@ class CudaBackend final : public Backend {
     TermKernels<T>::add_sums(job(step, share), sums, potentials(step, charge_head), stream());
   }
 
-  void add_forces(const Step& step, Part part) override {
+  void add_forces(const Step& /*step*/, Part /*part*/) override {}  // the backward kernels have
+
+  void end_forces(const Step& step) override {
     const NeighborList& list = graph().list;
-    const Range rows{part == Part::boundary ? list.owned : 0,
-                     part == Part::interior ? list.owned : list.rows};
-    storage_.graph().add_forces(rows, target(step), stream());
+    storage_.graph().add_forces({0, step.returns_forces ? list.owned : list.rows}, target(step),
+                                stream());
   }
 
   void start_moment(const Step& step) override {
@@ -143,11 +133,87 @@ class CudaBackend final : public Backend {
   Rows grad_features(int block) const override {
     return as_rows(networks_.features().gradient(0, block), Device::cuda);
   }
+  Rows forces(const Step& /*step*/) const override {
+    Rows sums{graph().force, sizeof(cuda::ForceSum<T>) / sizeof(T), kScalarOf<T>, Device::cuda};
+    sums.takes_atomics = true;
+    return sums;
+  }
   MatrixView<double> charges() const override { return networks_.features().charges(); }
 
  private:
   cudaStream_t stream() const { return memory_.stream; }
   const cuda::GraphView<T>& graph() const { return storage_.graph().view(); }
+
+  void begin_step(const Step& step) {
+    totals_.throw_if_faulty();
+    storage_.plan().forget_ghosts_in_reach();
+    if (step.pass == Pass::with_moments && !storage_.has_moments()) {
+      drop_plan();
+      storage_.fit_moments();
+    }
+    // A list comes without types, so its first step sorts it.
+    if (!std::exchange(is_sorted_, true) && parameters_.elements.size() > 1) {
+      storage_.graph().sort_by_element(step.atoms, stream());
+    }
+  }
+
+  void replay(const Step& step, Range stages, const std::function<void()>& work) {
+    // Only the requests of MD come often enough to be worth recording.
+    const Request& request = step.request;
+    const bool is_routine =
+        request.member == Request::kMean && request.outputs.empty() && step.plan != 0;
+    if (!is_routine || settings_.trace != nullptr) return work();
+    const auto address = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data); };
+    const Tallies& tallies = request.tallies;
+    const Vec3<double> only = request.moment_direction.value_or(Vec3<double>{});
+    const auto bits = [](double value) { return std::hash<double>()(value); };
+    cuda::Replay::Key key{lists_,
+                          step.returns_forces,
+                          step.plan,
+                          bits(only.x),
+                          bits(only.y),
+                          bits(only.z),
+                          static_cast<std::uintptr_t>(stages.end),
+                          address(step.atoms.x),
+                          address(step.atoms.type),
+                          address(step.atoms.element_of_type),
+                          address(tallies.force),
+                          address(tallies.energy),
+                          address(tallies.virial),
+                          address(tallies.centroid_virial)};
+    storage_.plan().add_to_key(key);
+    cuda::Replay& replay = replays_[{stages.begin, request.totals, tallies.are_per_atom(),
+                                     step.pass, step.axis, request.quantity, step.overlap}];
+    // A list may see only one step with per-atom tallies, and the first allocates the moments.
+    const bool is_large = graph().list.owned > kMostAtomsToRecordAtOnce;
+    if ((tallies.are_per_atom() || is_large) && !replay.comes_again(key)) return work();
+    replay.run(key, memory_.stream, recorder_, work);
+  }
+
+  void run(const Step& step, const Stage& stage, const Portion& portion, cudaStream_t queue) {
+    Piece<T> whole;
+    whole.graph = graph();
+    if (step.pass != Pass::moment) whole.target = target(step);
+    whole.is_fast = settings_.precision == Precision::fast;
+    networks_.run(step, stage, portion, storage_.plan(), whole, storage_.workspace(), queue);
+  }
+
+  bool splits_last_sums(const Step& step) {
+    return step.overlap >= Overlap::last_sums && step.returns_forces && storage_.plan().has_parts();
+  }
+
+  /// While the features travel, the next block makes the Q of the owned atoms.
+  void run_forward_part(const Step& step, const Stage& stage, bool is_boundary) {
+    const bool is_last = stage.block + 1 == deepest_network(parameters_);
+    const bool splits = step.overlap == Overlap::full && !is_last;
+    if (is_boundary) {
+      return run(step, stage, {Group::ghosts, splits ? Group::boundary : Group::all}, stream());
+    }
+    if (splits) run(step, stage, {Group::none, Group::interior}, stream());
+    if (is_last) return;
+    const Stage next{StageKind::forward, stage.name, stage.block + 1};
+    run(step, next, {Group::owned, Group::none}, stream());
+  }
 
   void drop_plan() {
     memory_.wait();  // a fault must come out while its atoms' indices still mean something
@@ -176,8 +242,8 @@ class CudaBackend final : public Backend {
   Storage<T> storage_;
   cuda::DeviceTotals totals_;
   cuda::Stream recorder_;
-  /// By first stage, by whether there are totals and per-atom tallies, by pass, axis and quantity.
-  std::map<std::tuple<int, bool, bool, Pass, int, Quantity>, cuda::Replay> replays_;
+  /// By first stage, by whether there are totals and per-atom tallies, and by what `Step` says.
+  std::map<std::tuple<int, bool, bool, Pass, int, Quantity, Overlap>, cuda::Replay> replays_;
   std::uintptr_t lists_ = 0;
   bool is_sorted_ = false;
 };

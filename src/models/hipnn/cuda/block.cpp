@@ -92,7 +92,7 @@ template <class T>
 void DeviceBlock<T>::run(const Step& step, const Stage& stage, bool is_kept, const Piece<T>& piece,
                          const BlockRows<T>& rows, const Workspace& work, Chain<T>& chain) const {
   if constexpr (std::is_same_v<T, float>) {
-    if (fused_) return fused_->run(step, piece, rows.head_terms, chain.flush());
+    if (fused_) return fused_->run(step, piece.of_senders(), rows.head_terms, chain.flush());
   }
   const bool is_used_up = step.pass == Pass::moment && !neighbors_.can_repeat_backward();
   if (stage.goes_forward() || !is_kept || is_used_up) forward(piece, rows, work, chain);

@@ -8,7 +8,7 @@
 
 namespace halo::hipnn::gpu {
 
-/// The work of one call: a chunk of centres, or its boundary or interior.
+/// The work of one call: a chunk of centres, or a portion of it. Any of its lists may be empty.
 template <class T>
 struct Piece {
   cuda::GraphView<T> graph;
@@ -21,9 +21,16 @@ struct Piece {
   /// The chunk has a Q for each row that it lists. Where there are several chunks, `senders` names
   /// those rows, and this gives their places. Otherwise each row has the table of its own number.
   const int* table_of_row = nullptr;
-  int tables_to_make = 0;  ///< before going forward; 0 if the boundary has made them
-  RowList senders;         ///< rows whose centres will all have gone backward by the end ...
-  Range sender_tables;     ///< ... and their tables
+  RowList new_tables;  ///< rows whose Q is made before going forward
+  /// Rows whose edges go backward, once the centres have. In the first layer these are centres.
+  RowList senders;
+
+  /// For the first layer's backward sums.
+  Piece of_senders() const {
+    Piece piece = *this;
+    piece.centres = senders;
+    return piece;
+  }
 };
 
 /// The tensors of a chunk's centres, and later G = dE/d out.

@@ -100,12 +100,13 @@ auto NeighborSum<T>::take_workspace(Arena& arena, int centres, int tables) const
 }
 
 template <class T>
-void NeighborSum<T>::find_q(const Piece<T>& piece, Range tables, const MatrixView<T>& z,
+void NeighborSum<T>::find_q(const Piece<T>& piece, const RowList& rows, const MatrixView<T>& z,
                             const Workspace& work, Chain<T>& chain) const {
-  Product<T> step = z_to_q_.product(z.from(tables.begin),
-                                    MatrixView<T>{work.tables, q_.size()}.from(tables.begin));
-  step.input_rows = piece.senders.rows;
-  chain.run_apart(step, tables.size());
+  Product<T> step =
+      z_to_q_.product(z.from(rows.first), MatrixView<T>{work.tables, q_.size()}.from(rows.first));
+  step.input_rows = rows.rows;
+  step.output_rows = piece.table_of_row == nullptr ? rows.rows : nullptr;
+  chain.run_apart(step, rows.count);
 }
 
 template <class T>
@@ -120,7 +121,7 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
                                       {work.tables, env_}, chain.flush());
     chain.then_large(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
   } else {
-    find_q(piece, {0, piece.tables_to_make}, z, work, chain);
+    find_q(piece, piece.new_tables, z, work, chain);
     GatherKernels<T>::gather(piece, sensitivities_.basis(), {work.tables, q_}, work.tensors,
                              chain.flush());
   }
@@ -139,22 +140,23 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
     ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, piece, chain.flush());
   }
   if (is_first_) {
-    FirstLayerKernels<T>::backward(piece, sensitivities_.basis(),
+    FirstLayerKernels<T>::backward(piece.of_senders(), sensitivities_.basis(),
                                    {inputs_, element_forward_.data(), element_backward_.data()},
                                    work.tensors, chain.flush());
     return;
   }
 
-  const Range tables = piece.sender_tables;
-  if (env_to_out_) find_q(piece, tables, z, work, chain);
+  const RowList& rows = piece.senders;
+  if (env_to_out_) find_q(piece, rows, z, work, chain);
   const auto send_back = [&](int axis, const MatrixView<T>& sums) {
     SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_}, axis,
                                chain.flush());
-    Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(tables.begin),
-                                      sums.from(tables.begin));
+    Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(rows.first),
+                                      sums.from(rows.first));
     step.add = step.output;
-    step.output_rows = piece.senders.rows;
-    chain.run_apart(step, tables.size());
+    step.input_rows = piece.table_of_row == nullptr ? rows.rows : nullptr;
+    step.output_rows = rows.rows;
+    chain.run_apart(step, rows.count);
   };
   send_back(SenderKernels<T>::kNoAxis, grad_z);
   for (int axis = 0; axis < 3; ++axis) {

@@ -41,8 +41,8 @@ class NeighborSum {
  private:
   void store_element_weights(const Interaction& layer);
   void store_table_weights(const DenseKind& kind, const Interaction& layer);
-  void find_q(const Piece<T>& piece, Range tables, const MatrixView<T>& z, const Workspace& work,
-              Chain<T>& chain) const;
+  void find_q(const Piece<T>& piece, const RowList& rows, const MatrixView<T>& z,
+              const Workspace& work, Chain<T>& chain) const;
 
   bool is_first_;
   int inputs_;  ///< elements for the first layer; else padded

@@ -101,12 +101,12 @@ void Networks<T>::begin(const Step& step, cudaStream_t stream) {
 }
 
 template <class T>
-void Networks<T>::run(const Step& step, const Stage& stage, Part part, const Plan<T>& plan,
-                      const Piece<T>& whole, char* workspace, cudaStream_t stream) const {
-  if (part == Part::interior && !plan.has_parts()) return;
+void Networks<T>::run(const Step& step, const Stage& stage, const Portion& portion,
+                      const Plan<T>& plan, const Piece<T>& whole, char* workspace,
+                      cudaStream_t stream) const {
   const Cut& cut = plan.chosen();
   const bool is_moment = step.pass == Pass::moment;
-  if (stage.goes_backward() && !is_moment && stage.block > 0 && part != Part::interior) {
+  if (stage.goes_backward() && !is_moment && stage.block > 0 && portion.centres != Group::none) {
     clear(features_.gradient(0, stage.block - 1), list_.rows, stream);
   }
 
@@ -114,7 +114,7 @@ void Networks<T>::run(const Step& step, const Stage& stage, Part part, const Pla
   const bool branches = cut.keeps_workspaces && nets_.size() > 1;
   std::vector<const cuda::Stream*> started;
   for (const Chunk& chunk : cut.chunks) {
-    Piece<T> piece = plan.piece(whole, chunk, part, stream);
+    Piece<T> piece = plan.piece(whole, chunk, stage.block, portion, stream);
     Arena arena(workspace);
     for (int n = 0; n < static_cast<int>(nets_.size()); ++n) {
       const Net& net = nets_[n];

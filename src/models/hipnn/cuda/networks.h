@@ -25,7 +25,7 @@ class Networks {
   /// Starts a step with zero for dE/dq, and for the moments if it has any.
   void begin(const Step& step, cudaStream_t stream);
   /// `whole` has what all pieces of the step share.
-  void run(const Step& step, const Stage& stage, Part part, const Plan<T>& plan,
+  void run(const Step& step, const Stage& stage, const Portion& portion, const Plan<T>& plan,
            const Piece<T>& whole, char* workspace, cudaStream_t stream) const;
 
   /// It lacks the outputs of each network's last block, which only the heads read.

@@ -1,8 +1,10 @@
 #include "models/hipnn/cuda/plan.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <thrust/iterator/counting_iterator.h>
+#include <cub/device/device_partition.cuh>
 #include <cub/device/device_select.cuh>
 
 #include "core/cuda/warp.cuh"
@@ -40,17 +42,33 @@ __global__ void number_tables(RowList senders, int* table_of_row) {
   if (k < senders.count) table_of_row[senders.rows[k]] = static_cast<int>(k);
 }
 
+/// A thread for each row.
+__global__ void count_rows(int count, int* rows) {
+  if (thread_in_grid() < count) rows[thread_in_grid()] = static_cast<int>(thread_in_grid());
+}
+
 }  // namespace
 
 template <class T>
+Plan<T>::Plan(const Parameters& parameters) : has_senders_(deepest_network(parameters) > 1) {
+  for (int block = 1; block < deepest_network(parameters); ++block) {
+    reaches_.emplace_back().cutoff = block_cutoff(parameters, block);
+  }
+  ghost_counts_.reserve(reaches_.size());
+}
+
+template <class T>
 std::size_t Plan<T>::needed_bytes(const NeighborList& list, const Cut& cut) const {
+  if (seeks_ghosts(list, cut)) return sizeof(int) * reaches_.size() * list.rows;
   if (!lists_senders(cut)) return 0;
   return sizeof(int) * (cut.chunks.back().first_sender + cut.chunks.back().senders + list.rows);
 }
 
 template <class T>
 std::size_t Plan<T>::memory_bytes() const {
-  return senders_.bytes() + table_of_row_.bytes();
+  std::size_t bytes = senders_.bytes() + table_of_row_.bytes();
+  for (const Reach& reach : reaches_) bytes += reach.rows.bytes();
+  return bytes;
 }
 
 template <class T>
@@ -102,29 +120,94 @@ template <class T>
 void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
   list_ = graph.list;
   cut_ = std::move(cut);
+  search_ = Search::none;
+  for (Reach& reach : reaches_) {
+    reach.ghosts = 0;
+    if (seeks_ghosts(list_, cut_)) {
+      launch(count_rows, thread_each(list_.owned), stream, list_.owned,
+             reach.rows.reserve(list_.rows));
+    } else {
+      reach.rows.release();
+    }
+  }
   if (!lists_senders(cut_)) return;
   const Chunk& last = cut_.chunks.back();
   find_senders(graph, cut_, senders_.reserve(last.first_sender + last.senders), stream);
 }
 
-/// A ghost's edges all lead to the boundary, so its gradient is complete with that part.
 template <class T>
-Piece<T> Plan<T>::piece(Piece<T> whole, const Chunk& chunk, Part part, cudaStream_t stream) const {
-  whole.chunk = chunk.centres;
-  whole.centres = {nullptr, chunk.centres.begin, chunk.centres.size()};
-  whole.tables_to_make = chunk.senders;
-  whole.sender_tables = {0, chunk.senders};
-  if (has_parts() && part == Part::boundary) {
-    whole.centres = {list_.atoms_by_part, 0, list_.boundary};
-    whole.sender_tables = {list_.owned, list_.rows};
-  } else if (has_parts() && part == Part::interior) {
-    whole.centres = {list_.atoms_by_part + list_.boundary, 0, list_.owned - list_.boundary};
-    whole.tables_to_make = 0;
-    whole.sender_tables = {0, list_.owned};
+void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, cudaStream_t stream) {
+  if (search_ != Search::none || !seeks_ghosts(list_, cut_)) return;
+  const int owned = list_.owned;
+  int* count = ghost_counts_.data();
+  for (const Reach& reach : reaches_) {
+    with_scratch(select_space_, "listing the ghosts", [&](void* scratch, std::size_t& bytes) {
+      return cub::DevicePartition::Flagged(scratch, bytes, thrust::counting_iterator<int>(owned),
+                                           graph.within(reach.cutoff).edge_count + owned,
+                                           reach.rows.data() + owned, count, list_.rows - owned,
+                                           stream);
+    });
+    ++count;
   }
-  whole.senders = {nullptr, whole.sender_tables.begin, whole.sender_tables.size()};
-  if (lists_senders(cut_)) {
-    whole.senders.rows = senders_.data() + chunk.first_sender;
+  found_.record(stream);
+  search_ = Search::queued;
+}
+
+template <class T>
+void Plan<T>::count_ghosts_in_reach() {
+  if (search_ != Search::queued) return;
+  found_.wait();
+  // A number that seldom changes keeps a recording good.
+  constexpr int kStride = 64;
+  const int* count = ghost_counts_.data();
+  for (Reach& reach : reaches_) {
+    reach.ghosts = std::clamp(round_up(*count++, kStride), reach.ghosts, list_.rows - list_.owned);
+  }
+  search_ = Search::counted;
+}
+
+template <class T>
+void Plan<T>::add_to_key(Replay::Key& key) const {
+  if (search_ != Search::counted) return;
+  for (const Reach& reach : reaches_) key.push_back(reach.ghosts);
+}
+
+/// `reach` is null where no ghost has a part.
+template <class T>
+RowList Plan<T>::rows_of(Group group, const Chunk& chunk, const Reach* reach) const {
+  const int owned = list_.owned;
+  const bool is_counted = search_ == Search::counted;
+  switch (group) {
+    case Group::none:
+      return {};
+    case Group::boundary:
+      return {list_.atoms_by_part, 0, list_.boundary};
+    case Group::interior:
+      return {list_.atoms_by_part + list_.boundary, 0, owned - list_.boundary};
+    case Group::ghosts:
+      if (reach == nullptr) return {};
+      if (is_counted) return {reach->rows.data() + owned, 0, reach->ghosts};
+      return {nullptr, owned, list_.rows - owned};
+    case Group::all:
+      if (reach == nullptr) break;
+      if (is_counted) return {reach->rows.data(), 0, owned + reach->ghosts};
+      return {lists_senders(cut_) ? senders_.data() + chunk.first_sender : nullptr, 0,
+              chunk.senders};
+    case Group::owned:
+      break;
+  }
+  return {nullptr, chunk.centres.begin, chunk.centres.size()};
+}
+
+template <class T>
+Piece<T> Plan<T>::piece(Piece<T> whole, const Chunk& chunk, int block, const Portion& portion,
+                        cudaStream_t stream) const {
+  const Reach* reach = block == 0 ? nullptr : &reaches_[block - 1];
+  whole.chunk = chunk.centres;
+  whole.centres = rows_of(portion.centres, chunk, nullptr);
+  whole.new_tables = rows_of(portion.new_tables, chunk, reach);
+  whole.senders = rows_of(portion.senders, chunk, reach);
+  if (block > 0 && lists_senders(cut_)) {
     whole.table_of_row = table_of_row_.data();
     launch(number_tables, thread_each(chunk.senders), stream, whole.senders, table_of_row_.data());
   }

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "core/cuda/replay.h"
 #include "models/hipnn/cuda/edge_kernels.h"
 
 namespace halo::hipnn::gpu {
@@ -21,11 +22,20 @@ struct Cut {
   bool keeps_workspaces = true;
 };
 
+/// Some rows of a single chunk. Ghosts count only if they have an edge in the block.
+enum class Group : std::uint8_t { none, all, owned, ghosts, boundary, interior };
+
+/// What one call does of a block, as `Piece` names it.
+struct Portion {
+  Group new_tables = Group::all;
+  Group centres = Group::all;
+  Group senders = Group::all;
+};
+
 template <class T>
 class Plan {
  public:
-  /// Without `has_senders`, the model has one block and no row needs a table.
-  explicit Plan(bool has_senders) : has_senders_(has_senders) {}
+  explicit Plan(const Parameters& parameters);
 
   /// What adopting the cut takes, without slack.
   std::size_t needed_bytes(const NeighborList& list, const Cut& cut) const;
@@ -42,19 +52,46 @@ class Plan {
   /// Otherwise the boundary stands for all atoms.
   bool has_parts() const { return cut_.keeps_workspaces && list_.atoms_by_part != nullptr; }
 
-  /// `whole` with the atoms of one chunk and part. What it needs on the device is queued.
-  Piece<T> piece(Piece<T> whole, const Chunk& chunk, Part part, cudaStream_t stream) const;
+  /// Most of the ghosts in the skin have no edge. The first queues a search for the others, after
+  /// the step's edges; and the second waits for their numbers. Without them, all ghosts count.
+  void find_ghosts_in_reach(const cuda::GraphView<T>& graph, cudaStream_t stream);
+  void count_ghosts_in_reach();
+  void forget_ghosts_in_reach() { search_ = Search::none; }
+  /// The numbers that launches depend on.
+  void add_to_key(cuda::Replay::Key& key) const;
+
+  /// `whole` with the rows of one chunk. Without parts, that must be all of them. What it needs on
+  /// the device is queued.
+  Piece<T> piece(Piece<T> whole, const Chunk& chunk, int block, const Portion& portion,
+                 cudaStream_t stream) const;
 
  private:
+  enum class Search : std::uint8_t { none, queued, counted };
+
+  /// Of a block after the first.
+  struct Reach {
+    double cutoff = 0;
+    cuda::DeviceBuffer<int> rows;  ///< the owned, then the ghosts with an edge, then the others
+    int ghosts = 0;                ///< at least as many as have an edge
+  };
+
+  bool seeks_ghosts(const NeighborList& list, const Cut& cut) const {
+    return has_senders_ && cut.chunks.size() == 1 && list.rows > list.owned;
+  }
+  RowList rows_of(Group group, const Chunk& chunk, const Reach* reach) const;
   bool lists_senders(const Cut& cut) const { return has_senders_ && cut.chunks.size() > 1; }
   void find_senders(const cuda::GraphView<T>& graph, const Cut& cut, int* senders,
                     cudaStream_t stream);
 
-  bool has_senders_;
+  bool has_senders_;  ///< otherwise the model has one block, and no row needs a table
   NeighborList list_;
   Cut cut_;
   cuda::DeviceBuffer<int> senders_, sender_counts_, table_of_row_;
   cuda::DeviceBuffer<char> select_space_;
+  std::vector<Reach> reaches_;
+  Buffer<int> ghost_counts_{cuda::kPinnedMemory};
+  cuda::Event found_;
+  Search search_ = Search::none;
 };
 
 }  // namespace halo::hipnn::gpu

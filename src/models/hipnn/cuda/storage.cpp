@@ -20,7 +20,7 @@ Storage<T>::Storage(const Parameters& parameters, const Settings& settings, Netw
       networks_(networks),
       share_(cuda::free_bytes() / std::max(1, settings.ranks_on_device)),
       graph_(deepest_network(parameters) > 1, inner_cutoff(parameters)),
-      plan_(deepest_network(parameters) > 1) {}
+      plan_(parameters) {}
 
 template <class T>
 std::size_t Storage<T>::bytes() const {

@@ -21,7 +21,7 @@ class Storage {
   bool has_moments() const { return has_moments_; }
 
   const cuda::DeviceGraph<T>& graph() const { return graph_; }
-  const Plan<T>& plan() const { return plan_; }
+  Plan<T>& plan() { return plan_; }
   char* workspace() const { return workspace_.data(); }
   std::size_t bytes() const;
 

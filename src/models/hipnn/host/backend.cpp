@@ -57,7 +57,8 @@ class HostBackend final : public Backend {
     list_is_new_ = true;
   }
 
-  void submit(const Step& /*step*/, Range /*stages*/, const std::function<void()>& work) override {
+  void submit(const Step& /*step*/, const std::vector<Stage>& /*schedule*/, Range /*stages*/,
+              const std::function<void()>& work) override {
     work();
   }
 
@@ -89,6 +90,7 @@ class HostBackend final : public Backend {
     task.forward = stage.goes_forward();
     task.backward = stage.goes_backward();
     task.pass = step.pass;
+    if (part == Part::interior) task.halo = step.halo;
     task.grad_separation = grad_separation_.data;
     for (const Network& network : parameters_.networks) {
       if (task.block < static_cast<int>(network.blocks.size()) && step.uses_network[task.network]) {
@@ -174,6 +176,8 @@ class HostBackend final : public Backend {
     for (int c = 0; c < 6; ++c) totals_.virial[c] += virial[c];
   }
 
+  void end_forces(const Step& /*step*/) override {}
+
   void start_moment(const Step& step) override {
     moments_.replace_gradients(step.direction, [](const auto projection, std::size_t count) {
       for (std::size_t k = 0; k < count; ++k) projection(k);
@@ -201,6 +205,9 @@ class HostBackend final : public Backend {
   }
   Rows grad_features(int block) const override {
     return as_rows(features_.gradient(0, block), Device::cpu);
+  }
+  Rows forces(const Step& step) const override {
+    return rows_by_atom(step.request.tallies.force, 3, Device::cpu);
   }
   MatrixView<double> charges() const override { return features_.charges(); }
 

@@ -21,6 +21,7 @@ struct BlockTask {
   bool forward = false;
   bool backward = false;  ///< without `forward`, the same block has run forward before
   Pass pass = Pass::plain;
+  Halo* halo = nullptr;  ///< if it has messages under way, and so needs `Halo::progress`
 
   MatrixView<const T> input;        ///< [rows][F_in]
   MatrixView<T> output;             ///< [owned][F_out], written going forward
