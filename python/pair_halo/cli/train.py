@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pair_halo.datasets import arguments as data_arguments
 from pair_halo.errors import HaloError
-from pair_halo.training.shapes import SIZES
+from pair_halo.training.model.shapes import SIZES
 
 
 def _within(kind: type, low: float, high: float) -> Callable[[str], float]:
@@ -29,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("frames", nargs="+", type=Path, metavar="FRAMES", help="files, or DeePMD folders")
     add("-o", "--output", required=True, type=Path, metavar="MODEL.hipnn")
     add("--members", type=_within(int, 1, 64), metavar="N", help="train an ensemble")
+    add("--long-range", action="store_true", help="add learned charges and their Coulomb energy")
     add("--init", metavar="MODEL", help="go on from this model")
     add("--plot", type=Path, metavar="F.png", help="draw the learning curve")
     add("--note", metavar="TEXT", help="stored in the file, such as a credit")
@@ -45,10 +46,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the shape; a number overrides that of --size").add_argument
     add("--size", choices=SIZES, help="default: medium")
     add("--cutoff", type=_within(float, 1, 12), metavar="R", help="in Å (default: from the frames)")
+    add("--blocks", type=_within(int, 1, 16), metavar="N", help="interaction layers")
+    add("--later-cutoff", type=_within(float, 1, 12), metavar="R", help="of blocks after the first")
+    add("--reduction", choices=("invariants", "norms"), help="HIP-HOP-NN, or HIP-NN-TS")
     add("--features", type=_within(int, 2, 256), metavar="N")
     add("--sensitivities", type=_within(int, 4, 64), metavar="N")
     add("--atom-layers", type=_within(int, 0, 32), metavar="N")
-    add("--l-max", type=_within(int, 1, 3), metavar="L")
+    add("--l-max", type=_within(int, 0, 3), metavar="L")
     add("--n-max", type=_within(int, 2, 4), metavar="N")
 
     add = parser.add_argument_group("the run").add_argument

@@ -9,8 +9,9 @@ import copy
 import numpy as np
 
 from pair_halo.errors import HaloError
-from pair_halo.training.fitting import Examples, Fit, Results, rms
-from pair_halo.training.network import Network
+from pair_halo.training.examples import Examples, Results, rms
+from pair_halo.training.fitting import Fit
+from pair_halo.training.model.network import Network
 
 _STEPS, _RATE = 250, 0.01
 _FRAMES = 200
@@ -67,7 +68,7 @@ def require_consistent_labels(examples: Examples, network: Network) -> None:
             f"the forces have an RMS of {rms(heat):.3g} eV/Å, which suggests {guess}. "
             f"Give --energy-unit, and --force-unit if it is not per angstrom. {_ESCAPE}"
         )
-    probe = Fit(examples, copy.deepcopy(network), np.zeros(network.elements), _STEPS, _RATE, [0])
+    probe = Fit(examples, copy.deepcopy(network), _STEPS, _RATE, [0])
     for _ in range(_STEPS):
         probe.advance(forces_only=True)
     volumes = np.nan_to_num(examples.volumes[chosen] / examples.sizes[chosen]).round(1)

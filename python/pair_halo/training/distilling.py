@@ -9,7 +9,7 @@ import hashlib
 import math
 import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
@@ -18,7 +18,6 @@ import numpy as np
 from ase import Atoms, units
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import atomic_numbers
-from ase.md.langevin import Langevin
 
 from pair_halo import __version__, batch, model_file
 from pair_halo.calculator import HaloCalculator
@@ -28,11 +27,11 @@ from pair_halo.datasets.reading import read_chunks, structures_of
 from pair_halo.engine.interface import find_model
 from pair_halo.errors import HaloError, StructureError
 from pair_halo.formats.files import replacing, sha256_of
-from pair_halo.training.command import check_outputs_of, read_start_of, say, train
-from pair_halo.training.fitting import rms
-from pair_halo.training.graphs import atoms_of
+from pair_halo.training.command import check_outputs_of, device_named, read_start_of, say, train
+from pair_halo.training.examples import rms
+from pair_halo.training.model.graphs import atoms_of
+from pair_halo.training.model.shapes import SHAPE_OPTIONS
 from pair_halo.training.report import speed_of
-from pair_halo.training.shapes import Shape
 
 _FIRST_FRAMES = 60
 _WALKERS = 8
@@ -44,7 +43,7 @@ _TRIAL_RATTLE, _WIDEST_RATTLE = 0.02, 0.15  # angstrom
 _VIOLENT = 50.0  # eV/A; a frame with such a force is not kept
 _GAIN = 0.95  # a round must lower the force error to this share
 _MOST_ROUNDS = 12
-_ROUND_STEPS = 3000
+_ROUND_STEPS = {"cpu": 3000, "cuda": 1200}
 
 
 def _read_starts(arguments: Namespace, teacher: HaloCalculator) -> list[Atoms]:
@@ -81,6 +80,34 @@ def _in_turn(starts: Sequence[Atoms], count: int, rng: np.random.Generator) -> l
     return [starts[k] for k in np.resize(rng.permutation(len(starts)), count).tolist()]
 
 
+def _walked(student: HaloCalculator, walkers: list[Atoms], rng: np.random.Generator) -> list[Atoms]:
+    """Takes `_STRIDE` steps of Langevin dynamics, and returns the walkers that did not blow up.
+
+    They move as one batch, which a GPU evaluates in the time of one; ASE's dynamics cannot do that.
+    """
+    if not walkers:
+        return []
+    system = batch.Structures.from_atoms(walkers)
+    masses = np.concatenate([atoms.get_masses() for atoms in walkers])[:, None]
+    velocities = np.concatenate([atoms.get_velocities() for atoms in walkers])
+    heat = np.repeat([units.kB * atoms.info["temperature"] for atoms in walkers], system.sizes)
+    kicks = np.sqrt(_FRICTION * (2 - _FRICTION) * heat[:, None] / masses)
+    time_step = min(3, 0.5 * math.sqrt(masses.min())) * units.fs
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # an early student lets atoms come close
+            for _ in range(_STRIDE):
+                before = velocities + time_step * batch.evaluate(student, system).forces / masses
+                velocities = (1 - _FRICTION) * before + kicks * rng.normal(size=before.shape)
+                system.positions += time_step * (before + velocities) / 2
+    except StructureError as fault:
+        return _walked(student, walkers[: fault.index] + walkers[fault.index + 1 :], rng)
+    for k, atoms in enumerate(walkers):
+        atoms.positions = system.positions[atoms_of(system, k)]
+        atoms.set_velocities(velocities[atoms_of(system, k)])
+    return [a for a in walkers if a.get_temperature() < 10 * a.info["temperature"] + 1000]
+
+
 class _Sampler:
     def __init__(self, teacher: HaloCalculator, starts: list[Atoms], arguments: Namespace) -> None:
         self._teacher, self._starts = teacher, starts
@@ -102,38 +129,24 @@ class _Sampler:
         count = max(_FIRST_FRAMES, 2 * len(self._starts))
         return [self._rattled(atoms, rng) for atoms in _in_turn(self._starts, count, rng)]
 
-    def _walk(self, atoms: Atoms, temperature: float, rng: np.random.Generator) -> Iterator[Atoms]:
-        """Ends early where the student fails."""
-        masses = atoms.get_masses()[:, None]
-        atoms.set_momenta(
-            rng.normal(size=(len(atoms), 3)) * np.sqrt(masses * units.kB * temperature)
-        )
-        time_step = min(3, 0.5 * math.sqrt(masses.min())) * units.fs
-        friction = _FRICTION / time_step
-        dynamics = Langevin(
-            atoms, time_step, temperature_K=temperature, friction=friction, fixcm=False, rng=rng
-        )
-        with suppress(HaloError):
-            for _ in range(_FRAMES_OF_A_WALKER):
-                dynamics.run(_STRIDE)
-                if not atoms.get_temperature() < 10 * temperature + 1000:
-                    return
-                frame = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
-                frame.info = {"config_type": "dynamics", "temperature": temperature}
-                yield frame
-
     def frames_of(self, student: HaloCalculator, rng: np.random.Generator) -> list[Atoms]:
-        """Half of the walkers are strained, and each leaves a rattled copy of its last frame."""
-        frames: list[Atoms] = []
+        """Half of the walkers are strained, and each leaves a rattled copy of its last frame. One
+        ends early where the student fails."""
+        walkers, last, frames = [], {}, []
         for k, start in enumerate(_in_turn(self._starts, _WALKERS, rng)):
             atoms = _strained(start, rng) if rng.random() < 0.5 else start.copy()
-            atoms.calc = student
             temperature = self._low + (self._high - self._low) * k / (_WALKERS - 1)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # an early student lets atoms come close
-                walked = list(self._walk(atoms, temperature, rng))
-            frames += [*walked, *(self._rattled(last, rng) for last in walked[-1:])]
-        return frames
+            atoms.info = {"config_type": "dynamics", "temperature": temperature, "walker": k}
+            spread = np.sqrt(atoms.get_masses()[:, None] * units.kB * temperature)
+            atoms.set_momenta(spread * rng.normal(size=(len(atoms), 3)))
+            walkers.append(atoms)
+        for _ in range(_FRAMES_OF_A_WALKER):
+            walkers = _walked(student, walkers, rng)
+            for atoms in walkers:
+                frame = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
+                frame.info, last[atoms.info["walker"]] = dict(atoms.info), frame
+                frames.append(frame)
+        return frames + [self._rattled(frame, rng) for frame in last.values()]
 
     def write_labelled(self, frames: list[Atoms], path: Path) -> None:
         kept = []
@@ -188,11 +201,11 @@ def _train_round(arguments: Namespace, folder: Path, number: int) -> None:
     changes = vars(parser.parse_args([])) | {
         "frames": [folder / f"{k}.extxyz" for k in range(number + 1)],
         "output": folder / f"{number}.hipnn",
-        "steps": arguments.steps or _ROUND_STEPS,
+        "steps": arguments.steps or _ROUND_STEPS[device_named(arguments.device).type],
         "trust_units": True,
     }
     if number:
-        changes |= dict.fromkeys(("size", "cutoff", "members", *Shape._fields))
+        changes |= dict.fromkeys(SHAPE_OPTIONS)
         changes["init"] = folder / f"{number - 1}.hipnn"
     with (folder / f"{number}.log").open("a", encoding="utf-8") as log, redirect_stdout(log):
         train(Namespace(**vars(arguments) | changes))
@@ -214,8 +227,7 @@ def distil(arguments: Namespace) -> None:
         batch.evaluate(teacher, starts)
     except StructureError as fault:
         raise HaloError(f"the teacher refuses the starting {fault}") from None
-    if arguments.init:
-        read_start_of(arguments, inputs[1])
+    read_start_of(arguments, inputs[1] if arguments.init else None)
     sampler = _Sampler(teacher, starts, arguments)
     folder = _folder_of(arguments, [*arguments.frames, *inputs])
     say(f"Each round's frames, model and log go to {folder}.")

@@ -1,160 +1,121 @@
-"""The loss, and the steps that lower it for one network."""
+"""The steps that lower the loss of one network."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
 
 from pair_halo.errors import HaloError
-from pair_halo.training.frames import Frames
-from pair_halo.training.graphs import Graph, best_width, find_pairs
-from pair_halo.training.network import Network, Prediction
-from pair_halo.training.repulsion import Squeeze, Wall
-from pair_halo.training.soap import Soap
+from pair_halo.training import soap
+from pair_halo.training.examples import Examples, Results, rms
+from pair_halo.training.loss import NO_SQUEEZE, Targets
+from pair_halo.training.model.coulomb import Sites
+from pair_halo.training.model.graphs import Array, Graph
+from pair_halo.training.model.network import Network
+from pair_halo.training.replay import Replay, on_device
 
 _STEP_ATOMS = 192
+_GPU_BATCHES = 8  # a GPU takes this many batches in one step, in about the time of one
 _EVALUATION_ATOMS = 1024
-_DECAYS = {"radial": 0.1, "mixing": 0.1, "layers": 0.1}
 _WARM_UP = 0.03  # of all steps
-_FIRST_SHARE = 0.05  # of the weights of energy and stress; see `_loss`
-_ENERGY_WEIGHT = 3.0
-_ENERGY_ATOMS = 64  # an error per atom counts once for each atom of the mean frame, up to this
-_STRESS_WEIGHT = 0.05
-_COLD = 0.02  # of the mean squared force; see `Examples`
+_FIRST_SHARE = 0.05  # of the weights of energy and stress; see `Fit.advance`
 _NOTHING_LEARNT = 0.9  # of the forces' RMS
-_SQUEEZED_FRAMES = 300
-_SQUEEZE_EVERY = 4  # steps
-_SQUEEZE_WEIGHT = 0.003
+_SQUEEZE_EVERY = 4  # batches
+_WORSE, _WIDER, _STRIKES = 1.01, 1.03, 2  # see `Fit.watch`
+_COOL_DOWN = 0.2  # of the planned steps
 
 
 class DivergenceError(HaloError):
     pass
 
 
-class Results(NamedTuple):
-    """Labels or predictions for some frames, in eV and angstrom."""
-
-    energy: np.ndarray  # per atom
-    forces: np.ndarray
-    stress: np.ndarray
+class _Rate(NamedTuple):
+    factors: Array
 
 
-def rms(values: np.ndarray) -> float:
-    """NaN if there is no label."""
-    known = values[~np.isnan(values)]
-    return math.sqrt(np.square(known).mean()) if known.size else math.nan
+def _batches_of_a_step(device: torch.device) -> int:
+    return 1 if device.type == "cpu" else _GPU_BATCHES
 
 
-class Examples:
-    """The frames as graphs, which all members share. They stay in the host's memory.
+def step_atoms(device: torch.device) -> int:
+    return _STEP_ATOMS * _batches_of_a_step(device)
 
-    The stress of a frame weighs the more, the smaller its forces are. Cold, strained crystals have
-    little else to teach, and their small stresses decide the elastic constants.
-    """
 
-    def __init__(
-        self, frames: Frames, training: np.ndarray, cutoff: float, widest: Any, seed: int
-    ) -> None:
-        self.frames, self.training = frames, training
-        self.sizes, self.compositions = frames.structures.sizes, frames.compositions()
-        self.mean_size = self.sizes[training].mean()
-        self.volumes = frames.structures.volumes()
-        elements = len(frames.elements)
-        width = best_width([frames.pairs(k, cutoff) for k in frames.sample()], elements)
-        self.graphs: dict[int, Graph] = {}
+def default_steps(examples: Examples, device: torch.device) -> int:
+    """More frames get more steps, but fewer passes."""
+    return 100 * round(10 * math.sqrt(len(examples.batches(examples.training, step_atoms(device)))))
 
-        def visit() -> Iterator[Any]:
-            for frame in frames.used:
-                pairs = frames.pairs(frame, cutoff)
-                self.graphs[frame] = Graph.of(pairs, elements, width, cutoff)
-                yield pairs, frames.forces_of(frame)
 
-        self.wall = Wall.below(visit(), frames.numbers, widest)
-        rng = np.random.default_rng(seed)
-        self.squeezed: list[tuple[Graph, Squeeze]] = []
-        for frame in rng.choice(training, min(_SQUEEZED_FRAMES, 2 * len(training))):
-            moves, squeeze = self.wall.squeeze(frames.pairs(frame, cutoff), rng)
-            pairs = find_pairs(frames.structures, frame, cutoff, moves)
-            if len(squeeze.first) and pairs.distances.min() > 0.3 * self.wall.onsets.min():
-                self.squeezed.append((Graph.of(pairs, elements, width, cutoff), squeeze))
+@dataclass
+class _Course:
+    planned: int  # steps
+    turn: int = 0  # the step at which overfitting was found, if it was
+    strikes: int = 0
+    unseen: float = math.inf  # the least force error of validation
+    seen: float = 0.0  # that of training, then
 
-        typical = rms(self.labels(training).forces) or 1.0
-        heat = np.array([rms(frames.forces_of(k)) / typical for k in range(len(self.sizes))]) ** 2
-        self.stress_weights = _STRESS_WEIGHT / (_COLD + np.nan_to_num(heat, nan=1))
+    @property
+    def steps(self) -> int:
+        return self.turn + math.ceil(_COOL_DOWN * self.planned) if self.turn else self.planned
 
-    def labels(self, chosen: np.ndarray) -> Results:
-        forces = np.concatenate([self.frames.forces_of(frame) for frame in chosen])
-        energy = self.frames.energy[chosen] / self.sizes[chosen]
-        return Results(energy, forces, self.frames.stress[chosen])
-
-    def batches(self, order: np.ndarray, atoms: int) -> list[np.ndarray]:
-        """Runs of frames with about `atoms` atoms."""
-        ends = self.sizes[order].cumsum()
-        share = ends[-1] / max(1, round(ends[-1] / atoms))
-        places = (ends - self.sizes[order] / 2) // share
-        return np.split(order, np.flatnonzero(np.diff(places)) + 1)
-
-    def sample_graph(self) -> Graph:
-        stride = -(-self.sizes[self.training].sum() // (2 * _EVALUATION_ATOMS))
-        return Graph.joined([self.graphs[k] for k in self.training[::stride]], torch.device("cpu"))
-
-    def default_steps(self) -> int:
-        """More frames get more steps, but fewer passes."""
-        return 100 * round(10 * math.sqrt(len(self.batches(self.training, _STEP_ATOMS))))
+    def progress(self, step: int) -> float:
+        start = self.turn / self.planned
+        return start + (1 - start) * (step - self.turn) / (self.steps - self.turn)
 
 
 class Fit:
     """One member's training. A step depends only on `seed`, its number and `state()`."""
 
     def __init__(
-        self,
-        examples: Examples,
-        network: Network,
-        offsets: np.ndarray,
-        steps: int,
-        rate: float,
-        seed: Sequence[int],
+        self, examples: Examples, network: Network, steps: int, rate: float, seed: Sequence[int]
     ) -> None:
-        self.examples, self.network, self.offsets = examples, network, offsets
-        self.steps, self.step = steps, 0
+        self.examples, self.network, self.offsets = examples, network, network.member.offsets
+        self._course, self.step = _Course(steps), 0
+        self._best = [stack.detach().clone() for stack in network.stacks]
         self._rate, self._seed = rate, seed
-        decays = (_DECAYS.get(name, 0.0) for name, _ in network.named_parameters())
-        self._optimiser = Soap(network.parameters(), decays)
+        self._optimiser = soap.Soap(network.stacks, network.decays)
         self._batches = self._all_batches()
+        self._replay: Replay | None = None
+        self._unchecked: list[tuple[np.ndarray, Tensor]] = []  # the last steps' frames and norms
+
+    @property
+    def steps(self) -> int:
+        return self._course.steps
 
     def _all_batches(self) -> Iterator[np.ndarray]:
-        rng = np.random.default_rng([*self._seed, 1])
+        rng, atoms = np.random.default_rng([*self._seed, 1]), step_atoms(self.network.device)
         while True:
-            yield from self.examples.batches(rng.permutation(self.examples.training), _STEP_ATOMS)
+            yield from self.examples.batches(rng.permutation(self.examples.training), atoms)
+
+    def _tensors(self) -> list[Tensor]:
+        own = (tensor for state in self._optimiser.state for tensor in state.values())
+        return [*(stack.detach() for stack in self.network.stacks), *self._best, *own]
 
     def state(self) -> dict[str, Any]:
-        return {
-            "step": self.step,
-            "network": self.network.state_dict(),
-            "offsets": self.offsets.tolist(),
-            "optimiser": self._optimiser.state,
-        }
+        self._require_finite()
+        state = {"step": self.step, "course": asdict(self._course)}
+        return state | {"offsets": self.offsets.tolist(), "tensors": self._tensors()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.step, self.offsets = state["step"], np.array(state["offsets"])
-        self.network.load_state_dict(state["network"])
-        self._optimiser.state = state["optimiser"]
+        self._course = _Course(**state["course"])
+        for tensor, saved in zip(self._tensors(), state["tensors"], strict=True):
+            tensor.copy_(saved)
         for _ in range(self.step):
             next(self._batches)
 
     @torch.no_grad()
     def predict(self, chosen: np.ndarray) -> Results:
-        examples, device = self.examples, self.network.head.device
-        parts = [
-            self.network(Graph.joined([examples.graphs[k] for k in batch], device))
-            for batch in examples.batches(chosen, _EVALUATION_ATOMS)
-        ]
-        energy, forces, slopes = (
+        self._require_finite()
+        examples, parts = self.examples, []
+        for batch in examples.batches(chosen, _EVALUATION_ATOMS):
+            graph, *sites = on_device(examples.inputs(batch), self.network.device)
+            parts.append(self.network(graph, sites, examples.cutoff))
+        energy, forces, slopes, _ = (
             torch.cat(part).cpu().double().numpy() for part in zip(*parts, strict=True)
         )
         energy = (energy + examples.compositions[chosen] @ self.offsets) / examples.sizes[chosen]
@@ -174,6 +135,28 @@ class Fit:
         drift = known.mean() if known.size and self.step < self.steps else 0
         return [[rms(energy - drift), rms(forces), rms(stress)] for energy, forces, stress in found]
 
+    @torch.no_grad()
+    def watch(self, seen: float, unseen: float) -> bool:
+        """Takes the force errors of training and validation, and tells whether the run ends early.
+
+        If the second stays above its best while their ratio has grown, the network is memorising.
+        It then returns to its best weights, and goes through the rest of the schedule quickly.
+        """
+        course, pairs = self._course, zip(self._best, self.network.stacks, strict=True)
+        if course.turn or self.step > (1 - _COOL_DOWN) * course.planned:
+            return False
+        if unseen < course.unseen:
+            course.unseen, course.seen = unseen, seen
+            for best, stack in pairs:
+                best.copy_(stack)
+        is_wider = unseen * course.seen > _WIDER * course.unseen * seen
+        course.strikes = course.strikes + 1 if unseen > _WORSE * course.unseen and is_wider else 0
+        if course.strikes == _STRIKES:
+            course.turn = self.step
+            for best, stack in pairs:
+                stack.copy_(best)
+        return bool(course.turn)
+
     def fit_offsets(self) -> None:
         """The least change that best fits the training energies. One composition allows many."""
         examples = self.examples
@@ -182,68 +165,9 @@ class Fit:
             raise HaloError("too few frames have an energy: none is left for training")
         shares = examples.compositions[chosen] / examples.sizes[chosen, None]
         missing = examples.labels(chosen).energy - self.predict(chosen).energy
+        if not np.isfinite(missing).all():
+            raise DivergenceError("the energies stopped being finite; lower --learning-rate")
         self.offsets = self.offsets + np.linalg.lstsq(shares, missing, rcond=1e-9)[0]
-
-    def _loss(self, network: Network, chosen: np.ndarray, forces_only: bool) -> Tensor:
-        """Squared errors, which grow only linearly beyond 1 eV/A, so that one bad label or one
-        violent frame cannot take over."""
-        examples, like = self.examples, network.head
-        graphs, squeeze = [examples.graphs[k] for k in chosen], None
-        if examples.squeezed and self.step % _SQUEEZE_EVERY == 0 and not forces_only:
-            graph, squeeze = examples.squeezed[self.step // _SQUEEZE_EVERY % len(examples.squeezed)]
-            graphs.append(graph)
-        found: Prediction = network(Graph.joined(graphs, like.device))
-        labels, sizes = examples.labels(chosen), examples.sizes[chosen]
-        atoms = int(sizes.sum())
-
-        def term(values: Tensor, label: np.ndarray, scale: Any, weight: Any) -> Tensor:
-            """`scale` brings an error to the size of a force's."""
-            factors = np.where(np.isnan(label), 0, scale)
-            errors = (
-                values[: len(label)] - like.new_tensor(np.nan_to_num(label))
-            ) * like.new_tensor(factors)
-            losses = huber_loss(errors, torch.zeros_like(errors), reduction="none")
-            return (losses * like.new_tensor(2 * weight / atoms)).sum()
-
-        loss = term(found.forces, labels.forces, 1, 1 / 3)
-        if forces_only:
-            return loss
-        # A frame has one energy and one stress, so their gradients are noisy. While the steps are
-        # long, that noise would drown what the forces teach.
-        share = _FIRST_SHARE ** (1 - self.step / self.steps)
-        energy = labels.energy * sizes - examples.compositions[chosen] @ self.offsets
-        if known := np.flatnonzero(np.isfinite(energy)).tolist():
-            errors = (found.energies[known] - like.new_tensor(energy[known])) / like.new_tensor(
-                sizes[known]
-            )
-            # Most of that noise is an error common to all frames, which the offsets take away.
-            errors = errors - (1 - 1 / len(known)) * errors.mean()
-            scale = math.sqrt(_ENERGY_WEIGHT * min(examples.mean_size, _ENERGY_ATOMS))
-            loss = loss + term(errors, np.zeros(len(known)), scale, share * examples.mean_size)
-        if np.isfinite(labels.stress).any():
-            slopes = labels.stress * examples.volumes[chosen, None]
-            scales = (np.sqrt(examples.stress_weights[chosen]) / sizes)[:, None]
-            loss = loss + term(found.strain_slopes, slopes, scales, share * sizes[:, None] / 6)
-        if squeeze is not None:
-            apart = found.forces[atoms + squeeze.second] - found.forces[atoms + squeeze.first]
-            pushes = (apart * like.new_tensor(squeeze.directions)).sum(1) / 2
-            lack = (like.new_tensor(squeeze.least) - pushes).relu()
-            loss = loss + _SQUEEZE_WEIGHT * huber_loss(lack, torch.zeros_like(lack))
-        return loss
-
-    def _gradients(self, network: Network, chosen: np.ndarray, forces_only: bool) -> list[Tensor]:
-        loss = self._loss(network, chosen, forces_only)
-        weights = list(network.parameters())
-        return list(torch.autograd.grad(loss, weights, materialize_grads=True))
-
-    def require_same_as_cpu(self) -> None:
-        chosen = self.examples.batches(self.examples.training, _STEP_ATOMS)[0]
-        here, there = (
-            torch.cat([part.flatten().cpu() for part in self._gradients(network, chosen, False)])
-            for network in (self.network, copy.deepcopy(self.network).cpu())
-        )
-        if not (here - there).norm() <= 0.01 * there.norm():
-            raise HaloError("the GPU's first gradient differs from the CPU's; give --device cpu")
 
     def require_learning(self) -> None:
         sample = np.intersect1d(self.examples.frames.sample(), self.examples.training)
@@ -255,20 +179,50 @@ class Fit:
                 "cell, lower --learning-rate, or give more --steps"
             )
 
-    def advance(self, forces_only: bool = False) -> None:
-        chosen = next(self._batches)
-        gradients = self._gradients(self.network, chosen, forces_only)
-        norm = torch.cat([part.flatten() for part in gradients]).norm().item()
-        if not math.isfinite(norm):
-            names = [self.examples.frames.names[frame] for frame in chosen]
+    def _require_finite(self) -> None:
+        """Not after each step, since it waits for the GPU."""
+        if not self._unchecked:
+            return
+        batches, norms = zip(*self._unchecked, strict=True)
+        self._unchecked.clear()
+        for k in np.flatnonzero(~np.isfinite(torch.stack(norms).cpu().numpy())):
+            names = [self.examples.frames.names[frame] for frame in batches[k]]
             listed = "; ".join(names if len(names) < 5 else [*names[:3], "..."])
             raise DivergenceError(
-                f"the loss stopped being finite at step {self.step}; lower --learning-rate, or "
-                f"look for absurd labels in that step's frames ({listed})"
+                f"the loss stopped being finite at step {self.step - len(batches) + k}; lower "
+                f"--learning-rate, or look for absurd labels in that step's frames ({listed})"
             )
-        if norm > 1:
-            gradients = [part / norm for part in gradients]
-        progress = self.step / self.steps
+
+    def _descend(self, rate: _Rate, targets: Targets, graph: Graph, *sites: Sites) -> Tensor:
+        """Returns the gradient's norm."""
+        stacks = self.network.stacks
+        found = self.network(graph, sites, self.examples.cutoff)
+        gradients = torch.autograd.grad(targets.loss(found, self.examples.has_stress), stacks)
+        flat = torch.cat([part.flatten() for part in gradients])
+        norm: Tensor = flat.norm()
+        clipped = (flat / norm.clamp(min=1)).split([stack.numel() for stack in stacks])
+        self._optimiser.step(clipped, rate.factors)
+        return norm
+
+    def advance(self, forces_only: bool = False) -> None:
+        examples, chosen = self.examples, next(self._batches)
+        progress = self._course.progress(self.step)
+        every = max(1, _SQUEEZE_EVERY // _batches_of_a_step(self.network.device))
+        further, squeeze, atoms = [], NO_SQUEEZE, 0
+        if examples.squeezed and self.step % every == 0 and not forces_only:
+            rows, squeeze = examples.squeezed[self.step // every % len(examples.squeezed)]
+            further, atoms = [rows], len(rows.species)
+        # While the steps are long, the noise of energies and stresses would drown the forces.
+        share = 0 if forces_only else _FIRST_SHARE ** (1 - progress)
+        targets = Targets.of(examples, chosen, self.offsets, share, squeeze, atoms, every)
         rate = self._rate * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
-        self._optimiser.step(gradients, self.step, rate)
+        factors = _Rate(np.array(soap.step_factors(self.step, rate), np.float32))
+        self._replay = self._replay or Replay(self._descend, self.network.device)
+        norm = self._replay(factors, targets, *examples.inputs(chosen, *further))
+        self._unchecked.append((chosen, norm))
         self.step += 1
+        if soap.is_refresh_due(self.step) or self.step == self.steps:
+            self._require_finite()
+            self._optimiser.refresh()
+        if self.step == self.steps:
+            self._replay = None  # frees the GPU's memory for the next member

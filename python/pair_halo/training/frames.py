@@ -10,7 +10,7 @@ from ase.data import atomic_numbers, covalent_radii, vdw_radii
 from pair_halo.batch import Structures
 from pair_halo.datasets.labels import Labelled
 from pair_halo.errors import HaloError
-from pair_halo.training.graphs import Pairs, atoms_of, find_pairs
+from pair_halo.training.model.graphs import Pairs, atoms_of, find_pairs
 
 FEWEST_FRAMES = 10
 _SAMPLE = 100  # frames that stand for all

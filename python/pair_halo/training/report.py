@@ -12,8 +12,9 @@ from pair_halo.cli.dimers import DimerScan
 from pair_halo.datasets.summary import UNITS
 from pair_halo.errors import HaloError
 from pair_halo.formats.files import replacing
-from pair_halo.training.fitting import Fit, Results, rms
-from pair_halo.training.graphs import subset
+from pair_halo.training.examples import Results, rms
+from pair_halo.training.fitting import Fit
+from pair_halo.training.model.graphs import subset
 
 _AGREEMENT = 1e-3  # eV/A, or of the forces' RMS if that is more
 _TIMED_ATOMS = 20000
@@ -38,7 +39,7 @@ def speed_of(calculator: HaloCalculator, sample: batch.Structures) -> str:
 def write_and_report(
     content: model_file.ModelFile, path: Path, fits: Sequence[Fit], validation: np.ndarray
 ) -> Iterator[str]:
-    examples, device = fits[0].examples, fits[0].network.head.device.type
+    examples, device = fits[0].examples, fits[0].network.device.type
     structures = subset(examples.frames.structures, validation)
     with replacing(path) as draft:
         model_file.write(draft, content)

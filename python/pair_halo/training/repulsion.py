@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from ase.data import covalent_radii
 
-from pair_halo.training.graphs import Pairs
+from pair_halo.training.model.graphs import Pairs
 
 POWER = 3
 _CONTACT = 1.0  # angstrom beyond a covalent bond; elements that never met get no wider a wall

@@ -2,9 +2,11 @@
 
 import functools
 import io
+import re
 import signal
 import subprocess
 import sys
+import tracemalloc
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import pytest
 import repulsions
 import seeded
 import torch
+import vesin
 from ase import Atoms, units
 from ase.build import bulk
 from ase.calculators.emt import EMT
@@ -23,11 +26,7 @@ from hippynn.graphs import targets
 from pair_halo import batch, model_file
 from pair_halo.calculator import HaloCalculator
 from pair_halo.cli.main import main
-from pair_halo.datasets.labels import read_labelled
-from pair_halo.training import consistency, fitting
-from pair_halo.training.frames import Frames
-from pair_halo.training.graphs import Graph, subset
-from pair_halo.training.hipnn_file import read_start
+from pair_halo.training import command, consistency, fitting
 
 OFFSETS = {"Cu": -44000.0, "Ag": -4000.0}  # as large as all-electron codes give
 QUICK = "--steps", 60, "--learning-rate", 0.03, "--trust-units", "--size", "small"
@@ -132,72 +131,115 @@ def test_atoms_repel_at_every_distance_below_the_frames(trained, pair):
     assert energies[0] - energies[-1] > 100
 
 
-def test_hippynn_gives_the_same_results_with_the_files_weights(trained):
-    content = model_file.read(trained[0])
+def hippynns_model(path):
+    """hippynn's own modules, with the file's weights."""
+    content = model_file.read(path)
     tensors = {name: torch.tensor(values).double() for name, values in content.tensors.items()}
     cutoff, numbers = content.model["cutoff"], [e["number"] for e in content.model["elements"]]
-    builder = seeded.Builder(numbers, cutoff)
-    shape = {"n_features": 16, "n_sensitivities": 14, "n_interaction_layers": 1, "n_atom_layers": 3}
-    node = builder.network("HipHopnn", dist_hard_max=cutoff, group_norm=False, **shape)
-    head = targets.HEnergyNode("head", seeded.with_float64_constants(node))
-    names = {
-        "interaction.weights": "0.base_layer.int_weights",
-        "interaction.mixing": "0.base_layer.mixing_weights",
-        "interaction.self": "0.base_layer.selfint",
-        "interaction.mu": "0.base_layer.sensitivity.mu",
-        "interaction.sigma": "0.base_layer.sensitivity.sigma",
-        "interaction.res": "0.res_layer",
-        "interaction.adjust": "0.adjust_layer",
-    } | {f"atom_layers.{k}.{n}": f"{k + 1}.{n}_layer" for k in range(3) for n in ("base", "res")}
+    (network,), builder = content.model["networks"], seeded.Builder(numbers, cutoff)
+    block = network["blocks"][0]
+    count, features, _ = tensors["networks.0.blocks.0.interaction.weights"].shape
+    shape = {"n_features": features, "n_sensitivities": count, "dist_hard_max": cutoff}
+    shape |= {"n_interaction_layers": len(network["blocks"]), "n_atom_layers": block["atom_layers"]}
+    if network["class"] == "HipHopnn":
+        shape |= {"l_max": block["l_max"], "n_max": block["n_max"], "group_norm": False}
+        node = seeded.with_float64_constants(builder.network("HipHopnn", **shape))
+    else:
+        node = builder.network(network["class"], cusp_reg=block["cusp_reg"], **shape)
     for name, weight in node.torch_module.named_parameters():
         if weight.requires_grad:
-            ((ours, theirs),) = (item for item in names.items() if f"blocks.0.{item[1]}" in name)
-            weight.data = tensors["networks.0." + name.replace(theirs, ours)].view_as(weight)
-    offset, last = head.torch_module.layers
-    for weight, name in (
-        (offset.weight, "offset"),
-        (last.weight, "blocks.0.weight"),
-        (last.bias, "blocks.0.bias"),
-    ):
-        weight.data = tensors[f"energy_heads.0.{name}"].view_as(weight)
+            _, b, k, rest = name.split(".", 3)
+            rest = re.sub(r"_layer|sensitivity\.|int_|(?<=mixing)_weights|(?<=self)int", "", rest)
+            ours = f"atom_layers.{int(k) - 1}.{rest}"
+            if k == "0":
+                ours = "interaction." + rest.removeprefix("base.")
+            weight.data = tensors[f"networks.0.blocks.{b}.{ours}"].view_as(weight)
+
+    def filled(head, prefix):
+        offset, *layers = head.torch_module.layers
+        offset.weight.data = tensors[f"{prefix}.0.offset"][None]
+        for b, layer in enumerate(layers):
+            layer.weight.data = tensors[f"{prefix}.0.blocks.{b}.weight"][None]
+            layer.bias.data = tensors[f"{prefix}.0.blocks.{b}.bias"]
+        return head
+
     wall, ends = repulsions.RepulsivePotentialPolynomialBySpecies(), np.ix_(numbers, numbers)
     wall.a, wall.t = torch.zeros(2, 48, 48, dtype=torch.float64)
     wall.a[ends], wall.t[ends] = tensors["repulsions.0.strength"], tensors["repulsions.0.shape"]
-    total = head.main_output + repulsions.PairEnergyNode(builder, wall).main_output
-
-    (atoms,) = frames_of([100])
-    atoms.positions[1] = atoms.positions[0] + [1.0, 1.1, 0]  # within the wall
-    expected = builder.model(total).evaluate(atoms)
-    found = batch.evaluate(HaloCalculator(trained[0], precision="double"), [atoms])[0]
-    assert found["energy"] == pytest.approx(expected["energy"], abs=1e-7)
-    np.testing.assert_allclose(found["forces"], expected["forces"], atol=1e-7)
+    total = filled(targets.HEnergyNode("head", node), "energy_heads").main_output
+    total = total + repulsions.PairEnergyNode(builder, wall).main_output
+    if content.model["coulombs"]:
+        charges = filled(targets.HChargeNode("charges", node), "charge_heads")
+        total = total + builder.long_range(charges).main_output
+    return builder.model(total)
 
 
 @pytest.mark.parametrize(
     "shape",
     [
+        "",
         "--features 2 --atom-layers 0 --l-max 1 --steps 200",  # as many features as elements
-        "--features 5 --l-max 2 --n-max 4 --sensitivities 5 --cutoff 4",
-        "--size large --n-max 3",
+        "--blocks 2 --features 5 --n-max 4 --sensitivities 5 --cutoff 4 --long-range",
+        "--blocks 3 --reduction norms --features 8 --steps 100",
     ],
 )
-def test_the_engine_agrees_with_the_network_that_init_reads(shape):
-    train(frames_of(range(16)), *QUICK, *shape.split())
-    frames = Frames.joined([(Path(), read_labelled(Path("in.xyz")))], None)
-    ((network, offsets),) = read_start(Path("out.hipnn")).members
-    cutoff, chosen = network.basis.cutoff, np.arange(5, 9)
-    graphs = [Graph.of(frames.pairs(k, cutoff), 2, 8, cutoff) for k in chosen]
-    graph = Graph.joined(graphs, torch.device("cpu"))
-    network.fit_scales(graph, keep_energy=True)
-    with torch.no_grad():
-        energies, forces, slopes = (part.numpy() for part in network(graph))
-    structures = subset(frames.structures, chosen)
-    expected = batch.evaluate(HaloCalculator("out.hipnn", precision="double"), structures)
-    energies = energies + frames.compositions()[chosen] @ offsets
-    np.testing.assert_allclose(energies, expected.energy, rtol=0, atol=1e-4)
-    np.testing.assert_allclose(forces, expected.forces, atol=1e-4)
-    stress = slopes / structures.volumes()[:, None]
-    np.testing.assert_allclose(stress, expected.stress, atol=1e-5)
+def test_hippynn_gives_the_same_results_with_the_files_weights(trained, shape):
+    path = Path("out.hipnn") if shape else trained[0]
+    if shape:
+        train(frames_of(range(16)), *QUICK, *shape.split())
+    (atoms,) = frames_of([100])
+    atoms.positions[1] = atoms.positions[0] + [1.0, 1.1, 0]  # within the wall
+    if "long-range" in shape:  # hippynn sums it only in a cluster
+        atoms.cell, atoms.pbc = 30 * np.eye(3), False
+    expected = hippynns_model(path).evaluate(atoms)
+    found = batch.evaluate(HaloCalculator(path, precision="double"), [atoms])[0]
+    assert found["energy"] == pytest.approx(expected["energy"], abs=1e-7)
+    np.testing.assert_allclose(found["forces"], expected["forces"], atol=1e-7)
+
+
+def ions(seeds):
+    """Clusters of point charges of 1 and -1, most of them beyond each other's cutoff."""
+    frames, sites = [], 3.0 * np.indices((2, 2, 2)).reshape(3, -1).T
+    for rng in map(np.random.default_rng, seeds):
+        q, x = rng.permutation([1, -1] * 4), sites + rng.normal(0, 0.15, (8, 3))
+        apart = x[:, None] - x
+        r = np.linalg.norm(apart, axis=2) + np.diag([np.inf] * 8)
+        terms = 14.399645 * np.outer(q, q) / r
+        frames.append(atoms := Atoms(np.where(q > 0, 11, 17), x))
+        forces = (apart * (terms / r**2)[..., None]).sum(1)
+        atoms.calc = SinglePointCalculator(atoms, energy=terms.sum() / 2, forces=forces)
+    return frames
+
+
+def test_long_range_finds_the_charges_of_ions():
+    train(ions(range(40)), *QUICK, "--cutoff", 3.6, "--steps", 300, "--long-range")
+    unseen = ions(range(100, 105))
+    found = batch.evaluate("out.hipnn", unseen, ["charges"])
+    expected = np.concatenate([np.where(atoms.numbers == 11, 1, -1) for atoms in unseen])
+    np.testing.assert_allclose(found.per_atom["charges"], expected, atol=0.15)
+    forces = np.concatenate([atoms.get_forces() for atoms in unseen])
+    assert (found.forces - forces).std() < 0.1 * forces.std()
+
+
+def test_memory_grows_no_faster_than_the_neighbour_lists(monkeypatch):
+    for name, bound in (  # of what stops growing, but only with many frames
+        ("examples._SQUEEZED_FRAMES", 5),
+        ("examples._SAMPLE_ATOMS", 64),
+        ("fitting._EVALUATION_ATOMS", 64),
+        ("frames._SAMPLE", 8),
+    ):
+        monkeypatch.setattr(f"pair_halo.training.{name}", bound)
+    monkeypatch.setattr(fitting.Fit, "require_learning", lambda fit: None)
+    frames, peaks = frames_of(range(16)), []
+    for copies in (1, 1, 7):  # the first run imports and fills caches
+        tracemalloc.start()
+        train(
+            frames * copies, *QUICK, "--steps", 1, "--blocks", 2, "--cutoff", 7, "--device", "cpu"
+        )
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    edges = sum(len(vesin.ase_neighbor_list("i", atoms, 7.0)[0]) for atoms in frames)
+    assert peaks[2] - peaks[1] < 6 * edges * (2 * 8 + 3 * 8)  # two indices and a vector
 
 
 def test_init_goes_on_from_the_model(trained):
@@ -206,6 +248,34 @@ def test_init_goes_on_from_the_model(trained):
     train(frames_of(range(30, 60)), *options)
     before, after = (batch.evaluate(model, unseen).forces for model in (trained[0], "out.hipnn"))
     assert 0 < np.abs(after - before).max() < 0.02
+
+
+def test_a_round_of_active_learning_mends_what_the_ensemble_doubts():
+    """The tutorial's chain. The first frames are nearly at rest, and the run is hot."""
+    frames = sorted(frames_of(range(0, 160, 2)), key=lambda atoms: atoms.get_forces().std())
+    options = "--steps", 120, "--learning-rate", 0.02, "--trust-units"
+    train(frames[:12], *options, "--size", "small", "--members", 2, output="first.hipnn")
+    for k, atoms in enumerate(frames):
+        atoms.info["rank"] = k
+    ase.io.write("run.xyz", frames)
+    assert main(["evaluate", "first.hipnn", "run.xyz", "--select", "12", "-o", "picked.xyz"]) == 0
+    picked = [atoms.info["rank"] for atoms in ase.io.iread("picked.xyz")]
+    assert min(picked) >= 12
+    train(frames[:12] + [frames[k] for k in picked], *options, "--init", "first.hipnn")
+    unseen = [atoms for k, atoms in enumerate(frames) if k >= 50 and k not in picked]
+    assert errors("out.hipnn", unseen)[1] < 0.7 * errors("first.hipnn", unseen)[1]
+
+
+def test_a_run_that_memorises_noise_ends_early_and_is_the_better_for_it(monkeypatch):
+    frames, rng = frames_of(range(20)), np.random.default_rng(0)
+    for atoms in frames:
+        atoms.calc.results["forces"] = atoms.get_forces() + rng.normal(0, 0.5, (8, 3))
+    monkeypatch.setattr(command, "default_steps", lambda *_: 400)
+    options = *QUICK[2:], "--validation", 0.3, "--device", "cpu"
+    assert "overfitting" in train(frames, *options)
+    assert "overfitting" not in train(frames, *options, "--steps", 400, output="whole.hipnn")
+    unseen = [atoms for atoms in frames_of(range(100, 130)) if atoms.pbc.all()]
+    assert errors("out.hipnn", unseen)[1] < 0.9 * errors("whole.hipnn", unseen)[1]
 
 
 def test_a_killed_ensemble_resumes_to_the_very_file_that_its_seed_gives():
@@ -278,7 +348,12 @@ def test_a_run_that_fails_leaves_nothing():
     frames = frames_of(range(12))
     assert "stopped being finite" in refusal(frames, *QUICK, "--learning-rate", 1e8)
     assert "learnt nothing" in refusal(frames, *QUICK, "--learning-rate", 1e-9)
-    assert "cannot go on from" in refusal(frames, "--init", "Si.hipnn")
+    assert "the model of --init only Si" in refusal(frames, "--init", "Si.hipnn")
+    assert "give --blocks 2" in refusal(frames, "--later-cutoff", 4)
+    assert "takes no --n-max" in refusal(frames, "--reduction", "norms", "--n-max", 3)
+    frames[7].pbc, frames[7].cell = [True, False, False], [9, 0, 0]
+    frames[7].calc.atoms = frames[7].copy()
+    assert "frame 7 is periodic in one direction" in refusal(frames, *QUICK, "--long-range")
     assert "leave out --size" in refusal(frames, *QUICK, "--init", "Si.hipnn")
     Path("out.hipnn").write_text("precious")
     assert "--overwrite" in train(frames, *QUICK, status=1)
