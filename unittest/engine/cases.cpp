@@ -34,6 +34,10 @@ void add_shapes(std::vector<Case>& cases) {
     if (width > 3) add(cases, "hop" + suffix, {width, width}, 3, 4).sensitivities = 10;
   }
   add(cases, "ts2_48", {48, 48}, 2).sensitivities = 14;
+  // A GPU has kernels of their own for a last slice of up to 16 features.
+  add(cases, "ts1_36", {36, 36}, 1);
+  add(cases, "ts2_72", {72, 72}, 2).sensitivities = 9;
+  add(cases, "hop_44", {44, 44}, 3, 4).sensitivities = 7;
   add(cases, "hop_260", {260}, 1, 2).sensitivities = 3;  // more features than a block has threads
   for (const int l_max : {0, 2}) {
     const std::string kind = l_max == 0 ? "plain_" : "ts2_";

@@ -98,6 +98,10 @@ TEST_P(EveryShape, ThePlainStepAgreesWithReference) {
   for (int step = 0; step < 2; ++step) {
     expect_close(system.evaluate(*evaluator, {false, Request::kMean, {}}), plain, kMixedTolerance);
   }
+  // Without totals, a GPU leaves out what only the heads read.
+  Query forces{false, Request::kMean, {}};
+  forces.totals = false;
+  EXPECT_TRUE(is_close(system.evaluate(*evaluator, forces).force, plain.force, kMixedTolerance));
 }
 
 INSTANTIATE_TEST_SUITE_P(Hipnn, EveryShape, ::testing::ValuesIn(shapes_of_every_backend()),

@@ -145,7 +145,7 @@ Result System::evaluate(Evaluator& evaluator, const Query& query) {
   const std::size_t atoms = list_.atoms;
   const std::size_t owned = list_.owned;
   Request request;
-  request.totals = true;
+  request.totals = query.totals;
   request.member = query.member;
   request.quantity = query.quantity;
   struct Array {

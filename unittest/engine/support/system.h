@@ -21,6 +21,7 @@ struct Query {
   std::vector<std::string> outputs;  ///< each of width 1
   bool centroid_virial = true;       ///< with `per_atom`
   Quantity quantity = Quantity::energy;
+  bool totals = true;
 };
 
 /// The arrays are by owned atom, with what landed on ghosts returned to their owners.

@@ -26,13 +26,20 @@ __device__ __forceinline__ void with_activation(const Activation& activation, Ru
       return slope;
     });
   };
-  if (activation.kind == ActivationKind::softplus) {
-    const T beta = T(activation.parameter);
-    const T threshold = T(activation.threshold);
-    run_on_quads([&](T x) { return softplus(x, beta, threshold); });
-  } else {
-    run_on_quads([&](T x) { return activate_rare(activation, x); });
+  if constexpr (sizeof(T) == 4) {
+    // From 17 on, float32 cannot tell softplus from its linear part.
+    if (activation.kind == ActivationKind::softplus && activation.parameter > 0 &&
+        activation.threshold >= 17) {
+      const float beta = static_cast<float>(activation.parameter);
+      const float inverse = 1 / beta;
+      return run_on_quads([&](float x) {
+        const Decay<float> decay(fabsf(beta * x));
+        return ValueSlope<float>{fmaxf(x, 0) + inverse * decay.logarithm,
+                                 __fdividef(x > 0 ? 1 : decay.value, 1 + decay.value)};
+      });
+    }
   }
+  run_on_quads([&](T x) { return activate_rare(activation, x); });
 }
 
 }  // namespace halo::hipnn::gpu

@@ -67,7 +67,7 @@ template <class T>
 Sensitivities<T>::Sensitivities(const Interaction& layer, bool is_fast)
     : bells_(make_bells<T>(layer)),
       windows_(make_windows<T>(layer, is_fast          ? 3e-5
-                                      : sizeof(T) == 4 ? 1e-8
+                                      : sizeof(T) == 4 ? 1e-7
                                                        : 1e-18)),
       basis_{layer.envelope.as<T>(), layer.radial,
              layer.sensitivities(),  T(Basis<T>::kBins / layer.envelope.cutoff),

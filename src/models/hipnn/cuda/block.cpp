@@ -1,6 +1,6 @@
 // Writes a block's dense layers as `Product`s. Nothing is launched until an edge kernel needs a
 // result, so that all products between two edge kernels become one kernel, in which a tile of atoms
-// passes from layer to layer through shared memory. docs/develop/kernels.md derives the steps.
+// passes from layer to layer on the chip. docs/develop/kernels.md derives the steps.
 #include "models/hipnn/cuda/block.h"
 
 #include <algorithm>
@@ -9,16 +9,14 @@
 namespace halo::hipnn::gpu {
 namespace {
 
-/// In a narrow block, only the products that make Q and dE/dJ have more outputs than a warp holds.
+/// Up to a width, only the products that make Q and dE/dJ have more outputs than a warp holds.
 DenseKind dense_kind_of(const BlockRole& role, Precision precision) {
   const Block& block = role.block();
   const Linear& self = block.interaction.self;
   int widest = std::max({block.outputs, self.outputs, role.index == 0 ? 0 : self.inputs,
                          static_cast<int>(role.heads.size())});
   for (const AtomLayer& layer : block.atom_layers) widest = std::max(widest, layer.base.outputs);
-  const int tiles = cuda::ceil_div(widest, kStepDepth);
-  const bool is_narrow = precision != Precision::float64 && tiles <= kMostNarrowTiles;
-  return {is_narrow ? tiles : 0, precision == Precision::fast};
+  return {widest, precision == Precision::fast};
 }
 
 }  // namespace
@@ -61,6 +59,7 @@ DeviceBlock<T>::DeviceBlock(const BlockRole& role, Precision precision)
   std::vector<double> from_energy(block.outputs);
   std::vector<double> from_charge(block.outputs);
   for (int h = 0; h < count; ++h) {
+    has_charge_head_ = has_charge_head_ || !heads[h].is_energy();
     std::vector<double>& sum = heads[h].is_energy() ? from_energy : from_charge;
     for (int a = 0; a < block.outputs; ++a) sum[a] += weight(h, a);
   }
@@ -95,17 +94,22 @@ void DeviceBlock<T>::run(const Step& step, const Stage& stage, bool is_kept, con
     if (fused_) return fused_->run(step, piece.of_senders(), rows.head_terms, chain.flush());
   }
   const bool is_used_up = step.pass == Pass::moment && !neighbors_.can_repeat_backward();
-  if (stage.goes_forward() || !is_kept || is_used_up) forward(piece, rows, work, chain);
+  if (stage.goes_forward() || !is_kept || is_used_up) forward(step, piece, rows, work, chain);
   if (stage.goes_backward()) backward(step, piece, rows, work, chain);
   chain.flush();
 }
 
 /// For each layer: y = base z (+ the neighbours' part), then z <- res phi(y) + adjust z.
 template <class T>
-void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows, const Workspace& work,
-                             Chain<T>& chain) const {
+void DeviceBlock<T>::forward(const Step& step, const Piece<T>& piece, const BlockRows<T>& rows,
+                             const Workspace& work, Chain<T>& chain) const {
   const int first_row = piece.chunk.begin;
   neighbors_.forward(piece, rows.input, work.neighbors, chain);
+  // Most steps of a run want only forces, which need no head's value.
+  const Request& request = step.request;
+  const bool needs_heads =
+      heads_ && (has_charge_head_ || request.totals || request.tallies.energy != nullptr ||
+                 !request.outputs.empty());
 
   MatrixView<T> z =
       rows.input.data == nullptr ? work.neighbors.one_hot : rows.input.from(first_row);
@@ -114,8 +118,9 @@ void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows, co
     // The last layer writes straight into the rows that the halo sends.
     const bool leaves = k + 1 == layers_.size() && rows.output.data != nullptr;
     const MatrixView<T> next = leaves ? rows.output.from(first_row) : work.turns[k % 2];
+    const bool is_read = k + 1 < layers_.size() || leaves || needs_heads;
     // This comes first, so that nothing stands between base and res, which share phi(y) on chip.
-    if (layer.adjust.forward) {
+    if (layer.adjust.forward && is_read) {
       chain.then(layer.adjust.forward.product(z, next)).is_scratch = true;
     }
 
@@ -123,7 +128,7 @@ void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows, co
     base.slope = work.slopes[k];
     if (k == 0) base.add = work.neighbors.y;
     base.is_scratch = !leaves || layer.res.forward;
-    if (layer.res.forward) {
+    if (layer.res.forward && is_read) {
       base.output = work.hidden;
       Product<T>& res = chain.then(layer.res.forward.product(work.hidden, next));
       res.add = layer.adjust.forward ? next : z;
@@ -132,7 +137,7 @@ void DeviceBlock<T>::forward(const Piece<T>& piece, const BlockRows<T>& rows, co
     z = next;
   }
   // The heads' terms are one more product, while z is still on chip.
-  if (heads_) chain.then(heads_.product(z, rows.head_terms.from(first_row)));
+  if (needs_heads) chain.then(heads_.product(z, rows.head_terms.from(first_row)));
 }
 
 /// For each layer, last first: grad_y = phi' (res^T grad_z), then

@@ -50,8 +50,8 @@ class DeviceBlock {
     TwoWay base, res, adjust;
   };
 
-  void forward(const Piece<T>& piece, const BlockRows<T>& rows, const Workspace& work,
-               Chain<T>& chain) const;
+  void forward(const Step& step, const Piece<T>& piece, const BlockRows<T>& rows,
+               const Workspace& work, Chain<T>& chain) const;
   void backward(const Step& step, const Piece<T>& piece, const BlockRows<T>& rows,
                 const Workspace& work, Chain<T>& chain) const;
 
@@ -60,6 +60,7 @@ class DeviceBlock {
   NeighborSum<T> neighbors_;
   std::vector<Layer> layers_;  ///< the first one's base is the interaction's self term
   Weights<T> heads_;
+  bool has_charge_head_ = false;
   /// The gradient of the output, from the heads: for the energy, for the charge, and for a moment.
   Weights<T> seed_, charge_seed_, moment_seed_;
 };

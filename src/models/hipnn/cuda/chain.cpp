@@ -8,12 +8,13 @@
 namespace halo::hipnn::gpu {
 namespace {
 
-/// Both kernels can hand a result to the next step as its input. The narrow one can also keep one
-/// result for later, which is what a resnet layer needs.
+/// Both kernels can hand a result to the next step as its input. That of float32 can also keep one
+/// result for later, which is what a resnet layer needs, but not through a step wider than itself.
 template <class T>
 void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
-  const bool is_narrow = kind.narrow_tiles > 0;
-  const int most_outputs = is_narrow ? kind.narrow_tiles * kStepDepth : kWideColumns;
+  constexpr bool kKeeps = std::is_same_v<T, float>;
+  const int most_outputs = kKeeps ? kind.width() : kMostColumns;
+  int last_wide = -1;
   int kept = -1;
   int kept_until = -1;
   for (int k = 0; k < static_cast<int>(steps.size()); ++k) {
@@ -29,7 +30,7 @@ void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
           maker.feeds_next = true;
           return Source::last;
         }
-        if (may_be_kept && (from == kept || from >= kept_until)) {
+        if (kKeeps && may_be_kept && from >= last_wide && (from == kept || from >= kept_until)) {
           maker.is_kept = true;
           kept = from;
           kept_until = k;
@@ -40,8 +41,15 @@ void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
       return Source::memory;
     };
     Product<T>& step = steps[k];
-    step.input_source = source_of(step.input, step.inputs, true, is_narrow);
-    step.add_source = source_of(step.add, step.outputs, false, is_narrow);
+    if (std::max(step.inputs, step.outputs) > most_outputs) last_wide = k;
+    step.columns = cuda::ceil_div(step.outputs, most_outputs);
+    step.stages = step.weights == nullptr ? 0 : kind.stages(step.inputs);
+    const bool is_bare = step.add.data == nullptr && step.add_too.data == nullptr &&
+                         step.factor.data == nullptr && step.slope.data == nullptr;
+    step.spreads = is_bare && step.columns > 1 && step.inputs > 0 && step.inputs <= most_outputs;
+    const bool rereads_input = kKeeps && step.columns > 1 && !step.spreads;
+    step.input_source = source_of(step.input, step.inputs, !rereads_input, true);
+    step.add_source = source_of(step.add, step.outputs, false, true);
     source_of(step.add_too, step.outputs, false, false);
     step.is_stored = !step.is_scratch;
   }
@@ -54,18 +62,6 @@ Product<T>& Chain<T>::then(const Product<T>& step) {
   Product<T>& added = steps_.emplace_back(step);
   added.input_rows = added.output_rows = rows_;
   return added;
-}
-
-template <class T>
-void Chain<T>::then_large(const Product<T>& step) {
-  constexpr int kRowsToFillGpu = 8192;
-  if (kind_.narrow_tiles > 0 || count_ < kRowsToFillGpu) {
-    then(step);
-    return;
-  }
-  flush();
-  then(step);
-  launch(std::exchange(steps_, {}), count_, true);
 }
 
 template <class T>
@@ -86,16 +82,10 @@ void Chain<T>::launch(std::vector<Product<T>> steps, int rows, bool is_apart) co
   plan_sources(steps, kind_);
   const int count = static_cast<int>(steps.size());
   for (int first = 0; first < count; first += kStepsPerLaunch) {
-    Program<T> program{rows, std::min(kStepsPerLaunch, count - first), is_apart, activation_, {}};
+    Program<T> program{
+        rows, std::min(kStepsPerLaunch, count - first), is_apart, kind_.is_fast, activation_, {}};
     std::copy_n(steps.begin() + first, program.count, program.steps);
-    if constexpr (std::is_same_v<T, float>) {
-      if (kind_.narrow_tiles > 0) {
-        launch_narrow(kind_, program, stream_);
-        continue;
-      }
-      if (is_apart) return launch_large(kind_, steps[0], rows, stream_);
-    }
-    launch_wide(kind_, program, stream_);
+    launch_chain(kind_, program, stream_);
   }
 }
 

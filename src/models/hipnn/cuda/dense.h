@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <type_traits>
 #include <vector>
 
 #include "core/cuda/runtime.h"
@@ -27,8 +28,7 @@ struct Product {
   int inputs = 0;
   int outputs = 0;
   const void* weights = nullptr;
-  T weight_unit = 1;  ///< what the stored weights are multiples of
-  const T* bias = nullptr;
+  const T* bias = nullptr;  ///< in float64; the stages of float32 hold their own
   MatrixView<T> input, output, add, add_too, factor, slope;
   const int* input_rows = nullptr;   ///< picks the rows of `input`
   const int* output_rows = nullptr;  ///< picks the rows of all other operands
@@ -40,25 +40,51 @@ struct Product {
   bool feeds_next = false;
   bool is_kept = false;
   bool is_stored = true;
+  bool spreads = false;  ///< a bare product with several columns, and inputs that fit one
+  int columns = 0;       ///< runs of outputs that the kernel takes at once
+  int stages = 0;        ///< of each column's weights
 };
 
 /// The depth of one tensor-core step.
 constexpr int kStepDepth = 16;
-/// Wide weights are padded to this many outputs.
-constexpr int kWeightColumns = 32;
-/// Values are scaled to this exponent before they are split into halves; see tensor_core.cuh.
+/// Values are scaled to this exponent before they are split into halves; see half_product.cuh.
 constexpr int kHalfTop = 14;
-constexpr int kMostNarrowTiles = 4;
+/// The outputs that a kernel can hand to the next step, at most.
+constexpr int kMostColumns = 128;
 
-/// Which kernel runs a block's chains, and so how its weights are stored.
+/// How a block's chains run in float32, and so how its weights are stored.
 struct DenseKind {
-  /// Tiles of 16 features that a warp keeps in registers (dense_narrow.cu), or 0 for the kernel
-  /// that keeps its rows in shared memory (dense_wide.cu).
-  int narrow_tiles = 0;
+  int tiles = 0;  ///< of 16 features, which a warp keeps in registers; one of `with_tiles`
   bool is_fast = false;
 
-  /// The numbers that a float is split into.
-  HALO_INLINE constexpr int parts() const { return (narrow_tiles > 0 ? 3 : 2) - (is_fast ? 1 : 0); }
+  DenseKind(int features, bool fast);
+  int width() const { return tiles * kStepDepth; }
+  /// Of the weights of one column.
+  int stages(int inputs) const;
+};
+
+/// Calls `run` with the fewest tiles that the kernel is built for and that hold `tiles`, or the
+/// most.
+template <int kTiles = 1, class Run>
+void with_tiles(int tiles, const Run& run) {
+  if constexpr (kTiles * kStepDepth < kMostColumns) {
+    if (tiles > kTiles) return with_tiles<kTiles + (kTiles < 4 ? 1 : 2)>(tiles, run);
+  }
+  run(std::integral_constant<int, kTiles>{});
+}
+
+/// The tiles of inputs in a stage.
+HALO_INLINE constexpr int stage_tiles(int tiles) {
+  return tiles <= 4 ? tiles : tiles / 2;
+}
+
+/// The weights of 16 kTiles outputs, for some of the inputs.
+template <int kTiles>
+struct alignas(128) WeightStage {
+  /// Halves, by tile of inputs and by part. Then as `start_group_product` takes them.
+  std::uint16_t part[stage_tiles(kTiles)][2][kTiles * kStepDepth * kStepDepth];
+  float bias[kTiles * kStepDepth];  ///< in a column's first stage
+  float unit;                       ///< what the halves are multiples of
 };
 
 /// Weights on the device, in the order in which warps read them.
@@ -77,7 +103,6 @@ class Weights {
  private:
   int outputs_ = 0;
   int inputs_ = 0;
-  T unit_ = 1;
   cuda::DeviceBuffer<char> weights_;
   cuda::DeviceBuffer<T> bias_;
 };
@@ -96,20 +121,15 @@ struct Program {
   int rows;
   int count;
   bool is_apart;  ///< one step, as `Chain::run_apart` takes it
+  bool is_fast;
   Activation activation;
   Product<T> steps[kStepsPerLaunch];
 };
 
 static_assert(sizeof(Program<double>) <= 4096, "the limit of a kernel's parameters");
 
-/// The outputs that the wide kernel can hand to the next step.
-constexpr int kWideColumns = 128;
-
-template <class T>
-void launch_wide(const DenseKind& kind, const Program<T>& program, cudaStream_t stream);
-/// For a step as `Chain::run_apart` takes it.
-void launch_large(const DenseKind& kind, const Product<float>& step, int rows, cudaStream_t stream);
-void launch_narrow(const DenseKind& kind, const Program<float>& program, cudaStream_t stream);
+void launch_chain(const DenseKind& kind, const Program<float>& program, cudaStream_t stream);
+void launch_chain(const DenseKind& kind, const Program<double>& program, cudaStream_t stream);
 
 /// Collects steps until other work needs their results.
 template <class T>
@@ -122,9 +142,6 @@ class Chain {
 
   /// The reference lasts until the next call.
   Product<T>& then(const Product<T>& step);
-
-  /// For a bare product with many inputs or outputs. It gets a launch of its own if that pays.
-  void then_large(const Product<T>& step);
 
   /// Launches the steps so far, and returns the stream for what comes after them.
   cudaStream_t flush();

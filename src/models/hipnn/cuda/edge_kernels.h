@@ -48,12 +48,34 @@ struct Tensors {
   T cusp_reg = 0;
 };
 
-/// An atom's *table* is its Q, dE/dQ or env, with a row for each sensitivity.
+/// An atom's *table* is its Q or dE/dQ, with a row for each sensitivity.
 template <class T>
 struct Tables {
-  T* data;
+  MatrixView<T> all;
   Sliced layout;
+
+  HALO_INLINE T* operator[](int table) const { return all[table]; }
 };
+
+/// Calls run(tensors, tables) for a later layer. A tensor layer whose last slice is cut short has
+/// kernels of their own for its last two slices, which then follow as if they were a layer.
+template <class T, class Run>
+void for_each_part(Tensors<T> tensors, Tables<T> tables, const Run& run) {
+  const Sliced whole = tables.layout;
+  if (tensors.l_max == 0 || whole.cut == 0 || whole.slices == 2) return run(tensors, tables);
+  const int width = tensors.width;
+  tensors.width = (whole.slices - 2) * whole.slice;
+  tables.layout = {whole.rows, whole.slices - 2, whole.slice};
+  run(tensors, tables);
+
+  const int done = tensors.width;
+  tensors.width = width - done;
+  tensors.scalars = tensors.scalars.from(0, done);
+  tensors.higher = tensors.higher.from(0, done * tensors.layout.rows);
+  if (tensors.norm_scales != nullptr) tensors.norm_scales += done;
+  run(tensors,
+      Tables<T>{tables.all.from(0, done * whole.rows), {whole.rows, 2, whole.slice, whole.cut}});
+}
 
 /// The first layer's V, as [elements][S][F] and [elements][F / 4][S][4], with S in whole octets.
 template <class T>
@@ -81,7 +103,7 @@ template <class T>
 struct EnvsumKernels {
   /// env_i[nu][b] = sum over j of s_nu(r_ij) z_j[b], for the piece's centres; z is by row.
   static void sum_environment(const Piece<T>& piece, const Basis<T>& basis, const MatrixView<T>& z,
-                              int width, const Tables<T>& env, cudaStream_t stream);
+                              int width, const MatrixView<T>& env, cudaStream_t stream);
 };
 
 /// The backward sums of a later layer.

@@ -1,7 +1,8 @@
-// A later scalar layer, forward: hippynn's envsum, on tensor cores.
-#include "models/hipnn/cuda/octet_sums.cuh"
-#include "models/hipnn/cuda/table_tiles.cuh"
-#include "models/hipnn/cuda/walk.cuh"
+// A later scalar layer, forward: hippynn's envsum.
+#include <algorithm>
+
+#include "models/hipnn/cuda/edge_kernels.h"
+#include "models/hipnn/cuda/geometry.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
@@ -9,57 +10,128 @@ namespace {
 template <class T>
 struct Job {
   GraphView<T> graph;
-  Walk walk;
+  RowList centres;
   int first_centre;
   Basis<T> basis;
   MatrixView<T> z;
+  MatrixView<T> env;
   int width;
-  Tables<T> env;
 };
 
-/// env[nu][b] = sum over j of s_nu z_j[b]. A warp for each centre, which takes 16 edges at a time.
-template <class P, class Table, int kWarps, class T = typename P::Real>
-__global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant__ Job<T> job) {
-  constexpr int kRun = 2 * kOctet;
+/// env[nu][b] = sum over j of s_nu z_j[b]. A subwarp of kLanes lanes for each centre, and a lane
+/// for each 16 bytes of features. Blocks along y share out the features, and along z the bands. A
+/// lane first works out the sensitivities of an edge or two. The subwarp then takes these edges an
+/// octet at a time, with those quads of sensitivities that the whole warp needs.
+template <class T, int kLanes>
+__global__ void __launch_bounds__(kBlock, 3) envsum(const __grid_constant__ Job<T> job) {
+  constexpr int kPack = 16 / sizeof(T);
+  using Pack = Values<T, kPack>;
+  constexpr int kBatch = std::max(kLanes, kOctet);
+  constexpr int kOwn = kBatch / kLanes;
+  constexpr int kQuads = kBand / kQuad;
   struct Shared {
-    Radius<T> radius[kWarp];
-    const T* z[kWarp];
+    Quad<T> s[kQuads][kBatch];
+    Quad<int> row[kBatch / kQuad];            ///< -1 where there is no edge
+    Quad<int> spare[kBatch / kQuad % 2 + 1];  ///< staggers the subwarps over the banks
   };
-  __shared__ Shared all_shared[kWarps];
+  __shared__ Shared all_shared[kBlock / kLanes];
   __shared__ SharedBasis<T> basis;
-  Walker<T> walker(job.graph, job.walk);
-  basis.fill(job.basis, Table::first_nu());
-  Shared& shared = all_shared[uniform_warp_in_block()];
-  const int lane = lane_index();
+  Shared& shared = all_shared[threadIdx.x / kLanes];
+  const int lane = lane_index() % kLanes;
+  const int first_nu = static_cast<int>(blockIdx.z) * kBand;
+  const int feature = (static_cast<int>(blockIdx.y) * kLanes + lane) * kPack;
+  const T* const z = job.z.data + min(feature, job.width - kPack);
 
-  while (walker.next_atom()) {
-    Table env;
-    while (walker.next_batch()) {
-      // A lane without an edge reads the row of one that has, so that 0 z is 0.
-      shared.z[lane] = job.z[__shfl_sync(kAllLanes, walker.edge.row, min(lane, walker.count - 1))];
-      __syncwarp();
-      EdgeRows<Table, T, false> rows;  // here the shuffles would cost more than they save
-      rows.start_reading(shared.z, job.width);
-      const Geometry<T> edge(job.basis, basis.window, walker.edge.d, walker.has_edge());
-      shared.radius[lane] = edge.radius;
-      const Reach reach(edge, Table::first_nu());
-      walker.look_ahead();
-      __syncwarp();
+  basis.fill(job.basis, first_nu);
+  ptx::await_turn();
+  const std::int64_t place = thread_in_grid() / kLanes;
+  const int centre = place < job.centres.count ? job.centres[static_cast<int>(place)] : -1;
+  const Edge<T>* edges = job.graph.edge + job.graph.first_slot[max(centre, 0)] + lane;
+  int left = centre < 0 ? 0 : job.graph.edge_count[centre];
+  Edge<T> ahead[kOwn];
+  const auto read_ahead = [&] {
 #pragma unroll
-      for (int first = 0; first < kWarp; first += kRun) {
-        if (!reach.has_any_from(first)) break;
-        typename Table::Tiles z[2];
-        rows.take(z);
-        Left<P> left[2][Table::kTiles];
-        split<P, Split::rounded>(z, left);
-        if (reach.has_any_from(first + kRun))
-          rows.start_reading(shared.z + first + kRun, job.width);
-        Run<P, 2>{basis.bell, shared.radius, reach, first}.template collect<P::kTerms == 3>(
-            left, env.octet);
-      }
-      __syncwarp();
+    for (int k = 0; k < kOwn; ++k) {
+      ahead[k] = k * kLanes + lane < left ? load_once<Edge<T>>(edges + k * kLanes) : no_edge<T>();
     }
-    env.write(job.env, walker.row - job.first_centre);
+    constexpr int kLater = std::max(2 * kBatch, kWarp);
+    if (lane % kOctet == 0 && kLater + lane < left) ptx::prefetch_to_l2(edges + kLater);
+  };
+  read_ahead();
+  if (lane < kWarp / kOctet && lane * kOctet < left)
+    ptx::prefetch_to_l2(edges + lane * (kOctet - 1));
+
+  Pack env[kBand] = {};
+  Pack rows[kOctet] = {};  // what was read before meets a sensitivity of zero
+  const auto read_rows = [&](int first) {
+#pragma unroll
+    for (int k = 0; k < kOctet; ++k) {
+      const int row = load<Quad<int>>(shared.row + first / kQuad + k / kQuad)[k % kQuad];
+      ptx::load_if(row >= 0, ptx::row_in(z, row, job.z.stride), rows[k].value);
+    }
+  };
+  while (__any_sync(kAllLanes, left > 0)) {
+#pragma unroll
+    for (int k = 0; k < kOwn; ++k) {
+      const int edge = k * kLanes + lane;
+      shared.row[edge / kQuad][edge % kQuad] = edge < left ? ahead[k].row : -1;
+    }
+    __syncwarp();
+    read_rows(0);
+
+    Radius<T> radius[kOwn];
+    unsigned quads = 0;  // a bit for each that this lane's edges need
+#pragma unroll
+    for (int k = 0; k < kOwn; ++k) {
+      const Geometry<T> edge(job.basis, basis.window, ahead[k].d, k * kLanes + lane < left);
+      radius[k] = edge.radius;
+      const int first = max(edge.first - first_nu, 0) / kQuad;
+      const int end = (min(edge.end - first_nu, kBand) + kQuad - 1) / kQuad;
+      if (first < end) quads |= (1U << end) - (1U << first);
+    }
+    left -= kBatch;
+    edges += kBatch;
+    read_ahead();
+    // A byte for each octet of edges.
+    const unsigned needed = __reduce_or_sync(kAllLanes, quads << lane / kOctet * 8);
+#pragma unroll 1
+    for (unsigned rest = (needed | needed >> 8 | needed >> 16 | needed >> 24) & 0xff; rest != 0;
+         rest &= rest - 1) {
+      const int quad = __ffs(static_cast<int>(rest)) - 1;
+      const auto bells = load<Values<Bell<T>, kQuad>>(basis.bell + quad * kQuad);
+#pragma unroll
+      for (int k = 0; k < kOwn; ++k) {
+        Quad<T> s;
+#pragma unroll
+        for (int c = 0; c < kQuad; ++c) s[c] = radius[k].sensitivity(bells[c]).value;
+        store(&shared.s[quad][k * kLanes + lane], s);
+      }
+    }
+    __syncwarp();
+
+#pragma unroll 1
+    for (int first = 0; first < kBatch && needed >> first != 0; first += kOctet) {
+      if (first > 0) read_rows(first);
+#pragma unroll
+      for (int quad = 0; quad < kQuads; ++quad) {
+        if ((needed >> first & 1U << quad) == 0) continue;
+#pragma unroll
+        for (int k = 0; k < kOctet; ++k) {
+          const Quad<T> s = shared.s[quad][first + k];
+#pragma unroll
+          for (int c = 0; c < kQuad; ++c) add_scaled(env[quad * kQuad + c], s[c], rows[k]);
+        }
+      }
+    }
+    __syncwarp();
+  }
+
+  if (centre < 0 || feature >= job.width) return;
+  T* const first = job.env[centre - job.first_centre] + first_nu * job.width + feature;
+#pragma unroll
+  for (int nu = 0; nu < kBand; ++nu) {
+    if (nu % kQuad == 0 && first_nu + nu >= job.basis.count) break;
+    if (first_nu + nu < job.basis.count) store(ptx::row_in(first, nu, job.width), env[nu]);
   }
 }
 
@@ -67,28 +139,17 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1) envsum(const __grid_constant
 
 template <class T>
 void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& basis,
-                                       const MatrixView<T>& z, int width, const Tables<T>& env,
+                                       const MatrixView<T>& z, int width, const MatrixView<T>& env,
                                        cudaStream_t stream) {
-  with_product<T>(piece.is_fast, [&](auto product) {
-    const auto run = [&](auto slice, auto slices, auto warps) {
-      using Table = TableTiles<T, decltype(slice)::value, decltype(slices)::value>;
-      dim3 grid = Table::grid(width, basis);
-      const Walk walk(piece.centres, warps, 64, grid.y * grid.z);
-      grid.x = walk.blocks;
-      launch(envsum<decltype(product), Table, decltype(warps)::value>, {grid, warps * kWarp},
-             stream, Job<T>{piece.graph, walk, piece.chunk.begin, basis, z, width, env});
-    };
-    // As many warps as the registers allow.
-    if constexpr (sizeof(T) == 8) {
-      env.layout.slices == 1 ? run(Constant<16>{}, Constant<1>{}, Constant<12>{})
-                             : run(Constant<16>{}, Constant<2>{}, Constant<8>{});
-    } else if (env.layout.slice <= 16) {
-      run(Constant<16>{}, Constant<1>{}, Constant<24>{});
-    } else if (env.layout.slices == 1) {
-      run(Constant<32>{}, Constant<1>{}, Constant<16>{});
-    } else {
-      run(Constant<32>{}, Constant<2>{}, Constant<8>{});
-    }
+  const int packs = width * static_cast<int>(sizeof(T)) / 16;
+  const int shift = packs <= 4 ? 0 : packs <= 8 ? 1 : packs <= 16 ? 2 : 3;
+  with_constant<sizeof(T) == 8 ? 1 : 0, 3>(shift, [&](auto doublings) {
+    constexpr int kLanes = kQuad << decltype(doublings)::value;
+    dim3 grid = thread_each(std::int64_t{piece.centres.count} * kLanes);
+    grid.y = ceil_div(packs, kLanes);
+    grid.z = basis.bands();
+    launch_early(envsum<T, kLanes>, grid, stream,
+                 Job<T>{piece.graph, piece.centres, piece.chunk.begin, basis, z, env, width});
   });
 }
 

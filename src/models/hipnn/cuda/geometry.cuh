@@ -53,7 +53,8 @@ struct Geometry {
     first = window.first;
     end = window.end;
     const ValueSlope<T> envelope = basis.envelope(r);
-    const ValueSlope<T> rho = radial_coordinate(basis.radial, r);
+    const ValueSlope<T> rho =
+        radial_coordinate(basis.radial, r, fma(fma(-r, inverse_r, T(1)), inverse_r, inverse_r));
     constexpr T kTwoLn2 = 1.3862943611198906;
     radius = {rho.value, envelope.value, envelope.slope, -kTwoLn2 * envelope.value * rho.slope};
   }
@@ -73,8 +74,9 @@ struct alignas(16) SharedBasis {
 
   /// Takes the bells from `first` on. The whole thread block calls it.
   __device__ __forceinline__ void fill(const Basis<T>& basis, int first) {
-    const int count = min(kBells, basis.bands() * kBand - first);
-    for (int k = threadIdx.x; k < count; k += blockDim.x) bell[k] = basis.bell[first + k];
+    const int last = basis.bands() * kBand - 1;
+    for (int k = threadIdx.x; k < kBells; k += blockDim.x)
+      bell[k] = basis.bell[min(first + k, last)];
     for (int k = threadIdx.x; k <= Basis<T>::kBins; k += blockDim.x) window[k] = basis.window[k];
     __syncthreads();
   }

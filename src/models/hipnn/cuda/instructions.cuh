@@ -7,7 +7,7 @@
 
 namespace halo::hipnn::gpu::ptx {
 
-/// sum[16][8] += a[16][8] b[8][8]. Like the next two, it truncates as it adds.
+/// sum[16][8] += a[16][8] b[8][8]. Like the next, it truncates as it adds.
 __device__ __forceinline__ void multiply_tf32(float (&sum)[4], const unsigned (&a)[4],
                                               const unsigned (&b)[2]) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
@@ -16,19 +16,26 @@ __device__ __forceinline__ void multiply_tf32(float (&sum)[4], const unsigned (&
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-/// sum[16][8] += a[16][16] b[16][8], with two values in each word.
-__device__ __forceinline__ void multiply_halves(float (&sum)[4], const uint4& a, unsigned b_first,
-                                                unsigned b_second) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+/// The same with half the depth: a[16][4] b[4][8].
+__device__ __forceinline__ void multiply_tf32(float (&sum)[4], unsigned a_upper, unsigned a_lower,
+                                              unsigned b) {
+  asm("mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_first), "r"(b_second));
+      : "r"(a_upper), "r"(a_lower), "r"(b));
 }
 
-/// The same for bfloat16.
-__device__ __forceinline__ void multiply_bfloats(float (&sum)[4], const uint4& a, unsigned b_first,
-                                                 unsigned b_second) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+/// sum[8][8] += a[8][4] b[4][8], of which a lane holds two sums.
+__device__ __forceinline__ void multiply_doubles(double* sum, double a, double b) {
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+      : "+d"(sum[0]), "+d"(sum[1])
+      : "d"(a), "d"(b));
+}
+
+/// sum[16][8] += a[16][16] b[16][8], with two values in each word.
+__device__ __forceinline__ void multiply_halves(float* sum, const uint4& a, unsigned b_first,
+                                                unsigned b_second) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_first), "r"(b_second));
@@ -45,11 +52,7 @@ __device__ __forceinline__ void multiply_doubles(double (&sum)[4], const double 
       : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 #else
 #pragma unroll
-  for (int k = 0; k < 4; ++k) {
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(sum[k % 2 * 2]), "+d"(sum[k % 2 * 2 + 1])
-        : "d"(a[k]), "d"(b[k / 2]));
-  }
+  for (int k = 0; k < 4; ++k) multiply_doubles(sum + k % 2 * 2, a[k], b[k / 2]);
 #endif
 }
 
@@ -57,7 +60,7 @@ __device__ __forceinline__ unsigned shared_address(const void* place) {
   return static_cast<unsigned>(__cvta_generic_to_shared(place));
 }
 
-/// Reads the operand a[16][16] of `multiply_halves`. Each lane names one run of 8 values.
+/// Reads four squares of 8 by 8 halves, as `multiply_halves` takes them. Each lane names one row.
 __device__ __forceinline__ uint4 load_tile(unsigned address) {
   uint4 a;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -101,6 +104,54 @@ __device__ __forceinline__ int2 load_past_l1(const int2* from) {
                : "=r"(x.x), "=r"(x.y)
                : "l"(from));
   return x;
+}
+
+/// Reads `count` values that the kernel does not change, or leaves x as it is. Written as a branch,
+/// it would cost a copy of every register.
+__device__ __forceinline__ void load_if(bool reads, const float* from, float (&x)[4],
+                                        int count = 4) {
+  if (count == 2) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.nc.v2.f32 {%0, %1}, [%2];}"
+                 : "+f"(x[0]), "+f"(x[1])
+                 : "l"(from), "r"(reads ? 1 : 0));
+    return;
+  }
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.nc.v4.f32 {%0, %1, %2, %3}, [%4];}"
+      : "+f"(x[0]), "+f"(x[1]), "+f"(x[2]), "+f"(x[3])
+      : "l"(from), "r"(reads ? 1 : 0));
+}
+
+__device__ __forceinline__ void load_if(bool reads, const double* from, double (&x)[2],
+                                        int /*count*/ = 2) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.nc.v2.f64 {%0, %1}, [%2];}"
+               : "+d"(x[0]), "+d"(x[1])
+               : "l"(from), "r"(reads ? 1 : 0));
+}
+
+/// Writes global memory in one instruction, which the compiler would at times take apart.
+__device__ __forceinline__ void store_whole(float* to, const float (&x)[4]) {
+  asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(x[0]), "f"(x[1]),
+               "f"(x[2]), "f"(x[3])
+               : "memory");
+}
+
+/// first + row stride, in one instruction.
+template <class T>
+__device__ __forceinline__ T* row_in(T* first, int row, int stride) {
+  T* place;
+  asm("mad.wide.s32 %0, %1, %2, %3;"
+      : "=l"(place)
+      : "r"(row), "r"(stride * static_cast<int>(sizeof(T))), "l"(first));
+  __builtin_assume(__isGlobal(place));
+  return place;
+}
+
+/// Waits for the kernel before this one, and lets the next one start; see `launch_early`.
+__device__ __forceinline__ void await_turn() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 __device__ __forceinline__ void prefetch_to_l2(const void* place) {

@@ -18,6 +18,7 @@ NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, boo
   tensors_.l_max = layer.l_max;
   tensors_.width = width;
   tensors_.layout = {components(layer.l_max) - 1, cuda::ceil_div(width, slice), slice};
+  if (!is_first && slice > 16) tensors_.layout.cut = round_up(width, slice) - round_up(width, 16);
   tensors_.cusp_reg = T(layer.cusp_reg);
   if (is_first) {
     store_element_weights(layer);
@@ -29,7 +30,16 @@ NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, boo
     const auto on_invariants = [&](int a, int k) { return layer.mixing_weight(a, k, width); };
     const int values = invariant_count(layer.l_max, layer.n_max) * width;
     mixing_ = Weights<T>(kind, features, values, on_invariants);
-    unmixing_ = Weights<T>(kind, values, features, transposed(on_invariants));
+    // The group norm takes dE/dJ's mean over the features out, which the weights can do for it.
+    const int count = values / width;
+    std::vector<double> mean(static_cast<std::size_t>(features) * count);
+    for (int a = 0; a < features && layer.group_norm_eps; ++a) {
+      for (int k = 0; k < values; ++k)
+        mean[a * count + k / width] += on_invariants(a, k) / features;
+    }
+    unmixing_ = Weights<T>(kind, values, features, [&](int k, int a) {
+      return on_invariants(a, k) - mean[a * count + k / width];
+    });
     invariants_.n_max = layer.n_max;
     invariants_.features = features;
     invariants_.normalised = layer.group_norm_eps.has_value();
@@ -61,18 +71,15 @@ void NeighborSum<T>::store_element_weights(const Interaction& layer) {
 template <class T>
 void NeighborSum<T>::store_table_weights(const DenseKind& kind, const Interaction& layer) {
   const int width = tensors_.width;
-  const auto table_for = [&](int features) {
-    // The kernels take rows in pairs. Only the gather needs a whole slice in a narrow layer.
-    const bool is_cut_short = sizeof(T) == 4 && layer.l_max == 0 && features < 16;
-    const int slice = is_cut_short ? features : slice_for<T>(features);
-    return Sliced{round_up(layer.sensitivities(), 2), cuda::ceil_div(features, slice), slice};
-  };
-  q_ = table_for(width);
+  q_ = tensors_.layout;
+  q_.rows = layer.sensitivities();
+  // Only the gather needs its slices whole.
+  if (layer.l_max == 0) q_.cut = q_.slices * q_.slice - width;
   const auto on_z = [&](int k, int b) { return layer.weight(q_.row_at(k), q_.feature_at(k), b); };
   z_to_q_ = Weights<T>(kind, q_.size(), inputs_, on_z);
   q_to_z_ = Weights<T>(kind, inputs_, q_.size(), transposed(on_z));
   if (layer.l_max > 0) return;
-  env_ = table_for(inputs_);
+  env_ = {layer.sensitivities(), 1, inputs_};
   env_to_out_ = Weights<T>(kind, width, env_.size(), [&](int a, int k) {
     return layer.weight(env_.row_at(k), a, env_.feature_at(k));
   });
@@ -118,16 +125,16 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
                                   work.tensors, work.one_hot, chain.flush());
   } else if (env_to_out_) {
     EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_,
-                                      {work.tables, env_}, chain.flush());
-    chain.then_large(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
+                                      {work.tables, env_.size()}, chain.flush());
+    chain.then(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
   } else {
     find_q(piece, piece.new_tables, z, work, chain);
-    GatherKernels<T>::gather(piece, sensitivities_.basis(), {work.tables, q_}, work.tensors,
-                             chain.flush());
+    GatherKernels<T>::gather(piece, sensitivities_.basis(), {{work.tables, q_.size()}, q_},
+                             work.tensors, chain.flush());
   }
   if (mixing_) {
     ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, piece, chain.flush());
-    chain.then_large(mixing_.product(work.invariants.value, work.y));
+    chain.then(mixing_.product(work.invariants.value, work.y));
   }
 }
 
@@ -136,7 +143,7 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
                               const MatrixView<T>& grad_z, const MomentViews<T>& moments,
                               const Workspace& work, Chain<T>& chain) const {
   if (mixing_) {
-    chain.then_large(unmixing_.product(work.y, work.invariants.value));
+    chain.then(unmixing_.product(work.y, work.invariants.value));
     ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, piece, chain.flush());
   }
   if (is_first_) {
@@ -149,8 +156,8 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
   const RowList& rows = piece.senders;
   if (env_to_out_) find_q(piece, rows, z, work, chain);
   const auto send_back = [&](int axis, const MatrixView<T>& sums) {
-    SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, {work.tables, q_}, axis,
-                               chain.flush());
+    SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors,
+                               {{work.tables, q_.size()}, q_}, axis, chain.flush());
     Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(rows.first),
                                       sums.from(rows.first));
     step.add = step.output;

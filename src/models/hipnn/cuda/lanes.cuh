@@ -33,6 +33,12 @@ __device__ __forceinline__ void store(T* to, const V& values) {
   *reinterpret_cast<V*>(to) = values;
 }
 
+/// Of a row's column, in one instruction.
+__device__ __forceinline__ std::uint64_t offset_of(int row, int stride, int column) {
+  return std::uint64_t{static_cast<unsigned>(row)} * static_cast<unsigned>(stride) +
+         static_cast<unsigned>(column);
+}
+
 template <class V>
 using WordOf = std::conditional_t<alignof(V) == 16, int4, int2>;
 
@@ -91,6 +97,41 @@ __device__ __forceinline__ void prefetch(const T* first, int count) {
   constexpr int kLine = 128 / sizeof(T);
 #pragma unroll 1
   for (int k = lane_index() * kLine; k < count; k += kWarp * kLine) ptx::prefetch_to_l2(first + k);
+}
+
+/// Whether this build's kernels have `await_turn` on this GPU. Graphs know of it from CUDA 12.3 on.
+inline bool can_launch_early(const void* any_kernel) {
+  static const bool can = [&] {
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, any_kernel), "asking about a kernel");
+    return CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90;
+  }();
+  return can;
+}
+
+/// As `launch`, for a kernel that may start while the one before it still runs. It must touch
+/// nothing but the model's constants before it calls `ptx::await_turn`.
+template <class... Parameters, class... Arguments>
+void launch_early(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
+                  const Arguments&... arguments) {
+  if (grid.blocks.x == 0 || grid.blocks.y == 0) return;
+  constexpr int kSharedUnasked = 32 << 10;  // beside what a kernel declares
+  if (grid.shared_bytes > kSharedUnasked) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               grid.shared_bytes),
+          "reserving shared memory");
+  }
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{
+      grid.blocks,
+      dim3(grid.threads),
+      static_cast<std::size_t>(grid.shared_bytes),
+      stream,
+      &early,
+      can_launch_early(reinterpret_cast<const void*>(kernel)) ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 
 template <class T>

@@ -29,13 +29,22 @@ struct Sliced {
   int rows = 0;
   int slices = 0;
   int slice = 0;
+  int cut = 0;  ///< features that the last slice lacks
 
-  HALO_INLINE int size() const { return slices * rows * slice; }
-  HALO_INLINE int place(int row, int feature) const {
-    return (feature / slice * rows + row) * slice + feature % slice;
+  HALO_INLINE int size() const { return rows * (slices * slice - cut); }
+  /// The features of slice n; none beyond the last.
+  HALO_INLINE int stride(int n) const {
+    return n + 1 < slices ? slice : n < slices ? slice - cut : 0;
   }
-  int row_at(int place) const { return place / slice % rows; }
-  int feature_at(int place) const { return place / (slice * rows) * slice + place % slice; }
+  HALO_INLINE int place(int row, int feature) const {
+    const int n = feature / slice;
+    return n * rows * slice + row * stride(n) + feature % slice;
+  }
+  int row_at(int place) const { return place % (rows * slice) / stride(place / (rows * slice)); }
+  int feature_at(int place) const {
+    const int n = place / (rows * slice);
+    return n * slice + place % (rows * slice) % stride(n);
+  }
 };
 
 /// The features of a slice, for a layer of this width.

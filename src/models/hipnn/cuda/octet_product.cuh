@@ -48,6 +48,36 @@ struct Tf32Product {
     const int order = kTerms - 1 - term;
     ptx::multiply_tf32(sum.value, left.part[order / 2], right.part[order % 2]);
   }
+
+  /// A left operand of depth 4: [g][t] and [g + 8][t].
+  struct HalfLeft : Operand<2> {
+    HalfLeft() = default;
+    __device__ __forceinline__ HalfLeft(float upper, float lower) {
+      this->template set<Split::cut>(0, upper);
+      this->template set<Split::cut>(1, lower);
+    }
+  };
+
+  /// For products of depth 4, with this lane's right[t][g]. The low parts fill up the depth.
+  template <int N>
+  __device__ __forceinline__ static void add_half(Quad<float> (&sum)[N], const HalfLeft (&left)[N],
+                                                  float value) {
+    Operand<1> right;
+    right.template set<Split::rounded>(0, value);
+#pragma unroll
+    for (int n = 0; n < N; ++n) {
+      ptx::multiply_tf32(sum[n].value, left[n].part[0][0], left[n].part[0][1],
+                         right.part[kParts - 1][0]);
+    }
+    if constexpr (kParts == 2) {
+#pragma unroll
+      for (int n = 0; n < N; ++n) {
+        const auto& part = left[n].part;
+        ptx::multiply_tf32(sum[n].value, {part[0][0], part[0][1], part[1][0], part[1][1]},
+                           {right.part[0][0], right.part[0][0]});
+      }
+    }
+  }
 };
 
 struct Float64Product {
@@ -66,6 +96,20 @@ struct Float64Product {
   __device__ __forceinline__ static void add_term(int /*term*/, Quad<double>& sum,
                                                   const Operand<4>& left, const Operand<2>& right) {
     ptx::multiply_doubles(sum.value, left.value, right.value);
+  }
+
+  struct HalfLeft {
+    double upper, lower;
+  };
+
+  template <int N>
+  __device__ __forceinline__ static void add_half(Quad<double> (&sum)[N], const HalfLeft (&left)[N],
+                                                  double right) {
+#pragma unroll
+    for (int n = 0; n < N; ++n) {
+      ptx::multiply_doubles(sum[n].value, left[n].upper, right);
+      ptx::multiply_doubles(sum[n].value + 2, left[n].lower, right);
+    }
   }
 };
 

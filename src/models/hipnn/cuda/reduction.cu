@@ -23,6 +23,7 @@ struct Job {
   Invariants<T> j;
   RowList centres;
   int first_centre;
+  int ahead;  ///< centres, to one whose thread block starts when this one ends
 };
 
 constexpr int kMostThreads = 256;
@@ -50,10 +51,23 @@ class Centre {
     const Tensors<T>& all = job_.tensors;
     if (m == 0) return all.scalars[index][a];
     const int slice = all.layout.slice;
-    return all.higher[index][(a & -slice) * all.layout.rows + (a & (slice - 1)) + (m - 1) * slice];
+    const int stride =
+        (a | (slice - 1)) + 1 < all.layout.slices * slice ? slice : slice - all.layout.cut;
+    return all.higher[index][(a & -slice) * all.layout.rows + (a & (slice - 1)) + (m - 1) * stride];
   }
   __device__ __forceinline__ T& stored(int k, int a) const {
     return job_.j.value[index][k * job_.tensors.width + a];
+  }
+
+  /// Has the thread block bring a later centre's row into L2.
+  __device__ __forceinline__ void prefetch_later(const MatrixView<T>& rows) const {
+    const int place = static_cast<int>(blockIdx.x) + job_.ahead;
+    if (place >= job_.centres.count) return;
+    const T* const row = rows[job_.centres[place] - job_.first_centre];
+    constexpr int kLine = 128 / sizeof(T);
+#pragma unroll 1
+    for (int k = threadIdx.x * kLine; k < rows.stride; k += blockDim.x * kLine)
+      ptx::prefetch_to_l2(row + k);
   }
 
   /// Calls visit(a, feature) for this thread's features below `end`.
@@ -108,6 +122,8 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 3 : 1)
   __shared__ Row sums[2][kMostThreads / kWarp + 1];
   const Centre<T, L> centre(job);
   const Invariants<T>& j = job.j;
+  centre.prefetch_later(job.tensors.scalars);
+  centre.prefetch_later(job.tensors.higher);
   Row mean{};
   Row scale{};
   if (j.normalised) {
@@ -132,40 +148,49 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 3 : 1)
   });
 }
 
-/// dE/dI = (dE/dJ - mean dE/dJ - J mean(J dE/dJ)) / sqrt(var I + eps), and from it dE/d out.
-/// That replaces `out`. A thread block for each centre, a thread for each feature.
+/// dE/dI = (dE/dJ - J mean(J dE/dJ)) / sqrt(var I + eps), and from it dE/d out.
+/// That replaces `out`; the weights have left dE/dJ no mean.
+/// A thread block for each centre, a thread for each feature.
 template <class T, int L>
 __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 2 : 1)
     differentiate_invariants(const __grid_constant__ Job<T> job) {
   using Row = typename Centre<T, L>::Row;
-  __shared__ Row sums[2][kMostThreads / kWarp + 1];
+  __shared__ Row sums[1][kMostThreads / kWarp + 1];
   const Centre<T, L> centre(job);
   const Invariants<T>& j = job.j;
   const auto moments = load_constant<Values<Row, 2>>(j.moments[centre.index]);
   const auto normalised = [&](const auto& feature, int row) {
     return (feature.value[row] - moments[0][row]) * moments[1][row];
   };
-  Row mean{};
+  using Gradients = Values<T, kInvariantRows>;
+  const auto read_gradients = [&](int a) {
+    Gradients grad{};
+    for_each_invariant<L>(j.n_max, [&](int row, int k) { grad[row] = centre.stored(k, a); });
+    return grad;
+  };
+  const Gradients first = read_gradients(min(static_cast<int>(threadIdx.x), j.features - 1));
+  const auto gradients = [&](int a) { return a < kMostThreads ? first : read_gradients(a); };
+  centre.prefetch_later(job.tensors.scalars);
+  centre.prefetch_later(job.tensors.higher);
+  centre.prefetch_later(j.value);
   Row overlap{};
   if (j.normalised) {
     centre.sweep(j.features, [&](int a, const auto& feature) {
-      for_each_invariant<L>(j.n_max, [&](int row, int k) {
-        mean[row] += centre.stored(k, a);
-        overlap[row] += centre.stored(k, a) * normalised(feature, row);
-      });
+      const Gradients grad = gradients(a);
+#pragma unroll
+      for (int row = 0; row < kInvariantRows; ++row)
+        overlap[row] += grad[row] * normalised(feature, row);
     });
-    mean = centre.average(mean, sums[0]);
-    overlap = centre.average(overlap, sums[1]);
+    overlap = centre.average(overlap, sums[0]);
   }
   // The padding's tensors are zero and stay so.
   centre.sweep(j.features, [&](int a, auto feature) {
-    T grad_invariant[kInvariantRows] = {};
-    for_each_invariant<L>(j.n_max, [&](int row, int k) {
-      grad_invariant[row] =
-          (centre.stored(k, a) - mean[row] - normalised(feature, row) * overlap[row]) *
-          moments[1][row];
-    });
-    invariants_gradient<L, T>(feature.out, grad_invariant, feature.out);
+    Gradients grad = gradients(a);
+#pragma unroll
+    for (int row = 0; row < kInvariantRows; ++row) {
+      grad[row] = (grad[row] - normalised(feature, row) * overlap[row]) * moments[1][row];
+    }
+    invariants_gradient<L, T>(feature.out, grad.value, feature.out);
 #pragma unroll
     for (int m = 0; m < components(L); ++m) centre.tensor(m, a) = feature.out[m];
   });
@@ -176,6 +201,12 @@ Grid grid_for(const Tensors<T>& tensors, const Piece<T>& piece) {
   return {dim3(piece.centres.count), std::min(kMostThreads, round_up(tensors.width, kWarp))};
 }
 
+template <class T>
+Job<T> job_for(const Tensors<T>& tensors, const Invariants<T>& invariants, const Piece<T>& piece) {
+  const int resident = 2 * kMostThreads * processor_count() / grid_for(tensors, piece).threads;
+  return {tensors, invariants, piece.centres, piece.chunk.begin, resident};
+}
+
 }  // namespace
 
 template <class T>
@@ -184,7 +215,7 @@ void ReductionKernels<T>::reduce_to_invariants(const Tensors<T>& tensors,
                                                const Piece<T>& piece, cudaStream_t stream) {
   with_constant<0, 3>(tensors.l_max, [&](auto l) {
     launch(find_invariants<T, decltype(l)::value>, grid_for(tensors, piece), stream,
-           Job<T>{tensors, invariants, piece.centres, piece.chunk.begin});
+           job_for(tensors, invariants, piece));
   });
 }
 
@@ -194,7 +225,7 @@ void ReductionKernels<T>::expand_invariants(const Tensors<T>& tensors,
                                             cudaStream_t stream) {
   with_constant<0, 3>(tensors.l_max, [&](auto l) {
     launch(differentiate_invariants<T, decltype(l)::value>, grid_for(tensors, piece), stream,
-           Job<T>{tensors, invariants, piece.centres, piece.chunk.begin});
+           job_for(tensors, invariants, piece));
   });
 }
 

@@ -14,7 +14,8 @@ __device__ __forceinline__ void apply_norms(const Tensors<T>& tensors, int featu
                                             T (&out)[components(L)]) {
   if constexpr (L == 1 || L == 2) {
     if (tensors.norm_scales == nullptr) return;
-    const T scale[2] = {tensors.norm_scales[feature], tensors.norm_scales[tensors.width + feature]};
+    const T scale[2] = {tensors.norm_scales[feature],
+                        tensors.norm_scales[tensors.scalars.stride + feature]};
     const T y = reduce_by_norms<L>(out, scale, tensors.cusp_reg, out, [](T x) { return rsqrt(x); });
     out[0] = y;
   }

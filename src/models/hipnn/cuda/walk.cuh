@@ -12,19 +12,35 @@
 
 namespace halo::hipnn::gpu {
 
+/// The features that a warp takes: kCount slices of kWidth, of which the last lacks kCut. Blocks
+/// along y share out the slices.
+template <int kWidth, int kCount, int kCut = 0>
+struct Span {
+  static constexpr int kSlice = kWidth;
+  static constexpr int kSlices = kCount;
+  static constexpr int kFeatures = kCount * kWidth - kCut;
+
+  __device__ __forceinline__ static constexpr int width(int n) {
+    return n + 1 < kCount ? kWidth : kWidth - kCut;
+  }
+  __device__ __forceinline__ static int first_slice() {
+    return static_cast<int>(blockIdx.y) * kSlices;
+  }
+};
+
 struct Walk {
   RowList list;
   int tile;
   int blocks;
 
   Walk() = default;
-  /// Takes tiles of about `usual` atoms, such that all blocks have equally many. `across` counts
-  /// the blocks along y and z, which take the same atoms.
-  Walk(const RowList& rows, int warps, int usual, int across) : list(rows) {
+  /// Takes tiles of about an atom for each warp, such that all blocks have equally many. `across`
+  /// counts the blocks along y and z, which take the same atoms.
+  Walk(const RowList& rows, int warps, int across) : list(rows) {
     const int resident = processor_count();
     const bool is_small = rows.count < resident * warps;
     blocks = std::min(rows.count, is_small ? std::max(1, resident / across) : resident);
-    const int turns = ceil_div(rows.count, std::max(1, blocks * usual));
+    const int turns = ceil_div(rows.count, std::max(1, blocks * warps));
     tile = std::max(1, ceil_div(rows.count, std::max(1, blocks * turns)));
   }
 };

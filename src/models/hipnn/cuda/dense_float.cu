@@ -1,0 +1,344 @@
+// Chains of products in float32. A warp takes 16 rows through all steps, and the results stay in
+// its registers: the sums of one tensor-core product lie in the lanes just as the next one wants
+// its input. Only the weights are shared.
+#include <algorithm>
+
+#include "models/hipnn/cuda/activation.cuh"
+#include "models/hipnn/cuda/half_product.cuh"
+#include "models/hipnn/cuda/weight_ring.cuh"
+
+namespace halo::hipnn::gpu {
+namespace {
+
+constexpr int kRows = 16;
+constexpr int kGroupWarps = 4;
+constexpr int kMostWarps = 2 * kGroupWarps;
+
+template <int kTiles>
+class WarpRows {
+ public:
+  using Stage = WeightStage<kTiles>;
+
+  __device__ __forceinline__ WarpRows(const Program<float>& program, WeightRing<Stage>& ring,
+                                      int first_row)
+      : program_(program),
+        ring_(ring),
+        from_(pick(program.steps[0].input_rows, first_row)),
+        to_(pick(program.steps[0].output_rows, first_row)) {}
+
+  __device__ __forceinline__ void run(const Product<float>& step) {
+    if (step.spreads) return spread(step, {0, step.columns});
+    int column = 0;
+#pragma unroll 1
+    do {
+      run_column(step, column);
+    } while ((column += kWidth) < step.outputs);
+  }
+
+  /// A share of a step as `Chain::run_apart` takes it.
+  __device__ __forceinline__ void run_apart(const Product<float>& step, const Range& columns,
+                                            const Range& stages) {
+    if (step.spreads) return spread(step, columns);
+#pragma unroll 1
+    for (int n = columns.begin; n < columns.end; ++n) {
+      sum(step, stages);
+      if (step.add.data == nullptr) {
+        write(step.output, n * kWidth, step.outputs, x_);
+        continue;
+      }
+      for_each_quad(step.output, to_, n * kWidth, step.outputs,
+                    [&](int tile, int k, float* to) { add_atomically(to, x_[tile][k]); });
+    }
+  }
+
+ private:
+  static constexpr int kWidth = kTiles * kStepDepth;
+  static constexpr int kDepth = stage_tiles(kTiles);
+  static constexpr int kStages = kTiles / kDepth;  ///< of kWidth inputs
+  static constexpr bool kHasSpareRegisters = kTiles <= 2;
+  using Picked = Values<int, 2>;  ///< this lane's rows; -1 beyond the last
+
+  __device__ __forceinline__ void spread(const Product<float>& step, const Range& columns) {
+    const Halves<kTiles> input(input_of(step));
+#pragma unroll 1
+    for (int n = columns.begin; n < columns.end; ++n) {
+      write(step.output, n * kWidth, step.outputs, multiply(input));
+    }
+    kept_ = x_ = {};  // so that neither takes registers meanwhile
+  }
+
+  /// The product and bias of one column.
+  __device__ __forceinline__ void sum(const Product<float>& step, const Range& stages) {
+    if (step.inputs > kWidth) {
+      sum_long_input(step, stages);
+    } else if (step.inputs > 0) {
+      x_ = multiply(Halves<kTiles>(input_of(step)));
+    } else if (step.stages > 0) {
+      x_ = bias_of(ring_.take());
+      ring_.free();
+    } else {
+      x_ = {};
+    }
+  }
+
+  __device__ __forceinline__ void run_column(const Product<float>& step, int column) {
+    const int width = step.outputs;
+    Features<kTiles> factor;
+    if constexpr (kHasSpareRegisters) {
+      if (step.factor.data != nullptr) factor = read(step.factor, to_, column, width);
+    } else {
+      if (step.factor.data != nullptr) prefetch_rows<kTiles>(step.factor, to_, column, width);
+    }
+    sum(step, {0, step.stages});
+    if (step.add_source == Source::kept) add(kept_);
+    if (step.add_source != Source::kept && step.add.data != nullptr) {
+      add(read(step.add, to_, column, width));
+    }
+    if (step.add_too.data != nullptr) add(read(step.add_too, to_, column, width));
+    if (step.factor.data != nullptr) {
+      if constexpr (!kHasSpareRegisters) factor = read(step.factor, to_, column, width);
+      for_all([&](Quad<float>& x, int tile, int k) { multiply_by(x, factor[tile][k]); });
+    }
+    if (step.slope.data != nullptr) {
+      with_activation<float>(program_.activation, [&](auto phi) {
+        for_all([&](Quad<float>& x, int tile, int k) { factor[tile][k] = phi(x); });
+      });
+      write(step.slope, column, width, factor);
+    }
+    if (step.is_stored) write(step.output, column, width, x_);
+    if (step.is_kept) kept_ = x_;
+  }
+
+  __device__ __forceinline__ const Features<kTiles>& input_of(const Product<float>& step) {
+    if (step.input_source == Source::kept) x_ = kept_;
+    if (step.input_source == Source::memory) {
+      x_ = read(step.input, from_, 0, step.inputs);
+    }
+    return x_;
+  }
+
+  /// With the next kWidth by kWidth weights, and their bias.
+  __device__ __forceinline__ Features<kTiles> multiply(const Halves<kTiles>& input) {
+    const Stage* stages[kStages];
+#pragma unroll
+    for (int n = 0; n < kStages; ++n) stages[n] = &ring_.take();
+    const TileSums<kTiles> sums(input, stages, is_fast());
+    Features<kTiles> x = bias_of(*stages[0]);
+    add_sums(x, sums, input.unit, stages[0]->unit);
+#pragma unroll
+    for (int n = 0; n < kStages; ++n) ring_.free();
+    return x;
+  }
+
+  /// Each stage starts from zero, and joins the running sum through an ordinary, rounded addition.
+  /// That sum takes the registers of `kept_`.
+  __device__ __forceinline__ void sum_long_input(const Product<float>& step, const Range& stages) {
+    constexpr int kInputs = kDepth * kStepDepth;
+    constexpr int kAhead = 128;  // inputs that are on their way to L2
+    const int end = min(step.inputs, stages.end * kInputs);
+    prefetch_rows<kAhead / kStepDepth>(step.input, from_, (stages.begin + 1) * kInputs, end);
+    // Beyond the edges it reads the last values again, which meet weights of zero. Under a
+    // condition, the compiler would copy what is read, and so wait for it.
+    const float* const rows[2] = {step.input[max(from_[0], 0)], step.input[max(from_[1], 0)]};
+    const auto read_stage = [&](int n) {
+      Features<kDepth> x;
+#pragma unroll
+      for (int k = 0; k < 2 * kDepth; ++k) {
+        const int input = min(n * kInputs + k / 2 * kStepDepth + first_feature(), end - kQuad);
+        x[k / 2][k % 2] = load<Quad<float>>(ptx::row_in(rows[k % 2], input, 1));
+      }
+      return x;
+    };
+    Features<kDepth> ahead = read_stage(stages.begin);
+    kept_ = {};
+#pragma unroll 1
+    for (int n = stages.begin; n < stages.end; ++n) {
+      const Halves<kDepth> input(ahead);
+      ahead = read_stage(n + 1);
+      prefetch_rows<kDepth>(step.input, from_, (n + 1) * kInputs + kAhead, end);
+      const Stage* const stage[1] = {&ring_.take()};
+      if (n == 0) kept_ = bias_of(*stage[0]);
+      add_sums(kept_, TileSums<kTiles>(input, stage, is_fast()), input.unit, stage[0]->unit);
+      ring_.free();
+    }
+    x_ = kept_;
+  }
+
+  /// Narrow products wait for other things than the tensor cores.
+  __device__ __forceinline__ bool is_fast() const {
+    return kStages > 1 && program_.is_fast;
+  }
+
+  __device__ __forceinline__ static Features<kTiles> bias_of(const Stage& stage) {
+    Features<kTiles> x;
+#pragma unroll
+    for (int n = 0; n < kTiles; ++n) {
+      x[n][0] = x[n][1] = load<Quad<float>>(stage.bias + n * kStepDepth + first_feature());
+    }
+    return x;
+  }
+
+  __device__ __forceinline__ static void add_sums(Features<kTiles>& x, const TileSums<kTiles>& sums,
+                                                  const float (&row_unit)[2], float unit) {
+#pragma unroll
+    for (int n = 0; n < 2 * kTiles; ++n) {
+      add_scaled(x[n / 2][n % 2], row_unit[n % 2] * unit, sums.quad(n / 2, n % 2));
+    }
+  }
+
+  __device__ __forceinline__ Picked pick(const int* rows, int first_row) const {
+    Picked picked;
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      const int row = first_row + lane_index() / 4 + 8 * k;
+      picked[k] = row >= program_.rows ? -1 : rows == nullptr ? row : __ldg(rows + row);
+    }
+    return picked;
+  }
+
+  __device__ __forceinline__ static int first_feature() {
+    return lane_index() % 4 * kQuad;
+  }
+
+  template <class Change>
+  __device__ __forceinline__ void for_all(Change change) {
+#pragma unroll
+    for (int n = 0; n < 2 * kTiles; ++n) change(x_[n / 2][n % 2], n / 2, n % 2);
+  }
+
+  __device__ __forceinline__ void add(const Features<kTiles>& term) {
+    for_all([&](Quad<float>& x, int tile, int k) { add_scaled(x, 1.0F, term[tile][k]); });
+  }
+
+  /// Calls visit(tile, k, place) for those of this lane's quads from `column` on that exist.
+  template <class Visit>
+  __device__ __forceinline__ static void for_each_quad(const MatrixView<float>& matrix,
+                                                       const Picked& rows, int column, int width,
+                                                       Visit visit) {
+    const int first = column + first_feature();
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      float* const place = ptx::row_in(matrix.data + first, rows[k], matrix.stride);
+      const int left = rows[k] < 0 ? 0 : width - first;
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile) {
+        if (tile * kStepDepth < left) visit(tile, k, place + tile * kStepDepth);
+      }
+    }
+  }
+
+  __device__ __forceinline__ static Features<kTiles> read(const MatrixView<float>& matrix,
+                                                          const Picked& rows, int column,
+                                                          int width) {
+    Features<kTiles> x = {};
+    for_each_quad(matrix, rows, column, width,
+                  [&](int tile, int k, float* place) { x[tile][k] = load<Quad<float>>(place); });
+    return x;
+  }
+
+  __device__ __forceinline__ void write(const MatrixView<float>& matrix, int column, int width,
+                                        const Features<kTiles>& x) const {
+    for_each_quad(matrix, to_, column, width, [&](int tile, int k, float* place) {
+      ptx::store_whole(place, x[tile][k].value);
+    });
+  }
+
+  /// Brings N tiles into L2. A row's four lanes take a line each.
+  template <int N>
+  __device__ __forceinline__ static void prefetch_rows(const MatrixView<float>& matrix,
+                                                       const Picked& rows, int column, int width) {
+    const int offset = lane_index() % 4 * 2 * kStepDepth;
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      if (rows[k] < 0 || offset >= min(N * kStepDepth, width - column)) continue;
+      ptx::prefetch_to_l2(matrix[rows[k]] + column + offset);
+    }
+  }
+
+  const Program<float>& program_;
+  WeightRing<Stage>& ring_;
+  Picked from_, to_;         ///< the same for all steps
+  Features<kTiles> x_ = {};  ///< the last result. Its padding may hold phi(0).
+  Features<kTiles> kept_ = {};
+};
+
+/// As many as the registers allow.
+constexpr int blocks_per_processor(int tiles, bool is_apart) {
+  return tiles == 1 ? 4 : tiles == 2 && is_apart ? 3 : tiles <= 3 ? 2 : 1;
+}
+
+/// Runs the `Product`s of a chain. A warp for each 16 rows. For a step that runs apart, blocks
+/// along y take a `share` each of its columns, or of the stages of a lone column.
+template <int kTiles, bool kIsApart>
+__global__ void __launch_bounds__(kMostWarps* kWarp, blocks_per_processor(kTiles, kIsApart))
+    run_float_chain(const __grid_constant__ Program<float> program, int slots, int share) {
+  using Ring = WeightRing<WeightStage<kTiles>>;
+  extern __shared__ __align__(128) char memory[];
+  const Product<float>& first = program.steps[0];
+  Range columns{0, first.columns};
+  Range stages{0, first.stages};
+  if constexpr (kIsApart) {
+    const auto mine = [&](int count) {
+      const int begin = static_cast<int>(blockIdx.y) * share;
+      return Range{begin, min(count, begin + share)};
+    };
+    if (first.columns > 1) columns = mine(first.columns);
+    if (first.columns == 1) stages = mine(first.stages);
+  }
+  const int first_row = static_cast<int>(blockIdx.x * (blockDim.x / kWarp)) * kRows;
+  const int warps = program.rows - first_row > kGroupWarps * kRows
+                        ? static_cast<int>(blockDim.x / kWarp)
+                        : kGroupWarps;
+  Ring ring(
+      *reinterpret_cast<typename Ring::Shared*>(memory), slots, warps, program,
+      {columns.begin * first.stages + stages.begin, (columns.end - 1) * first.stages + stages.end});
+  ptx::await_turn();
+  const int warp = uniform_warp_in_block();
+  if (warp >= warps) return;
+  WarpRows<kTiles> rows(program, ring, first_row + warp * kRows);
+  if constexpr (kIsApart) {
+    rows.run_apart(first, columns, stages);
+  } else {
+#pragma unroll 1
+    for (int k = 0; k < program.count; ++k) rows.run(program.steps[k]);
+  }
+}
+
+/// Gives the grid as many blocks along y as fill the GPU, and returns the share of each.
+int share_out(const Product<float>& step, int resident, dim3& grid) {
+  if (step.columns == 1 && step.add.data == nullptr) return step.stages;
+  const int blocks = std::max(1, resident * processor_count() / static_cast<int>(grid.x));
+  const int count = step.columns > 1 ? step.columns : step.stages;
+  const int share = std::max(step.columns > 1 ? 1 : 2, ceil_div(count, blocks));
+  grid.y = ceil_div(count, share);
+  return share;
+}
+
+template <int kTiles, bool kIsApart>
+void launch_tiles(const Program<float>& program, cudaStream_t stream) {
+  using Ring = WeightRing<WeightStage<kTiles>>;
+  constexpr int kResident = blocks_per_processor(kTiles, kIsApart);
+  const int groups = ceil_div(program.rows, kGroupWarps * kRows);
+  const int warps = kIsApart || groups > processor_count() ? kMostWarps : kGroupWarps;
+  dim3 grid(ceil_div(program.rows, warps * kRows));
+  const int share = kIsApart ? share_out(program.steps[0], kResident, grid) : 0;
+
+  constexpr int kReserved = 1024;  // by the driver, for each thread block
+  const int room = most_shared_bytes() / kResident - kReserved;
+  int slots = Ring::kMostSlots;
+  while (slots > Ring::kFewestSlots && Ring::bytes(slots) > room) --slots;
+  launch_early(run_float_chain<kTiles, kIsApart>, {grid, warps * kWarp, Ring::bytes(slots)}, stream,
+               program, slots, share);
+}
+
+}  // namespace
+
+void launch_chain(const DenseKind& kind, const Program<float>& program, cudaStream_t stream) {
+  with_tiles(kind.tiles, [&](auto tiles) {
+    constexpr int kTiles = decltype(tiles)::value;
+    program.is_apart ? launch_tiles<kTiles, true>(program, stream)
+                     : launch_tiles<kTiles, false>(program, stream);
+  });
+}
+
+}  // namespace halo::hipnn::gpu
