@@ -42,7 +42,7 @@ class Network:
 # NVLink within a node, and a 200 Gb/s card for each GPU beyond it.
 NETWORKS = [Network(8, 10e-6, 150e9, 2e-6), *(Network(n, 20e-6, 25e9, 2e-6) for n in (64, 512))]
 TRAINED = {"Si-hop.hipnn": SILICON, "water-coulomb.hipnn": WATER_GRID}
-TRIAL_STEPS = 25  # in which `overlap auto` chooses
+TRIAL_STEPS = 31  # in which `overlap auto` chooses
 SWAPS = 6  # of LAMMPS's relay
 SUMS_OF_A_LIST, SUMS_OF_A_CENSUS = 4, 2
 POSITION_BYTES, CHARGE_BYTES, MESH_POINT_BYTES = 24, 32, 4
@@ -107,7 +107,10 @@ class Bench:
         self.session, self.seconds = session, seconds
 
     def _restyle(self, keywords: str) -> None:
-        self.session.send(_with(self.session.case, keywords).pair_commands)
+        """The sums of a run's last output would pay delays too."""
+        self.session.send(
+            _with(self.session.case, keywords).pair_commands + "thermo_style custom step"
+        )
 
     def step_seconds(self, keywords: str = "", delay: float = 0) -> float:
         self._restyle(keywords)

@@ -40,20 +40,62 @@ __global__ void mark_sent(Packing sent, Mark* marks) {
 }
 
 constexpr int kLanesPerPlace = 8;
+constexpr int kSelectors = 256;  // threads of a block
 
-/// A few lanes share out the list of each place's atom. Slots are handed out in any order.
-__global__ void select_rows(Neighborhood around, Packing sent, int* counts) {
+/// `counters` has one for each message and one for the thread blocks, all zero before and after.
+struct Counting {
+  int* counters;
+  int* counts;
+};
+
+/// A few lanes share each place's edges, and then its row. Slots are handed out in any order.
+template <class Word>
+__global__ void __launch_bounds__(kSelectors)
+    select_rows(Neighborhood around, Packing sent, Counting counting, int width, char* buffer,
+                const void* rows) {
+  // Atomics on one address queue up, so the places of the block's first message count together.
+  __shared__ int first_message, in_block, before_block;
   const Item item(kLanesPerPlace);
-  const auto place = static_cast<int>(item.atom);
   const bool has_place = item.atom < sent.places;
-  const int message = has_place ? sent.message_of(place) : 0;
+  const int place = has_place ? static_cast<int>(item.atom) : sent.places - 1;
+  const int message = sent.message_of(place);
+  if (threadIdx.x == 0) {
+    first_message = message;
+    in_block = 0;
+  }
   const bool sees_one =
-      has_place && around.is_needed(sent.rows[place], sent.messages[message].ghost_rows,
-                                    item.scalar, kLanesPerPlace);
-  const unsigned seen = __ballot_sync(cuda::kAllLanes, sees_one) >> cuda::lane_index();
-  if (!has_place || item.scalar != 0) return;
+      has_place && around.reaches(sent.rows[place], sent.messages[message].ghost_rows, item.scalar,
+                                  kLanesPerPlace);
+  const unsigned seen =
+      __ballot_sync(cuda::kAllLanes, sees_one) >> (cuda::lane_index() - item.scalar);
   const bool is_needed = seen % (1 << kLanesPerPlace) != 0;
-  sent.slot[place] = is_needed ? atomicAdd(counts + message, 1) : Packing::kLeftOut;
+  __syncthreads();
+  const bool counts_together = message == first_message;
+  int slot = Packing::kLeftOut;
+  if (is_needed && item.scalar == 0) {
+    slot = counts_together ? atomicAdd(&in_block, 1) : atomicAdd(counting.counters + message, 1);
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) before_block = atomicAdd(counting.counters + message, in_block);
+  __syncthreads();
+  if (is_needed && counts_together) slot += before_block;
+  slot = __shfl_sync(cuda::kAllLanes, slot, 0, kLanesPerPlace);
+
+  if (has_place) {
+    auto* const to = reinterpret_cast<Word*>(
+        sent.on_leaving(buffer, message, place, slot, width * sizeof(Word), item.scalar == 0));
+    const Word* from = static_cast<const Word*>(rows) + sent.row(place) * width;
+    for (int k = item.scalar; is_needed && k < width; k += kLanesPerPlace) to[k] = from[k];
+  }
+
+  // The last block to have counted tells the host.
+  if (threadIdx.x != 0) return;
+  __threadfence();
+  int* const ended = counting.counters + sent.message_count;
+  if (atomicAdd(ended, 1) + 1 < static_cast<int>(gridDim.x)) return;
+  *ended = 0;
+  for (int k = 0; k < sent.message_count; ++k)
+    counting.counts[k] = atomicExch(counting.counters + k, 0);
 }
 
 /// From the places' rows, of `width` words, into the buffer.
@@ -63,7 +105,7 @@ __global__ void gather_rows(Packing packing, int width, char* buffer, void* rows
   if (item.atom >= packing.places) return;
   const auto place = static_cast<int>(item.atom);
   const Word word = static_cast<const Word*>(rows)[packing.row(place) * width + item.scalar];
-  char* const to = packing.for_sending(buffer, place, width * sizeof(Word), item.scalar == 0);
+  char* const to = packing.find(buffer, place, width * sizeof(Word));
   if (to != nullptr) reinterpret_cast<Word*>(to)[item.scalar] = word;
 }
 
@@ -235,12 +277,20 @@ class CudaSpace final : public MemorySpace {
     return *boundary;
   }
 
-  void select(const Neighborhood& around, const Packing& sent, int* counts) override {
+  void select(const Rows& rows, const Neighborhood& around, const Packing& sent, char* buffer,
+              int* counts, Queue queue) override {
     const cuda::DeviceScope scope = memory_.enter();
-    int* const counters = counters_.zeroed(sent.message_count);
-    cuda::launch(select_rows, cuda::thread_each(std::int64_t{sent.places} * kLanesPerPlace),
-                 side_.stream, around, sent, counters);
-    cuda::copy(counts, counters, sent.message_count, side_.stream);
+    if (counters_.capacity() <= static_cast<std::size_t>(sent.message_count)) {
+      counters_.reserve(sent.message_count + 1);
+      memory_.zero(counters_.data(), counters_.bytes());
+      memory_.wait();
+    }
+    const int blocks = cuda::ceil_div(std::int64_t{sent.places} * kLanesPerPlace, kSelectors);
+    const std::size_t word = is_aligned(rows) ? sizeof(int4) : sizeof(int);
+    cuda::launch(is_aligned(rows) ? select_rows<int4> : select_rows<int>,
+                 {dim3(blocks), kSelectors}, stream_of(queue), around, sent,
+                 Counting{counters_.data(), counts}, static_cast<int>(rows.row_bytes() / word),
+                 buffer, rows.data);
   }
 
   void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) override {
@@ -280,13 +330,19 @@ class CudaSpace final : public MemorySpace {
   /// `wide` takes 16 bytes with each thread, where the rows allow that, and `narrow` takes `bytes`.
   void move(Mover wide, Mover narrow, std::size_t bytes, const Rows& rows, const Packing& packing,
             char* buffer, Queue queue) {
-    const auto start = reinterpret_cast<std::uintptr_t>(rows.data);
-    const bool is_aligned = (start | rows.row_bytes()) % sizeof(int4) == 0;
-    const auto width = static_cast<int>(rows.row_bytes() / (is_aligned ? sizeof(int4) : bytes));
+    const auto width =
+        static_cast<int>(rows.row_bytes() / (is_aligned(rows) ? sizeof(int4) : bytes));
     const cuda::DeviceScope scope = memory_.enter();
-    cuda::launch(
-        is_aligned ? wide : narrow, cuda::thread_each(std::int64_t{packing.places} * width),
-        (queue == Queue::side ? side_ : memory_).stream, packing, width, buffer, rows.data);
+    cuda::launch(is_aligned(rows) ? wide : narrow,
+                 cuda::thread_each(std::int64_t{packing.places} * width), stream_of(queue), packing,
+                 width, buffer, rows.data);
+  }
+
+  static bool is_aligned(const Rows& rows) {
+    return (reinterpret_cast<std::uintptr_t>(rows.data) | rows.row_bytes()) % sizeof(int4) == 0;
+  }
+  cudaStream_t stream_of(Queue queue) const {
+    return (queue == Queue::side ? side_ : memory_).stream;
   }
 
   template <class... Arguments>
@@ -297,7 +353,7 @@ class CudaSpace final : public MemorySpace {
 
   ScopedGpuMemory memory_, pinned_, side_;
   std::optional<cuda::Stream> side_stream_;
-  Buffer<int> boundary_{pinned_}, counters_{side_};
+  Buffer<int> boundary_{pinned_}, counters_{memory_};
   Buffer<char> scratch_{memory_};
 };
 

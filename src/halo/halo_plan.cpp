@@ -1,22 +1,9 @@
 #include "halo/halo_plan.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace halo::lammps {
-namespace {
-
-/// One message for each wish, end to end.
-std::vector<Message> lay_out(const std::vector<Wish>& wishes) {
-  std::vector<Message> messages;
-  int places = 0;
-  for (const Wish& wish : wishes) {
-    messages.push_back({wish.rank, places, static_cast<int>(wish.atoms.size())});
-    places += messages.back().rows;
-  }
-  return messages;
-}
-
-}  // namespace
 
 HaloPlan::HaloPlan(MemorySpace& atoms, const Memory& model, int rank)
     : atoms_(atoms),
@@ -40,10 +27,12 @@ bool HaloPlan::find_runs(const NeighborList& list, const double* origins, bool f
     const int rank = Origin::decode(origins[begin]).rank;
     const double lowest = Origin{rank, 0}.encoded();
     const double beyond = Origin{rank + 1, 0}.encoded();
-    end = begin;
-    while (end < list.atoms && origins[end] >= lowest && origins[end] < beyond) ++end;
+    double highest = lowest;
+    for (end = begin; end < list.atoms && origins[end] >= lowest && origins[end] < beyond; ++end) {
+      highest = std::max(highest, origins[end]);
+    }
     if (!fold || rank != rank_) {
-      runs_.push_back({rank, {begin, end}});
+      runs_.push_back({rank, {begin, end}, static_cast<int>(highest - lowest)});
       continue;
     }
     folds_any = true;
@@ -65,66 +54,81 @@ void HaloPlan::mark_listed(const NeighborList& list, bool folds_any) {
   memory.download(ghost_marks_.data(), marks + owned_, ghost_marks_.size());
 }
 
-void HaloPlan::number_run(const Run& run, const double* origins) {
-  if (wishes_.empty() || wishes_.back().rank != run.rank) wishes_.push_back({run.rank, {}});
-  std::vector<int>& wanted = wishes_.back().atoms;
-  std::vector<int>& atom_of_row = atom_of_row_.host;
-  int count = static_cast<int>(wanted.size());
-  const int first_row = static_cast<int>(atom_of_row.size()) - count;
-  wanted.resize(count + run.ghosts.size());
-  atom_of_row.resize(first_row + wanted.size());
+// `first_place` is the owner's, and `place` the next free one; it returns the next after the run.
+// Listed ghosts and others alternate at random, so the loop has no branch on that.
+int HaloPlan::number_run(const Run& run, const double* origins, int first_place, int place) {
+  place_of_index_.resize(std::max<std::size_t>(place_of_index_.size(), run.last_index + 1));
   const double lowest = Origin{run.rank, 0}.encoded();
+  // Unfolded images of its own atoms each keep a row, so that one rank works as one of many.
+  const int first_shared = run.rank == rank_ ? INT_MAX : first_place;
+  const int owned = owned_;
+  const int stamp = stamp_;
+  int* const places = place_of_index_.data();
   for (int ghost = run.ghosts.begin; ghost < run.ghosts.end; ++ghost) {
-    if (ghost_marks_[ghost - owned_] != Mark::in_halo) continue;
+    const int is_listed = ghost_marks_[ghost - owned] == Mark::in_halo ? 1 : 0;
     const int index = static_cast<int>(origins[ghost] - lowest);
-    if (static_cast<std::size_t>(index) >= place_of_index_.size()) {
-      place_of_index_.resize(with_slack(index + 1));
+    const int known = places[index] - stamp;
+    if (known >= first_shared) {
+      if (is_listed != 0) row_of_atom_.host[ghost] = owned + known;
+      continue;
     }
-    // The table is never cleared: an entry counts only if `wanted` agrees with it. Unfolded images
-    // of its own atoms each keep a row, so that one rank works as one of many.
-    int& place = place_of_index_[index];
-    if (place >= count || wanted[place] != index || run.rank == rank_) {
-      place = count++;
-      wanted[place] = index;
-      atom_of_row[first_row + place] = ghost;
-    }
-    row_of_atom_.host[ghost] = first_row + place;
+    wanted_.atoms[place] = index;
+    atom_of_row_.host[owned + place] = ghost;
+    places[index] = (stamp + place) & -is_listed;
+    row_of_atom_.host[ghost] = (owned + place) | (is_listed - 1);
+    place += is_listed;
   }
-  wanted.resize(count);
-  atom_of_row.resize(first_row + count);
-  if (count == 0) wishes_.pop_back();
+  static_assert(NeighborList::kNoRow == -1);
+  return place;
 }
 
-const std::vector<Wish>& HaloPlan::number_rows(NeighborList& list, const double* origins,
-                                               bool fold) {
+const Requests& HaloPlan::number_rows(NeighborList& list, const double* origins, bool fold) {
   owned_ = list.owned;
   const bool folds_any = find_runs(list, origins, fold);
-  if (!runs_.empty()) mark_listed(list, folds_any);
+  const int most_places = runs_.empty() ? 0 : list.atoms - owned_;
+  if (most_places > 0) mark_listed(list, folds_any);
+  if (stamp_ > INT_MAX - most_places) {
+    place_of_index_.clear();
+    stamp_ = 1;
+  }
   atom_of_row_.count_to(owned_);
-  wishes_.clear();
-  for (const Run& run : runs_) number_run(run, origins);
-  list.rows = static_cast<int>(atom_of_row_.host.size());
+  atom_of_row_.host.resize(owned_ + most_places);
+  wanted_.atoms.resize(most_places);
+  wanted_.by_rank.clear();
+  int places = 0;
+  for (auto run = runs_.begin(); run != runs_.end();) {
+    Message owner{run->rank, places};
+    for (; run != runs_.end() && run->rank == owner.rank; ++run) {
+      places = number_run(*run, origins, owner.first, places);
+    }
+    owner.rows = places - owner.first;
+    if (owner.rows > 0) wanted_.by_rank.push_back(owner);
+  }
+  stamp_ += places;
+  wanted_.atoms.resize(places);
+  list.rows = owned_ + places;
+  atom_of_row_.host.resize(list.rows);
 
   row_of_atom_.upload();
   atom_of_row_.upload();
   const bool has_ghosts = list.atoms > owned_;
   list.row_of_atom = has_ghosts ? row_of_atom_.on(atoms_.memory().device()) : nullptr;
   list.atom_of_row = has_ghosts ? atom_of_row_.on(atoms_.memory().device()) : nullptr;
-  return wishes_;
+  return wanted_;
 }
 
-void HaloPlan::grant(const std::vector<Wish>& wishes) {
-  owners_.host = lay_out(wishes_);
-  readers_.host = lay_out(wishes);
+void HaloPlan::grant(const Requests& asked) {
+  owners_.host = wanted_.by_rank;
+  readers_.host = asked.by_rank;
+  sent_.host.clear();
   auto owner = owners_.host.begin();
   for (Message& reader : readers_.host) {
+    const auto atoms = asked.atoms.begin() + reader.first;
+    reader.first = static_cast<int>(sent_.host.size());
+    sent_.host.insert(sent_.host.end(), atoms, atoms + reader.rows);
     while (owner != owners_.host.end() && owner->rank < reader.rank) ++owner;
     if (owner == owners_.host.end() || owner->rank != reader.rank) continue;
     reader.ghost_rows = {owner->first, owner->first + owner->rows};
-  }
-  sent_.host.clear();
-  for (const Wish& wish : wishes) {
-    sent_.host.insert(sent_.host.end(), wish.atoms.begin(), wish.atoms.end());
   }
   sent_.upload();
   for (Messages* messages : {&owners_, &readers_}) {

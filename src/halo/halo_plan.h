@@ -27,9 +27,9 @@ struct Origin {
   }
 };
 
-/// The atoms that one rank wants of another, by their indices there.
-struct Wish {
-  int rank = 0;
+/// Atoms that ranks want of each other, by their indices at their owners: a run for each rank.
+struct Requests {
+  std::vector<Message> by_rank;  ///< in rising order
   std::vector<int> atoms;
 };
 
@@ -40,9 +40,9 @@ class HaloPlan {
 
   /// Gives each ghost in the list a row, in the order of the owners' ranks. The images of another
   /// rank's atom share one. `origins` is by atom. Returns what to ask of each owner.
-  const std::vector<Wish>& number_rows(NeighborList& list, const double* origins, bool fold);
-  /// Takes what the readers have asked of this rank, in the order of their ranks.
-  void grant(const std::vector<Wish>& wishes);
+  const Requests& number_rows(NeighborList& list, const double* origins, bool fold);
+  /// Takes what the readers have asked of this rank.
+  void grant(const Requests& asked);
   /// Splits the owned atoms into boundary and interior.
   void split_atoms(NeighborList& list);
 
@@ -56,6 +56,7 @@ class HaloPlan {
   struct Run {
     int rank;
     Range ghosts;
+    int last_index;  ///< the largest at their owner
   };
 
   struct Messages {
@@ -68,7 +69,7 @@ class HaloPlan {
 
   bool find_runs(const NeighborList& list, const double* origins, bool fold);
   void mark_listed(const NeighborList& list, bool folds_any);
-  void number_run(const Run& run, const double* origins);
+  int number_run(const Run& run, const double* origins, int first_place, int place);
 
   MemorySpace& atoms_;
   int rank_;
@@ -76,8 +77,11 @@ class HaloPlan {
   std::vector<Mark> ghost_marks_;
   Buffer<Mark> marks_;  ///< by atom
   std::vector<Run> runs_;
-  std::vector<Wish> wishes_;
+  Requests wanted_;
+  /// By an atom's index at its owner: `stamp_` plus its last place in `wanted_`. Moving the stamp
+  /// on makes all entries too small to count, so the table needs no clearing.
   std::vector<int> place_of_index_;
+  int stamp_ = 1;
   Messages owners_, readers_;
   IndexList row_of_atom_, atom_of_row_, sent_;
   Buffer<int> atoms_by_part_;

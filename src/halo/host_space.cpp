@@ -24,6 +24,12 @@ std::size_t slice_bytes(const RowSlice& rows) {
   return Rows{nullptr, rows.scalars, rows.scalar}.row_bytes();
 }
 
+/// As the ghosts' origins are, for which a GPU waits at every list build.
+bool is_one_double(const RowSlice& rows) {
+  return rows.scalar == Scalar::float64 && rows.row_bytes == sizeof(double) &&
+         rows.row_of_atom == nullptr;
+}
+
 class HostSpace final : public MemorySpace {
  public:
   const Memory& memory() const override { return kHostMemory; }
@@ -43,20 +49,23 @@ class HostSpace final : public MemorySpace {
     return boundary;
   }
 
-  void select(const Neighborhood& around, const Packing& sent, int* counts) override {
+  void select(const Rows& rows, const Neighborhood& around, const Packing& sent, char* buffer,
+              int* counts, Queue /*queue*/) override {
     for (int message = 0; message < sent.message_count; ++message) {
       const Message& reader = sent.messages[message];
       counts[message] = 0;
       for (int place = reader.first; place < reader.first + reader.rows; ++place) {
-        const bool is_needed = around.is_needed(sent.rows[place], reader.ghost_rows, 0, 1);
-        sent.slot[place] = is_needed ? counts[message]++ : Packing::kLeftOut;
+        const bool is_needed = around.reaches(sent.rows[place], reader.ghost_rows, 0, 1);
+        const int slot = is_needed ? counts[message]++ : Packing::kLeftOut;
+        char* const to = sent.on_leaving(buffer, message, place, slot, rows.row_bytes(), true);
+        if (is_needed) std::memcpy(to, row_at(rows, sent, place), rows.row_bytes());
       }
     }
   }
 
   void gather(const Rows& rows, const Packing& packing, char* buffer, Queue /*queue*/) override {
     for (int place = 0; place < packing.places; ++place) {
-      char* const to = packing.for_sending(buffer, place, rows.row_bytes(), true);
+      char* const to = packing.find(buffer, place, rows.row_bytes());
       if (to != nullptr) std::memcpy(to, row_at(rows, packing, place), rows.row_bytes());
     }
   }
@@ -82,6 +91,10 @@ class HostSpace final : public MemorySpace {
   }
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
+    if (is_one_double(rows) && !atoms.are_ghosts()) {
+      for (int i = 0; i < atoms.count; ++i) buffer[i] = *rows.values<double>(atoms.listed[i]);
+      return;
+    }
     for (int i = 0; i < atoms.count; ++i, buffer += rows.slots) {
       if (atoms.are_ghosts() && rows.is_folded(atoms[i])) {
         std::memset(buffer, 0, slice_bytes(rows));
@@ -92,6 +105,10 @@ class HostSpace final : public MemorySpace {
   }
 
   void unpack(const RowSlice& rows, const MessageAtoms& atoms, const double* buffer) override {
+    if (is_one_double(rows) && atoms.are_ghosts()) {
+      std::copy_n(buffer, atoms.count, rows.values<double>(atoms.first_ghost));
+      return;
+    }
     for (int i = 0; i < atoms.count; ++i, buffer += rows.slots) {
       const int atom = atoms[i];
       if (atoms.are_ghosts()) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/edges/neighborhood.h"
 #include "core/halo.h"
 #include "core/memory/buffer.h"
 #include "core/neighbor_list.h"
@@ -58,12 +59,14 @@ enum class Mark : std::uint8_t {
 HALO_INLINE void mark_entries(const NeighborList& list, int centre, int first, int stride,
                               Mark* marks) {
   const int count = list.count[centre];
+  bool lists_one = false;
   for (int slot = first; slot < count; slot += stride) {
     const int atom = list.neighbor(centre, slot);
-    if (atom >= list.owned && marks[atom] != Mark::folded) {
-      marks[atom] = marks[centre] = Mark::in_halo;
-    }
+    const Mark mark = atom < list.owned ? Mark::folded : marks[atom];
+    if (mark == Mark::none) marks[atom] = Mark::in_halo;
+    lists_one |= mark != Mark::folded;
   }
+  if (lists_one) marks[centre] = Mark::in_halo;
 }
 
 /// Where a GPU queues work: behind the model's, or beside it.
@@ -88,9 +91,10 @@ class MemorySpace {
   /// others, and returns how many were marked. It waits.
   virtual int split_atoms(const Packing& sent, int owned, Mark* marks, int* atoms_by_part) = 0;
 
-  /// Fills the slots of the places that are `sent`, and counts for each message the rows that
-  /// travel. It runs on the side, and `counts` lies in `pinned()`.
-  virtual void select(const Neighborhood& around, const Packing& sent, int* counts) = 0;
+  /// Gathers those of the places `sent` whose readers are within reach, and gives them their slots.
+  /// `counts` lies in `pinned()`, and gets their number in each message.
+  virtual void select(const Rows& rows, const Neighborhood& around, const Packing& sent,
+                      char* buffer, int* counts, Queue queue) = 0;
   virtual void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) = 0;
   /// Gives zeros to the rows that were left out. It runs on the side.
   virtual void scatter(char* buffer, const Packing& packing, const Rows& rows) = 0;

@@ -3,7 +3,8 @@
 
 #include <cstddef>
 
-#include "core/edges/neighborhood.h"
+#include "core/parallel.h"
+#include "core/portable.h"
 
 namespace halo::lammps {
 
@@ -54,19 +55,16 @@ struct Packing {
   }
   std::size_t bytes(std::size_t row_bytes) const { return start(message_count, row_bytes); }
 
-  /// Each of these gives the place's row in `buffer`, or null if it is left out. `for_sending`
-  /// writes the slot there, and `on_arrival` takes it from there, if `is_first` of the row's
-  /// callers.
+  /// Each of these gives the place's row in `buffer`, or null if it is left out. The last two also
+  /// note its slot, if the caller `is_first` of those who share the row.
   HALO_INLINE char* find(char* buffer, int place, std::size_t row_bytes) const {
     if (slot == nullptr) return buffer + place * row_bytes;
     return row_in(buffer, message_of(place), slot[place], row_bytes);
   }
-  HALO_INLINE char* for_sending(char* buffer, int place, std::size_t row_bytes,
-                                bool is_first) const {
-    if (slot == nullptr) return buffer + place * row_bytes;
-    const int message = message_of(place);
-    if (is_first) slot_in(buffer, message, place, row_bytes) = slot[place];
-    return row_in(buffer, message, slot[place], row_bytes);
+  HALO_INLINE char* on_leaving(char* buffer, int message, int place, int number,
+                               std::size_t row_bytes, bool is_first) const {
+    if (is_first) slot[place] = slot_in(buffer, message, place, row_bytes) = number;
+    return row_in(buffer, message, number, row_bytes);
   }
   HALO_INLINE char* on_arrival(char* buffer, int place, std::size_t row_bytes,
                                bool is_first) const {

@@ -26,7 +26,7 @@ class HaloPlanTest : public testing::Test {
     list.table = table_.data();
     list.atom_stride = 3;
     list.slot_stride = 1;
-    wishes_ = plan_.number_rows(list, origins.data(), fold);
+    wanted_ = plan_.number_rows(list, origins.data(), fold);
     return list;
   }
 
@@ -36,7 +36,10 @@ class HaloPlanTest : public testing::Test {
 
   std::map<int, Ints> wanted() const {
     std::map<int, Ints> by_rank;
-    for (const Wish& wish : wishes_) by_rank[wish.rank] = wish.atoms;
+    for (const Message& owner : wanted_.by_rank) {
+      const auto first = wanted_.atoms.begin() + owner.first;
+      by_rank[owner.rank] = {first, first + owner.rows};
+    }
     return by_rank;
   }
 
@@ -46,7 +49,7 @@ class HaloPlanTest : public testing::Test {
   Ints counts_{2, 3, 1, 2, 0};
   Ints table_{6, 9, 0, /**/ 0, 5, 7, /**/ 1, 0, 0, /**/ 8 | 1 << 30, 2, 0};
   HaloPlan plan_{host_space(), kHostMemory, 1};
-  std::vector<Wish> wishes_;
+  Requests wanted_;
 };
 
 TEST_F(HaloPlanTest, ListedGhostsGetOneRowForEachAtomInTheOrderOfTheirOwners) {
@@ -65,7 +68,7 @@ TEST_F(HaloPlanTest, UnfoldedImagesKeepARowEach) {
 
 TEST_F(HaloPlanTest, BoundaryListsAGhostRowOrIsSent) {
   NeighborList list = plan(true);
-  plan_.grant({{0, {4, 1}}, {2, {4}}});
+  plan_.grant({{{0, 1, 2}, {2, 0, 1}}, {4, 4, 1}});
   plan_.split_atoms(list);
   EXPECT_EQ(list.boundary, 3);
   EXPECT_EQ(Ints(list.atoms_by_part, list.atoms_by_part + kOwned), (Ints{1, 3, 4, 0, 2}));
@@ -78,22 +81,42 @@ TEST_F(HaloPlanTest, BoundaryListsAGhostRowOrIsSent) {
 }
 
 TEST_F(HaloPlanTest, ARowTravelsOnlyToReadersWithAnAtomInReach) {
-  NeighborList list = plan(true);
-  plan_.grant({{0, {1}}, {2, {1, 3}}});
-  std::vector<double> x(std::size_t{3} * list.atoms);
-  for (const auto& [ghost, distance] : {std::pair(7, 3.9), {5, 4.1}, {8, -2.0}}) {
-    x[std::size_t{3} * ghost] = distance;
-  }
+  plan(true);
+  plan_.grant({{{0, 0, 1}, {2, 1, 2}}, {1, 1, 3}});
+  // Atom 1 has an edge to rank 0's row and a longer one to rank 2's, and atom 3 one to rank 2's.
+  const std::vector<std::int64_t> first{0, 0, 2, 2, 3, 3};
+  const Ints neighbors{5, 6, 6};
+  const std::vector<Vec3<float>> separations{{3.9F, 0, 0}, {0, 4.1F, 0}, {0, 0, -2}};
+  const Neighborhood around{0,
+                            4,
+                            Device::cpu,
+                            kOwned,
+                            first.data(),
+                            nullptr,
+                            neighbors.data(),
+                            separations.data(),
+                            sizeof(int),
+                            sizeof(Vec3<float>),
+                            Scalar::float32};
+
+  std::vector<float> rows{10, 11, 12, 13, 14};
   Ints slots(3), counts(2);
   Packing sent = plan_.sent(Device::cpu);
   sent.slot = slots.data();
-  host_space().select({list, {x.data()}, Device::cpu, 4}, sent, counts.data());
-  EXPECT_EQ(slots, (Ints{0, 0, 1}));  // while some atom has no list, all do
-
-  list.centres = kOwned;
-  host_space().select({list, {x.data()}, Device::cpu, 4}, sent, counts.data());
+  std::vector<char> buffer(sent.bytes(sizeof(float)));
+  host_space().select({rows.data(), 1, Scalar::float32}, around, sent, buffer.data(), counts.data(),
+                      Queue::main);
   EXPECT_EQ(slots, (Ints{0, Packing::kLeftOut, 0}));
   EXPECT_EQ(counts, (Ints{1, 1}));
+
+  // A reader with the same places finds the slots in the messages.
+  Ints found(3);
+  Packing ghosts = sent;
+  ghosts.rows = nullptr;
+  ghosts.slot = found.data();
+  host_space().scatter(buffer.data(), ghosts, {rows.data(), 1, Scalar::float32});
+  EXPECT_EQ(found, slots);
+  EXPECT_EQ(rows, (std::vector<float>{11, 0, 13, 13, 14}));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ DirectExchange::DirectExchange(const ExchangeContext& context, RelayExchange& re
 
 void DirectExchange::plan(NeighborList& list, bool fold) {
   state_ = State::idle;  // another only after an error
-  const std::vector<Wish>& wishes = plan_.number_rows(list, relay_.find_origins(list), fold);
+  const Requests& wishes = plan_.number_rows(list, relay_.find_origins(list), fold);
   needed_ = ranks() > 1 || list.rows > list.owned;
   if (!needed_) return;
   plan_.grant(context_.messenger.deliver(wishes));
@@ -23,24 +23,20 @@ void DirectExchange::plan(NeighborList& list, bool fold) {
                             plan_.ghosts(Device::cpu).bytes(widest_.row_bytes())));
 }
 
-// A GPU may be short of work now, so the kernel is launched only when its result is needed.
 int DirectExchange::select(const Neighborhood& around) {
   const Device device = around.device;
-  MemorySpace& space = device == Device::cpu ? host_space() : context_.model;
-  int index = 0;
-  const auto count = static_cast<int>(selections_.size());
-  while (index < count && selections_[index].around.reach != around.reach) ++index;
-  Selection& selection = index == count ? selections_.emplace_back(space) : selections_[index];
+  while (static_cast<int>(selections_.size()) <= around.number) {
+    selections_.emplace_back(device == Device::cpu ? host_space() : context_.model);
+  }
+  Selection& selection = selections_[around.number];
   selection.around = around;
-  selection.is_made = false;
   const auto make_room = [](Travellers& travellers, const Packing& packing) {
     travellers.slots.reserve(packing.places);
     travellers.counts.reserve(packing.message_count);
   };
   make_room(selection.sent, plan_.sent(device));
   make_room(selection.ghosts, plan_.ghosts(device));
-  space.fork();
-  return index;
+  return around.number;
 }
 
 std::size_t DirectExchange::End::bytes(int message, std::size_t row_bytes, bool all) const {
@@ -74,15 +70,16 @@ void DirectExchange::start(Way way, const Rows& rows) {
   const End to = end_of(rows, way == Way::forward);
   const std::size_t bytes = from.on_host.bytes(rows.row_bytes());
   reserve(rows, std::max(bytes, to.on_host.bytes(rows.row_bytes())));
-  if (rows.selection != Rows::kAll && !std::exchange(selections_[rows.selection].is_made, true)) {
-    space.select(selections_[rows.selection].around, from.packing, from.counts);
-    space.join();
-  }
 
-  // The later layers' kernels fill the GPU until they end, so packing must come before them.
-  const Queue queue = rows.takes_atomics ? Queue::side : Queue::main;
+  // Little work hides the features, and beside that they would take longer to pack.
+  const Queue queue = way == Way::reverse ? Queue::side : Queue::main;
   if (queue == Queue::side) space.fork();
-  space.gather(rows, from.packing, packed(rows).out.data(), queue);
+  char* const out = packed(rows).out.data();
+  if (way == Way::forward && rows.selection != Rows::kAll) {
+    space.select(rows, selections_[rows.selection].around, from.packing, out, from.counts, queue);
+  } else {
+    space.gather(rows, from.packing, out, queue);
+  }
   if (queue == Queue::main) space.fork();
   if (is_staged(rows)) space.side().copy(pinned_.out.data(), device_.out.data(), bytes);
   state_ = State::packed;

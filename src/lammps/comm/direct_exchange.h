@@ -53,7 +53,6 @@ class DirectExchange final : public GhostExchange {
   struct Selection {
     explicit Selection(const MemorySpace& space) : sent(space), ghosts(space) {}
     Neighborhood around;
-    bool is_made = false;
     Travellers sent, ghosts;
   };
 
@@ -82,7 +81,7 @@ class DirectExchange final : public GhostExchange {
   Rows widest_;
   bool splits_;
   HaloPlan plan_;
-  std::deque<Selection> selections_;  ///< one for each reach
+  std::deque<Selection> selections_;
   Buffers host_{kHostMemory};
   Buffers device_{context_.model.memory()};
   Buffers pinned_{context_.model.pinned()};

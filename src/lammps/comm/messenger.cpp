@@ -12,8 +12,8 @@ namespace halo::lammps {
 
 Messenger::Messenger(MPI_Comm /*world*/) {}
 Messenger::~Messenger() = default;
-std::vector<Wish> Messenger::deliver(const std::vector<Wish>& wishes) {
-  return wishes;
+const Requests& Messenger::deliver(const Requests& own) {
+  return own;
 }
 void Messenger::begin() {}
 void Messenger::receive(void* /*data*/, std::size_t /*most_bytes*/, int /*from*/) {}
@@ -29,7 +29,7 @@ std::size_t Messenger::bytes_received(int /*nth*/) {
 namespace {
 
 constexpr int kRowsTag = 0;
-constexpr int kWishTag = 1;  // and the next
+constexpr int kRequestTag = 1;  // and the next
 
 int words_of(std::size_t bytes) {
   if (bytes / sizeof(int) <= INT_MAX) return static_cast<int>(bytes / sizeof(int));
@@ -50,18 +50,24 @@ Messenger::~Messenger() {
 }
 
 // An owner cannot tell who will ask. A synchronous send ends once it is received, so when all ranks
-// have entered the barrier, no wish is left on its way (Hoefler, Siebert and Lumsdaine, PPoPP
+// have entered the barrier, no request is left on its way (Hoefler, Siebert and Lumsdaine, PPoPP
 // 2010).
-std::vector<Wish> Messenger::deliver(const std::vector<Wish>& wishes) {
-  const int tag = kWishTag + (deliveries_ ^= 1);  // a quick rank may start the next delivery
-  std::vector<Wish> arrived;
+const Requests& Messenger::deliver(const Requests& own) {
+  const int tag = kRequestTag + (deliveries_ ^= 1);  // a quick rank may start the next delivery
+  arrived_.by_rank.clear();
+  arrived_.atoms.clear();
+  const auto room_for = [&](int rank, int count) {
+    arrived_.by_rank.push_back({rank, static_cast<int>(arrived_.atoms.size()), count});
+    arrived_.atoms.resize(arrived_.atoms.size() + count);
+    return arrived_.atoms.data() + arrived_.by_rank.back().first;
+  };
   begin();
-  for (const Wish& wish : wishes) {
-    if (wish.rank == rank_) {
-      arrived.push_back(wish);
+  for (const Message& owner : own.by_rank) {
+    const int* atoms = own.atoms.data() + owner.first;
+    if (owner.rank == rank_) {
+      std::copy_n(atoms, owner.rows, room_for(rank_, owner.rows));
     } else {
-      MPI_Issend(wish.atoms.data(), static_cast<int>(wish.atoms.size()), MPI_INT, wish.rank, tag,
-                 comm_, &requests_.emplace_back());
+      MPI_Issend(atoms, owner.rows, MPI_INT, owner.rank, tag, comm_, &requests_.emplace_back());
     }
   }
   MPI_Request barrier = MPI_REQUEST_NULL;
@@ -72,8 +78,8 @@ std::vector<Wish> Messenger::deliver(const std::vector<Wish>& wishes) {
     if (has_come != 0) {
       int count = 0;
       MPI_Get_count(&status, MPI_INT, &count);
-      arrived.push_back({status.MPI_SOURCE, std::vector<int>(count)});
-      MPI_Recv(arrived.back().atoms.data(), count, MPI_INT, status.MPI_SOURCE, tag, comm_, &status);
+      const int asker = status.MPI_SOURCE;
+      MPI_Recv(room_for(asker, count), count, MPI_INT, asker, tag, comm_, &status);
     } else if (barrier != MPI_REQUEST_NULL) {
       MPI_Test(&barrier, &is_done, &status);
     } else {
@@ -81,9 +87,9 @@ std::vector<Wish> Messenger::deliver(const std::vector<Wish>& wishes) {
       if (!is_pending_) MPI_Ibarrier(comm_, &barrier);
     }
   }
-  std::sort(arrived.begin(), arrived.end(),
-            [](const Wish& a, const Wish& b) { return a.rank < b.rank; });
-  return arrived;
+  std::sort(arrived_.by_rank.begin(), arrived_.by_rank.end(),
+            [](const Message& a, const Message& b) { return a.rank < b.rank; });
+  return arrived_;
 }
 
 void Messenger::begin() {

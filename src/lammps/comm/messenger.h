@@ -21,9 +21,9 @@ class Messenger {
 
   int rank() const { return rank_; }
 
-  /// Collective. Delivers each wish to its rank, and returns those made of this one, in the order
-  /// of their makers' ranks. It takes a message for each wish, and one barrier.
-  std::vector<Wish> deliver(const std::vector<Wish>& wishes);
+  /// Collective. Delivers this rank's requests, and returns those made of it, which last until the
+  /// next call. It takes a message for each rank that is asked, and one barrier.
+  const Requests& deliver(const Requests& own);
 
   /// Forgets the last set of messages. The receives of the next come before its sends.
   void begin();
@@ -39,6 +39,7 @@ class Messenger {
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;
   int deliveries_ = 0;
+  Requests arrived_;
   bool is_pending_ = false;
   std::vector<MPI_Request> requests_;
   std::vector<MPI_Status> statuses_;

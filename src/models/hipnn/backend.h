@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/edges/neighborhood.h"
 #include "core/evaluator.h"
 #include "core/memory/matrix_view.h"
 #include "core/memory/memory.h"
@@ -92,6 +93,8 @@ class Backend {
   /// Ends a step. It has an energy for each member of an ensemble.
   virtual Totals totals(const Step& step) = 0;
 
+  /// Where the edges of this step lie, with at least all that are within the cutoff.
+  virtual Neighborhood edges_within(double cutoff) const = 0;
   /// The outputs of one block, with all networks side by side; and dE/d of them.
   virtual Rows features(int block) const = 0;
   virtual Rows grad_features(int block) const = 0;

@@ -33,7 +33,7 @@ std::vector<Overlap> overlaps_to_try(const Parameters& parameters, const Setting
     return {Overlap::full};
   }
   if (deepest_network(parameters) == 1) return {Overlap::none, Overlap::full};
-  return {Overlap::none, Overlap::senders, Overlap::last_sums, Overlap::full};
+  return {Overlap::none, Overlap::tables, Overlap::last_sums, Overlap::senders, Overlap::full};
 }
 
 class Driver final : public Evaluator {
@@ -128,10 +128,6 @@ class Driver final : public Evaluator {
     step.returns_forces = halo.returns_forces();
     const Overlap overlap = trial_.next(std::chrono::steady_clock::now());
     if (list_.atoms_by_part != nullptr && step.pass == Pass::plain) step.overlap = overlap;
-    for (int block = 1; halo.needed() && block < static_cast<int>(selections_.size()); ++block) {
-      selections_[block] = halo.select(
-          {list_, step.atoms, backend_->memory().device(), block_cutoff(parameters_, block)});
-    }
   }
 
   void walk(const std::vector<Stage>& schedule, const Step& step, Halo& halo) {
@@ -184,6 +180,16 @@ class Driver final : public Evaluator {
     if (trace_ != nullptr) backend_->memory().wait();
   }
 
+  void select(int block, Halo& halo) {
+    const double cutoff = block_cutoff(parameters_, block);
+    Neighborhood around = backend_->edges_within(cutoff);
+    around.number = block - 1;
+    around.reach = cutoff;
+    around.device = backend_->memory().device();
+    around.owned = list_.owned;
+    selections_[block] = halo.select(around);
+  }
+
   void exchange(const Stage& stage, const Step& step, Halo& halo) {
     const bool starts = stage.part == Part::boundary;
     const Device device = backend_->memory().device();
@@ -192,6 +198,7 @@ class Driver final : public Evaluator {
       return rows;
     };
     if (stage.kind == StageKind::send_features) {
+      if (starts || step.overlap == Overlap::none) select(stage.block, halo);
       const Rows rows = selected(backend_->features(stage.block - 1));
       starts ? halo.start_forward(rows) : halo.forward(rows);
     } else if (stage.kind == StageKind::return_gradients) {

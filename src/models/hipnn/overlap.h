@@ -12,9 +12,10 @@ namespace halo::hipnn {
 /// nothing by it, and go from `none` straight to `full`.
 enum class Overlap : std::uint8_t {
   none,
-  senders,    ///< a later layer's work on its senders is done apart for ghosts and owned atoms
+  tables,     ///< a later layer's products with V are made apart for ghosts and owned atoms
   last_sums,  ///< the first layer's backward sums take the boundary first
-  full,       ///< so does the forward pass of each block but the last
+  senders,    ///< a later layer's backward sums take the ghosts first
+  full,       ///< the forward pass of each block but the last takes the boundary first
 };
 
 /// Now and then gives each candidate a few steps, and keeps the one whose steps were shortest. All

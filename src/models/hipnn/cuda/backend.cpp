@@ -2,6 +2,7 @@
 // recorded as a CUDA graph and replayed.
 #include "models/hipnn/backend.h"
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -43,15 +44,17 @@ class CudaBackend final : public Backend {
               const std::function<void()>& work) override {
     Plan<T>& plan = storage_.plan();
     if (stages.begin == 0 && step.pass != Pass::moment) begin_step(step);
-    // The search for ghosts goes where the GPU would wait for the first features anyway.
-    const Stage* before = stages.begin > 0 ? &schedule[stages.begin - 1] : nullptr;
-    if (before != nullptr && before->kind == StageKind::send_features) {
-      plan.find_ghosts_in_reach(graph(), stream());
-      if (before->part == Part::all) plan.count_ghosts_in_reach();
+    if (stages.begin > 0 && schedule[stages.begin - 1].ends(StageKind::send_features)) {
+      plan.count_ghosts_in_reach();
     }
-    const auto end = schedule.begin() + stages.end;
-    replay(step, stages, work);
-    if (end != schedule.end() && end->ends(StageKind::send_features)) {
+    const auto leaves_stream_open = [&](const Stage& stage) {
+      return stage.block == 0 && splits_last_sums(step) && is_shallow();
+    };
+    const bool can_record = std::none_of(schedule.begin() + stages.begin,
+                                         schedule.begin() + stages.end, leaves_stream_open);
+    can_record ? replay(step, stages, work) : work();
+    if (stages.end < static_cast<int>(schedule.size()) &&
+        schedule[stages.end].kind == StageKind::send_features) {
       plan.find_ghosts_in_reach(graph(), stream());
     }
   }
@@ -70,16 +73,11 @@ class CudaBackend final : public Backend {
         (is_last_sum && !splits_last_sums(step))) {
       if (part != Part::interior) run(step, stage, {}, stream());
     } else if (is_last_sum) {
-      run(step, stage,
-          is_boundary ? Portion{Group::none, Group::all, Group::boundary}
-                      : Portion{Group::none, Group::none, Group::interior},
-          stream());
+      run_last_sums_part(step, stage, is_boundary);
     } else if (!stage.goes_backward()) {
       run_forward_part(step, stage, is_boundary);
-    } else if (is_boundary) {
-      run(step, stage, {Group::ghosts, Group::all, Group::ghosts}, stream());
     } else {
-      run(step, stage, {Group::none, Group::none, Group::owned}, stream());
+      run_backward_part(step, stage, is_boundary);
     }
   }
 
@@ -127,6 +125,17 @@ class CudaBackend final : public Backend {
 
   Totals totals(const Step& step) override { return totals_.finish(step.request, stream()); }
 
+  Neighborhood edges_within(double cutoff) const override {
+    const cuda::GraphView<T> view = graph().within(cutoff);
+    Neighborhood edges;
+    edges.first = view.first_slot;
+    edges.count = view.edge_count;
+    edges.row = &view.edge->row;
+    edges.separation = &view.edge->d;
+    edges.row_stride = edges.separation_stride = sizeof(cuda::Edge<T>);
+    edges.scalar = kScalarOf<T>;
+    return edges;
+  }
   Rows features(int block) const override {
     return as_rows(networks_.features().value(0, block), Device::cuda);
   }
@@ -215,6 +224,34 @@ class CudaBackend final : public Backend {
     run(step, next, {Group::owned, Group::none}, stream());
   }
 
+  bool is_shallow() const { return deepest_network(parameters_) == 1; }
+
+  /// In a model of one block these are most of the step. The parts then run side by side, so that
+  /// neither leaves the GPU half empty; a deeper model gains more from recording them.
+  void run_last_sums_part(const Step& step, const Stage& stage, bool is_boundary) {
+    if (is_boundary) run(step, stage, {Group::none, Group::all, Group::none}, stream());
+    const Portion sums{Group::none, Group::none, is_boundary ? Group::boundary : Group::interior};
+    if (!is_shallow()) return run(step, stage, sums, stream());
+    if (is_boundary) {
+      for_boundary_.follow(stream());
+      for_interior_.follow(stream());
+    }
+    const cuda::Stream& own = is_boundary ? for_boundary_ : for_interior_;
+    run(step, stage, sums, own.get());
+    own.join(stream());
+  }
+
+  /// The ghosts' gradients leave before those of the owned atoms are summed.
+  void run_backward_part(const Step& step, const Stage& stage, bool is_boundary) {
+    const bool splits = step.overlap >= Overlap::senders;
+    if (is_boundary) {
+      return run(step, stage, {Group::ghosts, Group::all, splits ? Group::ghosts : Group::all},
+                 stream());
+    }
+    const Stage back{StageKind::backward, stage.name, stage.block};
+    run(step, back, {Group::owned, Group::none, splits ? Group::owned : Group::none}, stream());
+  }
+
   void drop_plan() {
     memory_.wait();  // a fault must come out while its atoms' indices still mean something
     totals_.throw_if_faulty();
@@ -241,7 +278,7 @@ class CudaBackend final : public Backend {
   Networks<T> networks_;
   Storage<T> storage_;
   cuda::DeviceTotals totals_;
-  cuda::Stream recorder_;
+  cuda::Stream recorder_, for_boundary_{true}, for_interior_;
   /// By first stage, by whether there are totals and per-atom tallies, and by what `Step` says.
   std::map<std::tuple<int, bool, bool, Pass, int, Quantity, Overlap>, cuda::Replay> replays_;
   std::uintptr_t lists_ = 0;

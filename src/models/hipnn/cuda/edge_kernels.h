@@ -21,7 +21,7 @@ struct Piece {
   /// The chunk has a Q for each row that it lists. Where there are several chunks, `senders` names
   /// those rows, and this gives their places. Otherwise each row has the table of its own number.
   const int* table_of_row = nullptr;
-  RowList new_tables;  ///< rows whose Q is made before going forward
+  RowList new_tables;  ///< rows whose Q is made first; going backward, whose dE/dQ is used last
   /// Rows whose edges go backward, once the centres have. In the first layer these are centres.
   RowList senders;
 

@@ -153,8 +153,8 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
     return;
   }
 
-  const RowList& rows = piece.senders;
-  if (env_to_out_) find_q(piece, rows, z, work, chain);
+  const RowList& rows = piece.new_tables;
+  if (env_to_out_) find_q(piece, piece.senders, z, work, chain);
   const auto send_back = [&](int axis, const MatrixView<T>& sums) {
     SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors,
                                {{work.tables, q_.size()}, q_}, axis, chain.flush());

@@ -135,21 +135,23 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
   find_senders(graph, cut_, senders_.reserve(last.first_sender + last.senders), stream);
 }
 
+// The host waits for this search before it launches what reads the lists, so no stream need do so.
 template <class T>
 void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, cudaStream_t stream) {
   if (search_ != Search::none || !seeks_ghosts(list_, cut_)) return;
   const int owned = list_.owned;
   int* count = ghost_counts_.data();
+  beside_.follow(stream);
   for (const Reach& reach : reaches_) {
     with_scratch(select_space_, "listing the ghosts", [&](void* scratch, std::size_t& bytes) {
       return cub::DevicePartition::Flagged(scratch, bytes, thrust::counting_iterator<int>(owned),
                                            graph.within(reach.cutoff).edge_count + owned,
                                            reach.rows.data() + owned, count, list_.rows - owned,
-                                           stream);
+                                           beside_.get());
     });
     ++count;
   }
-  found_.record(stream);
+  found_.record(beside_.get());
   search_ = Search::queued;
 }
 

@@ -90,6 +90,7 @@ class Plan {
   cuda::DeviceBuffer<char> select_space_;
   std::vector<Reach> reaches_;
   Buffer<int> ghost_counts_{cuda::kPinnedMemory};
+  cuda::Stream beside_{true};
   cuda::Event found_;
   Search search_ = Search::none;
 };

@@ -200,6 +200,16 @@ class HostBackend final : public Backend {
 
   Totals totals(const Step& /*step*/) override { return totals_; }
 
+  Neighborhood edges_within(double /*cutoff*/) const override {
+    Neighborhood edges;
+    edges.first = graph_.first();
+    edges.row = graph_.neighbor();
+    edges.separation = graph_.separation();
+    edges.row_stride = sizeof(int);
+    edges.separation_stride = sizeof(Vec3<T>);
+    edges.scalar = kScalarOf<T>;
+    return edges;
+  }
   Rows features(int block) const override {
     return as_rows(features_.value(0, block), Device::cpu);
   }
