@@ -20,6 +20,8 @@ from random_models import random_shapes, write_model, write_version_1
 from session import LIST_INTERVAL, Case, Session
 
 LEAST_TURNS, MOST_TURNS = 3, 50
+# Kokkos ends a run by copying all atoms to the host, which would weigh on fewer steps.
+LEAST_KOKKOS_STEPS = 100
 SHAPE_COLUMNS = ["kind", "features", "layers", "elements", "sensitivities", "atom_layers", "cutoff"]
 TOLERANCE = 1e-4  # of the RMS force, on the RMS difference; and in eV an atom
 
@@ -40,12 +42,14 @@ def _compare(ours: Session, baseline: Session, seconds: float) -> Row:
         print(f"{ours.case.name}: the two builds' results differ", file=sys.stderr)
 
     pair = (ours, baseline)
-    rounds = [[_step_ms(session, LIST_INTERVAL) for session in pair]]
+    first = [_step_ms(session, LIST_INTERVAL) for session in pair]
     # Short turns see the same load on the machine.
-    intervals = 1e3 * seconds / (LIST_INTERVAL * sum(rounds[0]))
-    turns = int(np.clip(intervals, LEAST_TURNS, MOST_TURNS))
-    steps = math.ceil(intervals / MOST_TURNS) * LIST_INTERVAL
-    rounds += [[_step_ms(session, steps) for session in pair] for _ in range(turns - 1)]
+    intervals = 1e3 * seconds / (LIST_INTERVAL * sum(first))
+    least = LEAST_KOKKOS_STEPS if ours.case.style == "halo/kk" else 0
+    steps = max(least, math.ceil(intervals / MOST_TURNS) * LIST_INTERVAL)
+    turns = max(LEAST_TURNS, int(intervals * LIST_INTERVAL / steps))
+    rounds = [first] if steps == LIST_INTERVAL else []
+    rounds += [[_step_ms(session, steps) for session in pair] for _ in range(turns - len(rounds))]
     step_ms, baseline_ms = np.median(rounds, axis=0).tolist()
     return {
         "failed": not agree,

@@ -70,7 +70,7 @@ void add_shapes(std::vector<Case>& cases) {
   }
 }
 
-/// A GPU has a fused kernel for these, up to a width and a depth.
+/// A GPU has a fused kernel for a first block, up to a width and a depth.
 void add_fused_shapes(std::vector<Case>& cases) {
   const auto add_hop = [&](const std::string& name, const std::vector<int>& widths) -> Shape& {
     Shape& shape = add(cases, "hop_" + name, widths, 3, 4);
@@ -89,7 +89,27 @@ void add_fused_shapes(std::vector<Case>& cases) {
   add_hop("one_block_charges", {10}).charges = ChargeSource::same_network;
   add_hop("one_block_no_resnet", {16}).resnet = false;
   add_hop("one_block_middle_width", {70}).middle = 10;
+  add_hop("one_block_narrow_33_sensitivities", {16}).sensitivities = 33;
   add_hop("one_block_n2", {12}).n_max = 2;
+  add_hop("too_deep_to_fuse", {40}).atom_layers = 8;
+  for (int l_max = 0; l_max <= 2; ++l_max) {
+    const std::string name = "l" + std::to_string(l_max) + "_one_block_";
+    add(cases, name + "8", {8}, l_max).elements = 1;
+    add(cases, name + "37", {37}, l_max).sensitivities = 29;
+    add(cases, name + "64", {64}, l_max).atom_layers = 4;
+    add(cases, name + "no_resnet", {20}, l_max).resnet = false;
+    add(cases, "hop_" + name + "18", {18}, l_max, 4).group_norm = l_max != 1;
+  }
+  Shape& charged = add(cases, "coulomb_one_block", {10}, 2);
+  charged.charges = ChargeSource::same_network;
+  charged.coulomb = {{{ScreeningKind::wolf, 0.2}}};
+  // With a way back of its own, it takes three elements.
+  charged.elements = 3;
+  Shape& walls = add(cases, "walls_two_blocks", {10, 10}, 1);
+  walls.has_wall = true;
+  walls.elements = 3;
+  add_hop("four_elements", {16, 16}).elements = 4;
+  add(cases, "long_repulsion_one_block", {10}, 1).repulsion = RepulsionKind::polynomial;
 }
 
 void add_activations(std::vector<Case>& cases) {
@@ -147,6 +167,10 @@ std::vector<Case> small_cases() {
   add(cases, "ts2_three_blocks", {10, 18, 7}, 2).elements = 3;
   add(cases, "hop_three_blocks", {9, 9, 9}, 3, 4).sensitivities = 8;
   add(cases, "hop_one_block", {12}, 3, 4).sensitivities = 8;
+
+  Shape& walls = add(cases, "walls_one_block", {10}, 2);
+  walls.has_wall = true;
+  walls.zbl = true;
 
   Shape& all = add(cases, "all_terms", {10, 10}, 2);
   all.sensitivities = 8;

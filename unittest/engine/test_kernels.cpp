@@ -116,7 +116,7 @@ TEST_P(LargeSystem, AgreesWithItsCellWholeAndInChunks) {
   ASSERT_GE(system.list().owned, 8192);
   std::size_t budget = 0;
   // A fused single block has no workspace to cut into chunks.
-  const bool has_workspace = shape().widths.size() > 1 || shape().l_max < 3;
+  const bool has_workspace = shape().widths.size() > 1 || shape().widths[0] > 128;
   for (int turn = 0; turn < (has_workspace ? 2 : 1); ++turn) {
     const std::unique_ptr<Evaluator> evaluator = make_evaluator(Precision::mixed, budget);
     evaluator->set_list(system.list());

@@ -4,6 +4,7 @@
 
 #include <cub/device/device_scan.cuh>
 
+#include "core/cuda/edge_search.cuh"
 #include "core/cuda/totals.cuh"
 #include "core/cuda/warp.cuh"
 #include "core/edges/edge_tally.h"
@@ -45,25 +46,43 @@ __global__ void copy_list(GraphView<T> graph) {
   }
 }
 
-/// Copies the list into the owned atoms' slots again, one element after another.
-/// A warp for each owned atom, a lane for each entry.
+/// Sorts each owned atom's entries by element, and then roughly by distance. An entry's place is
+/// the number of smaller keys. A warp for each owned atom, a lane for each entry.
 template <class T>
-__global__ void copy_list_by_element(GraphView<T> graph, Atoms atoms) {
+__global__ void __launch_bounds__(kBlock) sort_entries(GraphView<T> graph, Atoms atoms) {
+  constexpr int kMost = 512;  // a longer list is sorted in parts
+  struct alignas(16) Entries {
+    unsigned key[kMost];
+    int atom[kMost];
+  };
+  __shared__ Entries all_shared[kWarpsPerBlock];
+  Entries& entries = all_shared[warp_in_block()];
   const int i = warp_in_grid();
   if (i >= graph.list.owned) return;
-  int* const listed = graph.listed_atom + graph.first_slot[i];
-  const auto count = static_cast<int>(graph.first_slot[i + 1] - graph.first_slot[i]);
-  for (int filled = 0, element = -1; filled < count;) {
-    int next = INT_MAX;
-    for (int batch = 0; batch < count; batch += kWarp) {
-      const bool is_listed = batch + lane_index() < count;
-      const int j = is_listed ? graph.list.neighbor(i, batch + lane_index()) : i;
-      const int found = atoms.element(j);
-      const int place = compact_place(is_listed && found == element, filled);
-      if (is_listed && found == element) listed[place] = j;
-      if (is_listed && found > element) next = min(next, found);
+  const std::int64_t end = graph.first_slot[i + 1];
+  for (std::int64_t first = graph.first_slot[i]; first < end; first += kMost) {
+    int* const listed = graph.listed_atom + first;
+    const int count = end - first < kMost ? static_cast<int>(end - first) : kMost;
+    for (int k = lane_index(); k < (count + 3) / 4 * 4; k += kWarp) {
+      entries.key[k] = UINT_MAX;
+      if (k >= count) continue;
+      const int j = entries.atom[k] = listed[k];
+      const Vec3<double> d = atoms.separation(i, j);
+      // A float's exponent and first three bits. The list's own order is kinder to the caches.
+      const unsigned distance = __float_as_uint(static_cast<float>(dot(d, d))) >> 20 & 0x7ff;
+      entries.key[k] = static_cast<unsigned>(atoms.element(j)) << 20 | distance << 9 | k;
     }
-    element = __reduce_min_sync(kAllLanes, next);
+    __syncwarp();
+    for (int k = lane_index(); k < count; k += kWarp) {
+      const unsigned key = entries.key[k];
+      int place = 0;
+      for (int n = 0; n < count; n += 4) {
+        const uint4 keys = *reinterpret_cast<const uint4*>(entries.key + n);
+        place += (keys.x < key) + (keys.y < key) + (keys.z < key) + (keys.w < key);
+      }
+      listed[place] = entries.atom[k];
+    }
+    __syncwarp();
   }
 }
 
@@ -86,62 +105,20 @@ __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
   if (i < list.owned && site.element >= 0 && !is_finite) report_bad_pair(totals, i, i);
 }
 
-/// Packs the entries within the cutoff at the front of their row's slots.
+template <bool kInner>
+struct AllRows {
+  static constexpr int kLanes = kWarp;
+  static constexpr int kAtOnce = 2;
+  static constexpr bool kHasInner = kInner;
+  static constexpr bool kHasGhosts = true;
+};
+
 /// A warp for each row, a lane for each list entry.
 template <class T, bool kHasInner>
-__global__ void __launch_bounds__(kBlock)
-    pack_edges(GraphView<T> graph, double cutoff_squared, TotalsView totals) {
-  constexpr int kAtOnce = 2;  // batches whose loads wait together
-  const int row = warp_in_grid();
-  if (row >= graph.rows) return;
-  const std::int64_t first = graph.first_slot[row];
-  const auto count = static_cast<int>(graph.first_slot[row + 1] - first);
-  const bool is_owned = row < graph.list.owned;
-  const Site own = graph.site[is_owned ? row : 0];
-
-  int filled = 0;
-  int inner_filled = 0;
-  double closest_squared = INFINITY;
-  for (int batch = 0; batch < count; batch += kAtOnce * kWarp) {
-    int listed[kAtOnce];
-    Site other[kAtOnce];
-#pragma unroll
-    for (int n = 0; n < kAtOnce; ++n) {
-      listed[n] = graph.listed_atom[first + min(batch + n * kWarp + lane_index(), count - 1)];
-      other[n] = graph.site[listed[n]];
-    }
-#pragma unroll
-    for (int n = 0; n < kAtOnce; ++n) {
-      const int k = batch + n * kWarp + lane_index();
-      Site from = own;
-      if (!is_owned && k < count) {
-        from = graph.site[graph.listing_ghost[first - graph.first_ghost_slot + k]];
-      }
-      const Vec3<double>& to = other[n].x;
-      const Vec3<double> d{to.x - from.x.x, to.y - from.x.y, to.z - from.x.z};
-      const double squared = dot(d, d);
-      bool is_edge = k < count && from.element >= 0 && other[n].element >= 0;
-      if (is_edge && !is_sound_distance(squared)) {
-        if (is_owned) report_bad_pair(totals, row, listed[n]);
-        is_edge = false;
-      }
-      is_edge = is_edge && squared < cutoff_squared;
-      const int place = compact_place(is_edge, filled);
-      const Edge<T> edge{{T(d.x), T(d.y), T(d.z)}, other[n].row};
-      if (is_edge) {
-        graph.edge[first + place] = edge;
-        closest_squared = fmin(closest_squared, squared);
-      }
-      if constexpr (kHasInner) {
-        const bool is_inner = is_edge && squared < graph.inner_cutoff * graph.inner_cutoff;
-        const int inner_place = compact_place(is_inner, inner_filled);
-        if (is_inner) graph.inner_edge[first + inner_place] = edge;
-      }
-    }
-  }
-  if (lane_index() == 0) graph.edge_count[row] = filled;
-  if (kHasInner && lane_index() == 0) graph.inner_count[row] = inner_filled;
-  if (totals.sums != nullptr) report_closest(totals, sqrt(closest_squared));
+__global__ void __launch_bounds__(kBlock) pack_edges(const __grid_constant__ GraphView<T> graph,
+                                                     double cutoff_squared, TotalsView totals) {
+  if (warp_in_grid() >= graph.rows) return;
+  pack_row<AllRows<kHasInner>>(graph, warp_in_grid(), cutoff_squared, totals);
 }
 
 /// A thread for each row and axis.
@@ -195,20 +172,30 @@ void DeviceGraph<T>::fill_slots(cudaStream_t stream) {
   view_.edge = edge_.reserve(copies() * slots_);
   view_.inner_count = view_.edge_count + view_.rows;
   view_.inner_edge = view_.edge + slots_;
+  if (names_elements_) {
+    view_.edge_element = edge_element_.reserve(copies() * slots_);
+    view_.inner_element = view_.edge_element + slots_;
+  }
   view_.force = force_.reserve(view_.list.rows);
   zero(view_.edge_count + view_.list.owned, view_.rows - view_.list.owned, stream);
   launch(copy_list<T>, warp_each(view_.list.owned), stream, view_);
 }
 
 template <class T>
-void DeviceGraph<T>::sort_by_element(const Atoms& atoms, cudaStream_t stream) const {
-  launch(copy_list_by_element<T>, warp_each(view_.list.owned), stream, view_, atoms);
+void DeviceGraph<T>::sort(const Atoms& atoms, cudaStream_t stream) const {
+  launch(sort_entries<T>, warp_each(view_.list.owned), stream, view_, atoms);
+}
+
+template <class T>
+void DeviceGraph<T>::find_sites(const Atoms& atoms, const TotalsView& totals,
+                                cudaStream_t stream) const {
+  launch(make_sites<T>, thread_each(view_.list.atoms), stream, view_, atoms, totals);
 }
 
 template <class T>
 void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                                 cudaStream_t stream) const {
-  launch(make_sites<T>, thread_each(view_.list.atoms), stream, view_, atoms, totals);
+  find_sites(atoms, totals, stream);
   launch(copies() > 1 ? pack_edges<T, true> : pack_edges<T, false>, warp_each(view_.rows), stream,
          view_, cutoff * cutoff, totals);
 }
@@ -226,7 +213,7 @@ void DeviceGraph<T>::subtract_moment(int axis, const ForceTarget& target,
 
 template <class T>
 std::size_t DeviceGraph<T>::needed_bytes() const {
-  return slots_ * (sizeof(int) + copies() * sizeof(Edge<T>)) +
+  return slots_ * (sizeof(int) + copies() * (sizeof(Edge<T>) + (names_elements_ ? 1 : 0))) +
          (slots_ - view_.first_ghost_slot) * sizeof(int) + view_.list.atoms * sizeof(Site) +
          view_.list.rows * (sizeof(std::int16_t) + sizeof(ForceSum<T>)) +
          view_.rows * (copies() * sizeof(int) + sizeof(std::int64_t));
@@ -235,7 +222,8 @@ std::size_t DeviceGraph<T>::needed_bytes() const {
 template <class T>
 std::size_t DeviceGraph<T>::memory_bytes() const {
   return first_slot_.bytes() + listed_atom_.bytes() + listing_ghost_.bytes() + edge_count_.bytes() +
-         site_.bytes() + element_of_row_.bytes() + edge_.bytes() + force_.bytes();
+         site_.bytes() + element_of_row_.bytes() + edge_.bytes() + edge_element_.bytes() +
+         force_.bytes();
 }
 
 template class DeviceGraph<float>;

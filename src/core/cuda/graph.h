@@ -47,12 +47,14 @@ struct GraphView {
   std::int16_t* element_of_row = nullptr;  ///< [list.rows]
   int* edge_count = nullptr;               ///< [rows]
   Edge<T>* edge = nullptr;                 ///< [slots]
+  std::uint8_t* edge_element = nullptr;    ///< [slots]: of the other atom; may be absent
   ForceSum<T>* force = nullptr;  ///< [list.rows]: zero after `find_edges`; see edge_tally.cuh
 
   /// The *inner* edges are a second copy of those within a shorter cutoff, unless that is 0.
   double inner_cutoff = 0;
   int* inner_count = nullptr;
   Edge<T>* inner_edge = nullptr;
+  std::uint8_t* inner_element = nullptr;
 
   /// The view with the fewest edges that has all within this cutoff.
   GraphView within(double cutoff) const {
@@ -60,6 +62,7 @@ struct GraphView {
     if (cutoff > inner_cutoff) return view;
     view.edge_count = inner_count;
     view.edge = inner_edge;
+    view.edge_element = inner_element;
     return view;
   }
 };
@@ -69,8 +72,10 @@ class DeviceGraph {
  public:
   /// With `lists_ghosts`, each ghost row gets edges to the owned atoms that list it. As the list is
   /// symmetric, the edges *of* any row are then also all the edges *to* it, turned around.
-  explicit DeviceGraph(bool lists_ghosts = false, double inner_cutoff = 0)
-      : lists_ghosts_(lists_ghosts) {
+  /// `names_elements` asks for `edge_element`.
+  explicit DeviceGraph(bool lists_ghosts = false, double inner_cutoff = 0,
+                       bool names_elements = false)
+      : lists_ghosts_(lists_ghosts), names_elements_(names_elements) {
     view_.inner_cutoff = inner_cutoff;
   }
 
@@ -78,9 +83,11 @@ class DeviceGraph {
   void count_slots(const NeighborList& list, cudaStream_t stream);
   /// The second half: allocates, and copies the list.
   void fill_slots(cudaStream_t stream);
-  /// Optional, after `fill_slots`: puts each owned atom's neighbours of one element together.
-  void sort_by_element(const Atoms& atoms, cudaStream_t stream) const;
+  /// Optional, after `fill_slots`: sorts each owned atom's neighbours by element and distance.
+  void sort(const Atoms& atoms, cudaStream_t stream) const;
 
+  /// The first half of `find_edges`, for a kernel that does the rest itself (edge_search.cuh).
+  void find_sites(const Atoms& atoms, const TotalsView& totals, cudaStream_t stream) const;
   void find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                   cudaStream_t stream) const;
   /// Adds the force sums of these rows to the target's forces.
@@ -99,6 +106,7 @@ class DeviceGraph {
   int copies() const { return view_.inner_cutoff > 0 ? 2 : 1; }
 
   bool lists_ghosts_;
+  bool names_elements_;
   GraphView<T> view_;
   std::int64_t slots_ = 0;
   DeviceBuffer<std::int64_t> first_slot_;
@@ -106,6 +114,7 @@ class DeviceGraph {
   DeviceBuffer<Site> site_;
   DeviceBuffer<std::int16_t> element_of_row_;
   DeviceBuffer<Edge<T>> edge_;
+  DeviceBuffer<std::uint8_t> edge_element_;
   DeviceBuffer<ForceSum<T>> force_;
   DeviceBuffer<char> scan_space_;
 };

@@ -22,7 +22,7 @@ __device__ __forceinline__ void report_unless_finite(const TotalsView& totals, d
 /// Adds the sum of `value` over the warp to `*total`. All lanes call it.
 __device__ __forceinline__ void add_warp_sum(double* total, double value) {
   value = lane_sum(value);
-  if (lane_index() == 0 && value != 0) atomicAdd(total, value);
+  if (lane_index() == 0 && value != 0) add_atomically(total, value);
 }
 
 /// All lanes call it, each with its closest distance or infinity.

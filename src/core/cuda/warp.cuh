@@ -52,10 +52,12 @@ __device__ __forceinline__ T fold(int bit, T first, T second) {
   return (is_set ? second : first) + __shfl_xor_sync(kAllLanes, is_set ? first : second, bit);
 }
 
-/// Packs the lanes that `keep` behind the `filled` places of earlier calls, in order. Returns this
-/// lane's place.
+/// Packs the lanes that `keep` behind the `filled` places of earlier calls, in order, and each
+/// kLanes adjacent ones by themselves. Returns this lane's place.
+template <int kLanes = kWarp>
 __device__ __forceinline__ int compact_place(bool keep, int& filled) {
-  const unsigned kept = __ballot_sync(kAllLanes, keep);
+  const unsigned ours = kAllLanes >> (kWarp - kLanes) << (lane_index() & -kLanes);
+  const unsigned kept = __ballot_sync(kAllLanes, keep) & ours;
   const int place = filled + __popc(kept & ((1U << lane_index()) - 1));
   filled += __popc(kept);
   return place;
@@ -66,6 +68,15 @@ template <class T>
 __device__ __forceinline__ void add_atomically(T* to, std::common_type_t<T> value) {
   __builtin_assume(__isGlobal(to));
   atomicAdd(to, value);
+}
+
+/// Has the compiler keep an address in global memory, which it would work out again at every use.
+template <class T>
+__device__ __forceinline__ void keep_address(T*& address) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(address));
+#endif
+  __builtin_assume(__isGlobal(address));
 }
 
 struct Grid {

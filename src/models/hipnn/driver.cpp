@@ -55,9 +55,7 @@ class Driver final : public Evaluator {
       repulsions_.push_back({term.kind, term.cutoff, term.power, keep(term.strength),
                              keep(term.shape), static_cast<int>(parameters.elements.size())});
     }
-    std::vector<double> numbers;
-    for (const Element& element : parameters.elements) numbers.push_back(element.number);
-    nuclear_charges_ = keep(numbers);
+    nuclear_charges_ = keep(nuclear_charges(parameters));
   }
 
   void set_list(const NeighborList& list) override {

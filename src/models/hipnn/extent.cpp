@@ -72,6 +72,12 @@ std::vector<double> sensitivity_reaches(const Interaction& layer, double usual) 
   return reaches;
 }
 
+std::vector<double> nuclear_charges(const Parameters& parameters) {
+  std::vector<double> numbers;
+  for (const Element& element : parameters.elements) numbers.push_back(element.number);
+  return numbers;
+}
+
 int deepest_network(const Parameters& parameters) {
   std::size_t blocks = 0;
   for (const Network& network : parameters.networks) {

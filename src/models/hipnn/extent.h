@@ -29,6 +29,9 @@ double real_space_cutoff(const Parameters& parameters);
 /// of the usual size, and more for one whose larger weights make its tail count for more.
 std::vector<double> sensitivity_reaches(const Interaction& layer, double usual);
 
+/// By element.
+std::vector<double> nuclear_charges(const Parameters& parameters);
+
 /// In blocks.
 int deepest_network(const Parameters& parameters);
 

@@ -102,6 +102,15 @@ Repulsion make_repulsion(Random& random, const Shape& shape, int member) {
   return repulsion;
 }
 
+Repulsion make_wall(Random& random, const Shape& shape, int member) {
+  Repulsion wall{member, RepulsionKind::polynomial, 1.9, 3, {}, {}};
+  for (int pair = 0; pair < shape.elements * shape.elements; ++pair) {
+    wall.strength.push_back(random.uniform(5, 10));
+    wall.shape.push_back(random.uniform(1.5, wall.cutoff));
+  }
+  return wall;
+}
+
 Shape smaller(Shape shape) {
   if (shape.widths.size() > 1) shape.widths.pop_back();
   for (int& width : shape.widths) width = width / 2 + 1;
@@ -133,6 +142,7 @@ Parameters seeded_parameters(const Shape& shape, unsigned seed) {
       parameters.coulombs.push_back({member, member, 14.4, shape.cutoff + 1.5, *shape.coulomb});
     }
     if (shape.repulsion) parameters.repulsions.push_back(make_repulsion(random, shape, member));
+    if (shape.has_wall) parameters.repulsions.push_back(make_wall(random, shape, member));
   }
   if (shape.zbl) switch_to_zbl(parameters, 1.4, 2.2, "metal");
   return parameters;

@@ -37,6 +37,7 @@ struct Shape {
   ChargeSource charges = ChargeSource::none;
   std::optional<std::vector<hipnn::Screening>> coulomb;
   std::optional<hipnn::RepulsionKind> repulsion;
+  bool has_wall = false;  ///< a polynomial repulsion that only the closest pairs feel
   bool zbl = false;
 };
 

@@ -1,6 +1,6 @@
 add_library(halo_hipnn_cuda OBJECT
   dense_double.cu envsum.cu first_layer.cu gather.cu plan.cu reduction.cu
-  senders.cu term_kernels.cu fused/kernel.cu fused/block.cpp
+  senders.cu term_kernels.cu fused/kernel.cu fused/block.cpp fused/weights.cpp
   backend.cpp basis.cpp block.cpp chain.cpp dense_weights.cpp interaction.cpp networks.cpp storage.cpp)
 
 # Hopper's warpgroup products need code for that very GPU.

@@ -10,15 +10,15 @@ __device__ __noinline__ ValueSlope<T> activate_rare(Activation activation, T x) 
   return activate(activation, x);
 }
 
-/// Calls run(phi), where phi(quad) replaces x by phi(x) and returns phi'(x). Softplus, the usual
+/// Calls run(phi), where phi(values) replaces x by phi(x) and returns phi'(x). Softplus, the usual
 /// one, is inlined; the others share one copy of their code.
 template <class T, class Run>
 __device__ __forceinline__ void with_activation(const Activation& activation, Run run) {
-  const auto run_on_quads = [&](auto function) {
-    run([&](Quad<T>& x) {
-      Quad<T> slope;
+  const auto run_on_values = [&](auto function) {
+    run([&](auto& x) {
+      std::remove_reference_t<decltype(x)> slope;
 #pragma unroll
-      for (int c = 0; c < kQuad; ++c) {
+      for (int c = 0; c < sizeof x / sizeof(T); ++c) {
         const ValueSlope<T> phi = function(x[c]);
         x[c] = phi.value;
         slope[c] = phi.slope;
@@ -32,14 +32,14 @@ __device__ __forceinline__ void with_activation(const Activation& activation, Ru
         activation.threshold >= 17) {
       const float beta = static_cast<float>(activation.parameter);
       const float inverse = 1 / beta;
-      return run_on_quads([&](float x) {
+      return run_on_values([&](float x) {
         const Decay<float> decay(fabsf(beta * x));
         return ValueSlope<float>{fmaxf(x, 0) + inverse * decay.logarithm,
                                  __fdividef(x > 0 ? 1 : decay.value, 1 + decay.value)};
       });
     }
   }
-  run_on_quads([&](T x) { return activate_rare(activation, x); });
+  run_on_values([&](T x) { return activate_rare(activation, x); });
 }
 
 }  // namespace halo::hipnn::gpu

@@ -61,8 +61,12 @@ class CudaBackend final : public Backend {
 
   void find_edges(const Step& step) override {
     totals_.begin(step.request, stream());
-    storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals_.view(step.request),
-                                stream());
+    const cuda::TotalsView totals = totals_.view(step.request);
+    if (networks_.finds_edges()) {
+      storage_.graph().find_sites(step.atoms, totals, stream());
+    } else {
+      storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals, stream());
+    }
     networks_.begin(step, stream());
   }
 
@@ -87,6 +91,7 @@ class CudaBackend final : public Backend {
   }
 
   void add_pair_terms(const Step& step, const std::vector<SharedPairTerm>& terms) override {
+    if (networks_.adds_pair_terms()) return;
     for (const auto& [term, share] : terms) {
       const auto* coulomb = std::get_if<CoulombTerm>(&term);
       TermKernels<T>::add_pairs(job(step, share), term,
@@ -160,10 +165,8 @@ class CudaBackend final : public Backend {
       drop_plan();
       storage_.fit_moments();
     }
-    // A list comes without types, so its first step sorts it.
-    if (!std::exchange(is_sorted_, true) && parameters_.elements.size() > 1) {
-      storage_.graph().sort_by_element(step.atoms, stream());
-    }
+    // A list comes without types and positions, so its first step sorts it.
+    if (!std::exchange(is_sorted_, true)) storage_.graph().sort(step.atoms, stream());
   }
 
   void replay(const Step& step, Range stages, const std::function<void()>& work) {

@@ -61,17 +61,30 @@ std::vector<Window> make_windows(const Interaction& layer, double faintest) {
   return windows;
 }
 
+template <class T>
+std::vector<T> make_horizons(const Interaction& layer, const std::vector<Window>& windows) {
+  std::vector<T> horizons(round_up(layer.sensitivities(), kBand) / 4);
+  for (int bin = 0; bin < Basis<T>::kBins; ++bin) {
+    const double r = layer.envelope.cutoff * (bin + 1) / Basis<T>::kBins;
+    std::fill_n(horizons.begin(), cuda::ceil_div(windows[bin].end, 4), T(r * r));
+  }
+  return horizons;
+}
+
 }  // namespace
 
 template <class T>
 Sensitivities<T>::Sensitivities(const Interaction& layer, bool is_fast)
-    : bells_(make_bells<T>(layer)),
-      windows_(make_windows<T>(layer, is_fast          ? 3e-5
-                                      : sizeof(T) == 4 ? 1e-7
-                                                       : 1e-18)),
-      basis_{layer.envelope.as<T>(), layer.radial,
-             layer.sensitivities(),  T(Basis<T>::kBins / layer.envelope.cutoff),
-             bells_.data(),          windows_.data()} {}
+    : bells_(make_bells<T>(layer)) {
+  const double faintest = is_fast ? 3e-5 : sizeof(T) == 4 ? 1e-7 : 1e-18;
+  const std::vector<Window> windows = make_windows<T>(layer, faintest);
+  windows_ = cuda::DeviceBuffer<Window>(windows);
+  horizons_ = cuda::DeviceBuffer<T>(make_horizons<T>(layer, windows));
+  basis_ = {layer.envelope.as<T>(), layer.radial,
+            layer.sensitivities(),  T(Basis<T>::kBins / layer.envelope.cutoff),
+            bells_.data(),          windows_.data(),
+            horizons_.data()};
+}
 
 template class Sensitivities<float>;
 template class Sensitivities<double>;

@@ -35,6 +35,8 @@ struct Basis {
   T bins_per_length;
   const Bell<T>* bell;   ///< in whole bands; the padding is zero at every distance
   const Window* window;  ///< [kBins + 1]; the last, beyond the cutoff, is empty
+  /// For each four bells, the r^2 from which neither they nor later ones matter.
+  const T* horizon;
 
   HALO_INLINE int bands() const { return (count + kBand - 1) / kBand; }
 };
@@ -49,6 +51,7 @@ class Sensitivities {
  private:
   cuda::DeviceBuffer<Bell<T>> bells_;
   cuda::DeviceBuffer<Window> windows_;
+  cuda::DeviceBuffer<T> horizons_;
   Basis<T> basis_;
 };
 

@@ -75,7 +75,10 @@ DeviceBlock<T>::DeviceBlock(const BlockRole& role, Precision precision)
 template <class T>
 auto DeviceBlock<T>::take_workspace(Arena& arena, int centres, int tables) const -> Workspace {
   Workspace work;
-  if (fused_) return work;
+  if (fused_) {
+    work.saved = arena.take<T>(round_up(centres, fused::kCentres), fused_->saved_floats());
+    return work;
+  }
   work.neighbors = neighbors_.take_workspace(arena, centres, tables);
   int widest = seed_.outputs();
   for (const Layer& layer : layers_) {
@@ -91,7 +94,9 @@ template <class T>
 void DeviceBlock<T>::run(const Step& step, const Stage& stage, bool is_kept, const Piece<T>& piece,
                          const BlockRows<T>& rows, const Workspace& work, Chain<T>& chain) const {
   if constexpr (std::is_same_v<T, float>) {
-    if (fused_) return fused_->run(step, piece.of_senders(), rows.head_terms, chain.flush());
+    if (fused_)
+      return fused_->run(step, stage, piece, rows, is_kept ? work.saved : MatrixView<T>{},
+                         chain.flush());
   }
   const bool is_used_up = step.pass == Pass::moment && !neighbors_.can_repeat_backward();
   if (stage.goes_forward() || !is_kept || is_used_up) forward(step, piece, rows, work, chain);

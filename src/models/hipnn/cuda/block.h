@@ -9,16 +9,6 @@
 
 namespace halo::hipnn::gpu {
 
-/// What a block reads and writes outside its workspace. All start at row 0.
-template <class T>
-struct BlockRows {
-  MatrixView<T> input, grad_input;    ///< `grad_input` is added to; the first block has neither
-  MatrixView<T> output, grad_output;  ///< a network's last block has neither
-  MatrixView<T> head_terms;  ///< [owned][heads]: weight . output, for each head of the network
-  MatrixView<T> grad_heads;  ///< [owned][heads]: dE/dq; absent without Coulomb terms
-  MomentViews<T> moments;    ///< of `grad_input`
-};
-
 /// An interaction layer and its atom layers.
 template <class T>
 class DeviceBlock {
@@ -28,11 +18,14 @@ class DeviceBlock {
     std::vector<MatrixView<T>> slopes;   ///< phi' of each layer
     std::array<MatrixView<T>, 2> turns;  ///< features, or their gradients, of alternate layers
     MatrixView<T> hidden;
+    MatrixView<T> saved;  ///< all that a fused block needs
   };
 
   DeviceBlock(const BlockRole& role, Precision precision);
 
   const DenseKind& dense_kind() const { return kind_; }
+  bool finds_edges() const { return fused_ && fused_->finds_edges(); }
+  bool adds_pair_terms() const { return fused_ && fused_->adds_pair_terms(); }
   Workspace take_workspace(Arena& arena, int centres, int tables) const;
   /// `is_kept` says that the workspace still has what the forward pass left in it.
   void run(const Step& step, const Stage& stage, bool is_kept, const Piece<T>& piece,

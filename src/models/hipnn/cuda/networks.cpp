@@ -34,9 +34,8 @@ Networks<T>::Networks(const Parameters& parameters, Precision precision, const M
     const Network& network = parameters.networks[n];
     Net& net = nets_[n];
     for (int b = 0; b < static_cast<int>(network.blocks.size()); ++b) {
-      net.blocks.emplace_back(
-          BlockRole{network, b, net.heads, net.feeds_coulomb, b == straight_block(parameters)},
-          precision);
+      net.blocks.emplace_back(BlockRole{parameters, network, b, net.heads, net.feeds_coulomb},
+                              precision);
     }
   }
 }

@@ -22,6 +22,10 @@ class Networks {
   std::size_t moment_bytes() const { return Moments::bytes_for(gradients()); }
   std::size_t workspace_bytes(const Cut& cut) const;
 
+  /// A model's only block may do this work on the way.
+  bool finds_edges() const { return nets_[0].blocks[0].finds_edges(); }
+  bool adds_pair_terms() const { return nets_[0].blocks[0].adds_pair_terms(); }
+
   /// Starts a step with zero for dE/dq, and for the moments if it has any.
   void begin(const Step& step, cudaStream_t stream);
   /// `whole` has what all pieces of the step share.

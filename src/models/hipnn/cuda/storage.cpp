@@ -19,7 +19,8 @@ Storage<T>::Storage(const Parameters& parameters, const Settings& settings, Netw
     : settings_(settings),
       networks_(networks),
       share_(cuda::free_bytes() / std::max(1, settings.ranks_on_device)),
-      graph_(deepest_network(parameters) > 1, inner_cutoff(parameters)),
+      graph_(deepest_network(parameters) > 1, inner_cutoff(parameters),
+             parameters.elements.size() > 1),
       plan_(parameters) {}
 
 template <class T>

@@ -1,23 +1,9 @@
 #include "models/hipnn/cuda/term_kernels.h"
 
-#include "core/cuda/totals.cuh"
+#include "models/hipnn/cuda/pair_sums.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
-
-using namespace halo::cuda;
-
-/// Adds the warp's sum of `value` to the energies that `share` names. All lanes call it.
-__device__ __forceinline__ void add_energy(const TotalsView& totals, const Share& share,
-                                           double value) {
-  report_unless_finite(totals, value);
-  if (totals.sums == nullptr || share.members.begin == share.members.end) return;
-  value = lane_sum(value);
-  if (lane_index() == 0) atomicAdd(totals.sums + TotalsView::kEnergy, share.weight * value);
-  for (int k = share.members.begin + lane_index(); k < share.members.end; k += kWarp) {
-    atomicAdd(totals.sums + TotalsView::kMembers + k, value);
-  }
-}
 
 /// Sums a head's terms to its value or hierarchicality (`head_quantity`), and adds that to
 /// `per_atom` and to the energies that the job's share names. A thread for each owned atom.
@@ -36,44 +22,12 @@ __global__ void sum_head(TermJob<T> job, HeadView<T> head, HeadQuantity quantity
   add_energy(job.totals, job.share, result);
 }
 
-/// Gives atom `i` the sum of the warp's `pairs`. All lanes call it.
-template <class T>
-__device__ __forceinline__ void tally_warp(const TermJob<T>& job, int i, const PairSums& pairs,
-                                           double* total_virial, const Potentials<T>& potentials) {
-  pairs.tally(job.tallies, i, total_virial, job.share.weight,
-              [](double* to, double value) { add_warp_sum(to, value); });
-  report_unless_finite(job.totals, pairs.force[0] + pairs.force[1] + pairs.force[2]);
-  add_energy(job.totals, job.share, pairs.energy);
-  const auto add_to = [&](const MatrixView<T>& sums, double value) {
-    if (sums.data == nullptr) return;
-    value = lane_sum(value);
-    if (lane_index() == 0) *sums[i] += T(value);
-  };
-  add_to(potentials.grad_charges, pairs.potential);
-  add_to(potentials.moments.along[0], pairs.moment.x);
-  add_to(potentials.moments.along[1], pairs.moment.y);
-  add_to(potentials.moments.along[2], pairs.moment.z);
-}
-
-/// Adds one pair term's energy, force, virial and dE/dq (`PairSums`), with a warp for each owned
-/// atom and a lane for each list entry. It reads the list and not the edges, since a pair term may
-/// reach beyond the networks' cutoff.
+/// A warp for each owned atom.
 template <class T, class Term>
 __global__ void __launch_bounds__(kBlock)
     sum_pairs(TermJob<T> job, Term term, Potentials<T> potentials) {
-  const GraphView<T>& graph = job.graph;
   const int i = warp_in_grid();
-  if (i >= graph.list.owned || job.atoms.element(i) < 0) return;
-  PairSums pairs;
-  for (std::int64_t slot = graph.first_slot[i] + lane_index(); slot < graph.first_slot[i + 1];
-       slot += kWarp) {
-    Pair pair;
-    if (pair.find(graph.list, job.atoms, i, graph.listed_atom[slot], term.cutoff)) {
-      pairs.add(pair, term(pair));
-    }
-  }
-  double* const sums = job.totals.sums;
-  tally_warp(job, i, pairs, sums == nullptr ? nullptr : sums + TotalsView::kVirial, potentials);
+  if (i < job.graph.list.owned && job.atoms.element(i) >= 0) add_pairs_of(i, job, term, potentials);
 }
 
 /// Adds sums that were made elsewhere, with a thread for each owned atom.

@@ -14,6 +14,7 @@
 namespace halo::hipnn {
 
 constexpr int kInvariantRows = 13;
+constexpr int kMostDegree = 4;  ///< the highest n_max
 
 /// Whether a model has this row: its degree is at most `n_max` and its tensor order `l_max`.
 HALO_INLINE constexpr bool keeps_invariant(int row, int l_max, int n_max) {

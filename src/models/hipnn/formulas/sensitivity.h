@@ -66,9 +66,9 @@ struct Envelope {
   HALO_INLINE ValueSlope<T> operator()(T r) const {
     if (r >= cutoff) return {0, 0};
     T sine, cosine;
-    quarter_turn(r / cutoff, cosine, sine);
+    quarter_turn(r * (1 / cutoff), cosine, sine);
     const T value = cosine * cosine;
-    const T slope = -2 * T(kHalfPi) / cutoff * sine * cosine;
+    const T slope = -2 * T(kHalfPi) * (1 / cutoff) * sine * cosine;
     const ValueSlope<T> faded = fade(r, fade_inner, fade_outer);
     return {value * faded.value, slope * faded.value + value * faded.slope};
   }

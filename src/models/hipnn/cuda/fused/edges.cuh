@@ -1,331 +1,355 @@
-// The first layer's sums over edges, with a warp for each centre. It takes the edges in batches of
-// 32, and those in *runs* that have one element. Any order of the edges gives the right sums;
-// sorted by element, they make the fewest runs.
+// The sums over edges. A *batch* has an edge for each lane, and a *run* is the batches of one
+// element. Any order of the edges gives the right sums. Sorted by element they make the fewest
+// runs, and sorted by distance most batches reach only the first sensitivities.
+//
+// A lane works out the geometry of its own edge. In the sums it takes every fourth sensitivity, for
+// the four edges of its centre in turn.
 #pragma once
+
+#include <climits>
 
 #include "core/cuda/edge_tally.cuh"
 #include "models/hipnn/cuda/fused/chip.cuh"
+#include "models/hipnn/cuda/geometry.cuh"
 
 namespace halo::hipnn::gpu::fused {
 
-struct Batch {
-  int centre;  ///< among those of the thread block
-  int count;
-  bool is_last;  ///< of the centre. One without edges has an empty batch.
+/// The warp's way through its centres' edges. It reads each batch while the one before is worked
+/// on.
+class Runs {
+ public:
+  int element = 0;
   Edge<float> edge;
-  bool has_elements;  ///< more than one
-  int element;
+  bool has_edge = false;
+  float squared = 0;  ///< its length, or infinity without one
 
-  __device__ __forceinline__ bool has_edge() const { return lane_index() < count; }
+  __device__ __forceinline__ Runs(const GraphView<float>& graph, const Centre& centre)
+      : edges_(graph.edge + centre.first_slot),
+        elements_(graph.edge_element + centre.first_slot),
+        has_elements_(graph.edge_element != nullptr),
+        count_(centre.edges) {
+    keep_address(edges_);
+    keep_address(elements_);
+    read_ahead();
+  }
 
-  /// Calls visit(element, first, end).
-  template <class Visit>
-  __device__ __forceinline__ void for_each_run(Visit visit) const {
-#pragma unroll 1
-    for (int first = 0, end = 0; first < count; first = end) {
-      int shared = 0;
-      end = count;
-      if (has_elements) {
-        shared = __shfl_sync(kAllLanes, element, first);
-        const unsigned others = __ballot_sync(kAllLanes, element != shared) >> first;
-        if (others != 0) end = min(count, first + __ffs(others) - 1);
-      }
-      visit(shared, first, end);
+  __device__ __forceinline__ bool next_run() {
+    element = __reduce_min_sync(kAllLanes, lane_in_centre() == 0 ? element_ahead_ : kNone);
+    return element != kNone;
+  }
+
+  __device__ __forceinline__ bool next_batch() {
+    constexpr unsigned kFirstLanes = 0x11111111;
+    const unsigned others = __ballot_sync(kAllLanes, element_ahead_ != element);
+    if ((others & kFirstLanes) == kFirstLanes) return false;
+    // The centre's lanes up to the first with another element.
+    const unsigned ours = others >> (lane_index() & -kLanes) | 1U << kLanes;
+    const int taken = __popc(~ours & (ours - 1));
+    edge = ahead_;
+    has_edge = lane_in_centre() < taken;
+    squared = has_edge ? dot(edge.d, edge.d) : INFINITY;
+    place_ += taken;
+    read_ahead();
+    return true;
+  }
+
+ private:
+  static constexpr int kNone = INT_MAX;
+
+  __device__ __forceinline__ void read_ahead() {
+    const bool exists = place_ < count_;
+    element_ahead_ = exists ? 0 : kNone;
+    if (exists) ahead_ = load_once<Edge<float>>(edges_ + place_);
+    if (exists && has_elements_) element_ahead_ = elements_[place_];
+  }
+
+  const Edge<float>* edges_;
+  const std::uint8_t* elements_;
+  bool has_elements_;
+  int count_;
+  int place_ = lane_in_centre();
+  Edge<float> ahead_ = no_edge<float>();
+  int element_ahead_;
+};
+
+/// How many lanes have a horizon that the shortest of the warp's edges is within.
+__device__ __forceinline__ int count_within(float horizon, float squared) {
+  const unsigned least = __reduce_min_sync(kAllLanes, __float_as_uint(squared));
+  return __popc(__ballot_sync(kAllLanes, __uint_as_float(least) < horizon));
+}
+
+/// (16). dE/dY is the envelope times `by_value`, and is needed only over r.
+template <int L>
+__device__ __forceinline__ Vec3<float> gradient_from(const Geometry<float>& edge, float grad_r,
+                                                     const float* by_value) {
+  const Vec3<float>& u = edge.u;
+  if constexpr (L == 0) return {grad_r * u.x, grad_r * u.y, grad_r * u.z};
+  return edge_gradient(u, edge.inverse_r * edge.radius.envelope, grad_r,
+                       harmonics_gradient<L, float>(u, by_value));
+}
+
+/// The sensitivities whose env fits in registers, and a lane's bells among them.
+template <int L, int kOctets>
+struct Band {
+  static constexpr int kM = components(L);
+  static constexpr int kBells = 2 * kOctets;
+
+  /// env or its gradient, for the lane's bells. The rows of a product are two m of each centre.
+  using Table = Twin[(kM + 1) / 2 * 2][kOctets];
+
+  int first_octet;
+  Bell<float> bells[kBells];
+
+  float horizon = 0;  ///< lane n has that of all lanes' bell n
+
+  __device__ __forceinline__ Band(const Basis<float>& basis, int first) : first_octet(first) {
+#pragma unroll
+    for (int n = 0; n < kBells; ++n) {
+      const int nu = first * kOctet + n * kLanes + lane_in_centre();
+      bells[n] = load_constant<Bell<float>>(basis.bell + min(nu, (basis.count - 1) | (kOctet - 1)));
     }
+    const int n = 2 * first + lane_index();
+    if (lane_index() < kBells && n * kLanes < basis.count) horizon = __ldg(basis.horizon + n);
+  }
+
+  /// How many bells of each lane reach the batch's edges.
+  __device__ __forceinline__ int reach(const Runs& runs) const {
+    return count_within(horizon, runs.squared);
+  }
+
+  /// V of one element, from the first tile on.
+  template <bool kBackward>
+  __device__ __forceinline__ Squares<kBackward> v(const Job& job, int element) const {
+    return {job.weights.v, element * job.shape.tiles * job.shape.octets + first_octet};
   }
 };
 
-/// Visits the batches of this warp's centres, and reads each while the one before is worked on.
-template <class Visit>
-__device__ __forceinline__ void for_each_batch(const Job& job, const Centre* centres, Visit visit) {
-  int centre = uniform_warp_in_block();
-  int first = 0;
-  const auto read = [&] {
-    const bool exists = centre < kCentres && first + lane_index() < centres[centre].count;
-    return exists ? load_once<Edge<float>>(centres[centre].edges + first + lane_index())
-                  : no_edge<float>();
-  };
-  Edge<float> ahead = read();
-#pragma unroll 1
-  while (centre < kCentres) {
-    const int left = centres[centre].count - first;
-    Batch batch{centre, min(left, kWarp), left <= kWarp, ahead, job.shape.elements > 1, 0};
-    if (batch.has_elements) batch.element = __ldg(job.graph.element_of_row + ahead.row);
-    first = batch.is_last ? 0 : first + kWarp;
-    if (batch.is_last) centre += warps_in_block();
-    ahead = read();
-    visit(batch);
-  }
-}
-
-/// How many of a band's octets reach the warp's edges. It may be beyond either end of the band.
-__device__ __forceinline__ int octets_in_reach(const Geometry<float>& edge, int band) {
-  return (__reduce_max_sync(kAllLanes, edge.end) + kOctet - 1) / kOctet - band * kOctetsInBand;
-}
-
-/// V from the first tile of one element and one band on.
-template <bool kBackward>
-__device__ __forceinline__ Squares<kBackward> v_of(const Job& job, int element, int band) {
-  Squares<kBackward> v(job.weights.v);
-  v.advance(element * job.shape.tiles * job.shape.octets + band * kOctetsInBand);
-  return v;
-}
-
-/// Calls visit(tiles) until all are done, with two at once as long as there are two.
-template <class Visit>
-__device__ __forceinline__ void for_each_tile_of_v(const Job& job, Visit visit) {
-#pragma unroll 1
-  for (int left = job.shape.tiles; left > 1; left -= 2) visit(Constant<2>{});
-  if (job.shape.tiles % 2 != 0) visit(Constant<1>{});
-}
-
-/// Where this lane's part of a centre's first tile starts, in products whose rows are the m.
-__device__ __forceinline__ float* rows_of(const Chip& chip, int centre) {
-  return chip.tensors_of(0, centre) + lane_row() * kOctet + lane_column();
+/// The components m and m + 1 as a left operand.
+template <Split kSplit>
+__device__ __forceinline__ Left<P> left_of(const Twin& lower, const Twin& upper) {
+  return as_left<P, kSplit>({{lower[0], lower[1], upper[0], upper[1]}});
 }
 
 /// For each run, env[m][nu] = sum over its edges of Y_m s_nu (1), and out[m][a] += env V (2).
+template <int L, int kOctets>
 class ForwardSums {
  public:
-  /// An edge's envelope times Y, and its rho. The spare values stagger the entries over the banks.
-  using Entry = Values<float, kM + kQuad>;
-  /// The last entry is no edge, and fills the last octet of a run.
-  using Entries = Entry[kWarp + 1];
-
-  __device__ __forceinline__ ForwardSums(const Job& job, const Chip& chip, int band)
-      : job_(job),
-        chip_(chip),
-        band_(band),
-        entries_(static_cast<Entries*>(chip.scratch)[uniform_warp_in_block()]),
-        is_fresh_(band == 0) {
-#pragma unroll
-    for (int n = 0; n < kOctetsInBand; ++n) {
-      bells_[n] = job.basis.bell[band * kBand + n * kOctet + lane_row()];
-    }
-    if (lane_index() == 0) entries_[kWarp] = {};
-  }
-
-  __device__ __forceinline__ void add(const Batch& batch) {
-    const Geometry<float> edge(job_.basis, chip_.fixed.windows, batch.edge.d, batch.has_edge());
-    Entry mine{};
-    harmonics<kL, float>(edge.u, mine.value);
-#pragma unroll
-    for (int m = 0; m < kM; ++m) mine[m] *= edge.radius.envelope;
-    mine[kM] = edge.radius.rho;
-    entries_[lane_index()] = mine;
-    const int needed = octets_in_reach(edge, band_);
-    octets_ = max(octets_, needed);
-    __syncwarp();
-    batch.for_each_run([&](int element, int first, int end) {
-      if (element_ >= 0 && element != element_) end_run(batch.centre);
-      element_ = element;
-      with_constant<1, kOctetsInBand>(needed, [&](auto octets) {
+  /// Returns whether one of the lane's edges is within the walls.
+  __device__ __forceinline__ static bool run(const Job& job, const Chip& chip,
+                                             const Centre& centre) {
+    chip.tensors.clear(job.shape.tiles * kM);
+    bool touches = false;
 #pragma unroll 1
-        for (; first < end; first += kOctet) add_octet<decltype(octets)::value>(first, end);
-      });
-    });
-    __syncwarp();
-    if (!batch.is_last) return;
-    end_run(batch.centre);
-    element_ = -1;
-    octets_ = 0;
-    is_fresh_ = band_ == 0;
+    for (int first = 0; first < job.shape.octets; first += kOctets) {
+      const Band<L, kOctets> band(job.basis, first);
+      for (Runs runs(job.terms.graph, centre); runs.next_run();) {
+        Table env = {};
+        int most = 0;
+        const float* const reach = job.walls.reach_squared;
+        const float wall = reach == nullptr
+                               ? 0
+                               : __ldg(reach + centre.element * job.shape.elements + runs.element);
+        while (runs.next_batch()) {
+          touches |= runs.squared < wall;
+          const int bells = band.reach(runs);
+          if (bells == 0) continue;
+          add_batch(env, band, bells, {job.basis, job.basis.window, runs.edge.d, runs.has_edge},
+                    chip.planes);
+          most = max(most, bells);
+        }
+        if (most == 0) continue;
+        with_constant<kOctets - 1, kOctets>((most + 1) / 2, [&](auto octets) {
+          add_run<octets>(env, band.template v<false>(job, runs.element), job.shape, chip.tensors);
+        });
+      }
+    }
+    return touches;
   }
 
  private:
-  template <int kOctets>
-  __device__ __forceinline__ void add_octet(int first, int end) {
-    const int edge = first + lane_column();
-    const Entry& even = entries_[edge < end ? edge : kWarp];
-    const Entry& odd = entries_[edge + 1 < end ? edge + 1 : kWarp];
-    const int m = lane_row();
-    const Left<P> y = left_of({{even[m], odd[m], even[m + kOctet], odd[m + kOctet]}});
+  static constexpr int kM = Band<L, kOctets>::kM;
+  using Table = typename Band<L, kOctets>::Table;
+
+  /// The envelope times Y goes round in whole planes, and what is left over by a shuffle.
+  __device__ __forceinline__ static void add_batch(Table& env, const Band<L, kOctets>& band,
+                                                   int bells, const Geometry<float>& edge,
+                                                   Plane* planes) {
+    constexpr int kFirst = kM % kQuad;
+    float y[kM];
+    harmonics<L, float>(edge.u, y);
 #pragma unroll
-    for (int n = 0; n < kOctets; ++n) {
-      add_product(env_[n], y,
-                  {{BellValue<float>(bells_[n], even[kM]).value,
-                    BellValue<float>(bells_[n], odd[kM]).value}});
+    for (int m = kFirst; m < kM; m += kQuad) {
+      Quad<float> four;
+#pragma unroll
+      for (int c = 0; c < kQuad; ++c) four[c] = edge.radius.envelope * y[m + c];
+      planes[m / kQuad][lane_in_centre()][lane_centre()] = four;
+    }
+    __syncwarp();
+    with_constant<2, 2 * kOctets>(bells, [&](auto count) {
+#pragma unroll(L < 2 ? 4 : L == 2 ? 2 : 1)
+      for (int turn = 0; turn < kLanes; ++turn) {
+        const float rho = __shfl_sync(kAllLanes, edge.radius.rho, turn, kLanes);
+        if (kFirst > 0) y[0] = __shfl_sync(kAllLanes, edge.radius.envelope, turn, kLanes);
+#pragma unroll
+        for (int m = kFirst; m < kM; m += kQuad) {
+          const Quad<float> four = planes[m / kQuad][turn][lane_centre()];
+#pragma unroll
+          for (int c = 0; c < kQuad; ++c) y[m + c] = four[c];
+        }
+#pragma unroll
+        for (int n = 0; n < count; ++n) {
+          const float bell = BellValue<float>(band.bells[n], rho).value;
+#pragma unroll
+          for (int m = 0; m < kM; ++m) env[m][n / 2][n % 2] += bell * y[m];
+        }
+      }
+    });
+    __syncwarp();
+  }
+
+  /// Split operands take twice the registers, so the components go in groups. Tensor cores truncate
+  /// as they add, so the small terms come first, and the last addition is a plain one.
+  template <int kCount>
+  __device__ __forceinline__ static void add_run(const Table& env, const Squares<false>& first_v,
+                                                 const Shape& shape, Tiles tensors) {
+    constexpr int kGroup = L == 3 ? 4 : 6;
+#pragma unroll
+    for (int first = 0; first < kM; first += kGroup) {
+      const int count = min(kGroup, kM - first);
+      Left<P> left[kGroup / 2][kCount];
+#pragma unroll
+      for (int n = 0; n < kCount; ++n) {
+#pragma unroll
+        for (int m = 0; m < count; m += 2)
+          left[m / 2][n] = left_of<Split::rounded>(env[first + m][n], env[first + m + 1][n]);
+      }
+      SquaresAhead<false, kCount> v(first_v);
+      Tiles out = tensors.from(first);
+#pragma unroll 1
+      for (int tile = 0; tile < shape.tiles; ++tile, out = out.from(kM)) {
+        const auto squares = v.take(shape.octets);
+        Right<P> right[kCount];
+#pragma unroll
+        for (int n = 0; n < kCount; ++n) right[n] = right_of(squares[n]);
+        Quad<float> products[kGroup / 2] = {};
+#pragma unroll
+        for (int k = 0; k < P::kTerms * kCount; ++k) {
+#pragma unroll
+          for (int m = 0; m < count; m += 2)
+            P::add_term(k / kCount, products[m / 2], left[m / 2][k % kCount], right[k % kCount]);
+        }
+#pragma unroll
+        for (int m = 0; m < count; ++m)
+          add_scaled(out[m], 1.0F, {{products[m / 2][m % 2 * 2], products[m / 2][m % 2 * 2 + 1]}});
+      }
     }
   }
-
-  __device__ __forceinline__ void end_run(int centre) {
-    with_constant<1, kOctetsInBand>(octets_, [&](auto octets) {
-      constexpr int kOctets = decltype(octets)::value;
-      Left<P> env[kOctets];
-#pragma unroll
-      for (int n = 0; n < kOctets; ++n) {
-        env[n] = left_of(env_[n]);
-        env_[n] = {};
-      }
-      Squares<false> v = v_of<false>(job_, max(element_, 0), band_);
-      float* out = rows_of(chip_, centre);
-      for_each_tile_of_v(job_, [&](auto tiles) {
-        Quad<float> sums[tiles] = {};
-#pragma unroll
-        for (int k = 0; k < tiles; ++k) {
-          add_products(sums[k], env, v.first<kOctets>());
-          v.advance(job_.shape.octets);
-        }
-#pragma unroll
-        for (int k = 0; k < tiles; ++k, out += kCentres * kTensorStride) {
-          add_to(out, {{sums[k][0], sums[k][1]}});
-          add_to(out + kSquare, {{sums[k][2], sums[k][3]}});
-        }
-      });
-    });
-    is_fresh_ = false;
-  }
-
-  __device__ __forceinline__ void add_to(float* out, Pair sum) const {
-    if (!is_fresh_) add_scaled(sum, 1.0F, load<Pair>(out));
-    store(out, sum);
-  }
-
-  const Job& job_;
-  const Chip& chip_;
-  const int band_;
-  Entry* const entries_;
-  Bell<float> bells_[kOctetsInBand];
-  Quad<float> env_[kOctetsInBand] = {};
-  int element_ = -1;  ///< of the run, if it has begun
-  int octets_ = 0;    ///< that the centre has needed so far
-  bool is_fresh_;     ///< whether its `out` is still unwritten
 };
 
-using Tally = EdgeTally<float, kWarp, VirialSum::by_lane>;
-
-/// For each run, dE/d env = G V (10). Its products with the bells' values and with s' give dE/dY
-/// and dE/dr (11), for 8 edges at a time. The forces (16) then have a lane for each edge.
+/// For each run, dE/d env = G V (10), and for each of its edges (11) and the forces (16).
+template <int L, int kOctets>
 class BackwardSums {
  public:
-  /// An odd number of quads staggers the entries over the banks.
-  struct Entry {
-    Radius<float> radius;
-    /// For m = 8 half + 2 t and the next: the sums with the values, and then those with s'.
-    Quad<float> sums[4][2];
-  };
-  using Entries = Entry[kWarp];
-
-  __device__ __forceinline__ BackwardSums(const Job& job, const Chip& chip, int band)
-      : job_(job),
-        chip_(chip),
-        band_(band),
-        entries_(static_cast<Entries*>(chip.scratch)[uniform_warp_in_block()]) {
-#pragma unroll
-    for (int n = 0; n < kOctetsInBand; ++n) {
-      bells_[n] = load_constant<Bells>(job.basis.bell + band * kBand + n * kOctet + lane_column());
-    }
-  }
-
-  __device__ __forceinline__ void add(const Batch& batch, Tally& tally) {
-    const Geometry<float> edge(job_.basis, chip_.fixed.windows, batch.edge.d, batch.has_edge());
-    Entry& mine = entries_[lane_index()];
-    mine.radius = edge.radius;
-    __syncwarp();
-    with_constant<1, kOctetsInBand>(octets_in_reach(edge, band_), [&](auto octets) {
-      constexpr int kOctets = decltype(octets)::value;
-      batch.for_each_run([&](int element, int first, int end) {
-        if (element != element_ || kOctets > octets_) begin_run<kOctets>(batch.centre, element);
+  __device__ __forceinline__ static void run(const Job& job, const Chip& chip,
+                                             const Centre& centre) {
+    EdgeTally<float, kLanes> tally(job.terms.graph, job.target);
 #pragma unroll 1
-        for (; first < end; first += kOctet) add_octet<kOctets>(first, end);
-      });
-    });
-    __syncwarp();
-    const int row = chip_.fixed.centres[batch.centre].row;
-    Vec3<float> gradient{};
-    if (batch.has_edge()) gradient = gradient_of(edge, mine);
-    tally.add(row, End::centre, batch.has_edge(), batch.edge, gradient);
-    if (!batch.is_last) return;
-    tally.end_atom(row);
-    octets_ = 0;
+    for (int first = 0; first < job.shape.octets; first += kOctets) {
+      const Band<L, kOctets> band(job.basis, first);
+      for (Runs runs(job.terms.graph, centre); runs.next_run();) {
+        Table grad_env = {};
+        int known = 0;  // octets of it
+        while (runs.next_batch()) {
+          const int bells = band.reach(runs);
+          if (bells == 0) continue;
+          if (bells > 2 * known) {
+            known = (bells + 1) / 2;
+            find_grad_env(grad_env, known, band.template v<true>(job, runs.element), job.shape,
+                          chip.tensors);
+          }
+          const Geometry<float> edge(job.basis, job.basis.window, runs.edge.d, runs.has_edge);
+          tally.add(centre.row, End::centre, runs.has_edge, runs.edge,
+                    gradient_of(edge, grad_env, band, bells));
+        }
+      }
+    }
+    tally.end_atom(centre.row);
+    tally.end_warp();
   }
 
  private:
-  using Bells = Values<Bell<float>, 2>;
+  static constexpr int kM = Band<L, kOctets>::kM;
+  using Table = typename Band<L, kOctets>::Table;
 
-  template <int kOctets>
-  __device__ __forceinline__ void begin_run(int centre, int element) {
-    Quad<float> sums[kOctets] = {};
-    Squares<true> v = v_of<true>(job_, element, band_);
-    const float* g = rows_of(chip_, centre);
-    for_each_tile_of_v(job_, [&](auto tiles) {
+  __device__ __forceinline__ static void find_grad_env(Table& grad_env, int octets,
+                                                       const Squares<true>& first_v,
+                                                       const Shape& shape, Tiles g) {
+    constexpr int kPairs = (kM + 1) / 2;
+    Quad<float> sums[kPairs][kOctets] = {};
+    with_constant<kOctets - 1, kOctets>(octets, [&](auto count) {
+      SquaresAhead<true, count> v(first_v);
+#pragma unroll 1
+      for (int tile = 0; tile < shape.tiles; ++tile, g = g.from(kM)) {
+        const auto squares = v.take(shape.octets);
+        Right<P> right[count];
 #pragma unroll
-      for (int k = 0; k < tiles; ++k, g += kCentres * kTensorStride) {
-        const auto lower = load<Pair>(g);
-        const auto upper = load<Pair>(g + kSquare);
-        const Left<P> left = left_of({{lower[0], lower[1], upper[0], upper[1]}});
+        for (int n = 0; n < count; ++n) right[n] = right_of(squares[n]);
 #pragma unroll
-        for (int n = 0; n < kOctets; ++n) add_product(sums[n], left, v[n]);
-        v.advance(job_.shape.octets);
+        for (int m = 0; m < kM; m += 2) {
+          const Left<P> left = left_of<Split::cut>(g[m], m + 1 < kM ? g[m + 1] : Twin{});
+#pragma unroll
+          for (int k = 0; k < P::kTerms * count; ++k)
+            P::add_term(k / count, sums[m / 2][k % count], left, right[k % count]);
+        }
       }
     });
 #pragma unroll
-    for (int n = 0; n < kOctets; ++n) {
-      grad_env_[n][0] = as_right<P>(sums[n][0], sums[n][1]);
-      grad_env_[n][1] = as_right<P>(sums[n][2], sums[n][3]);
+    for (int m = 0; m < kM; ++m) {
+#pragma unroll
+      for (int n = 0; n < kOctets; ++n)
+        grad_env[m][n] = {{sums[m / 2][n][m % 2 * 2], sums[m / 2][n][m % 2 * 2 + 1]}};
     }
-    element_ = element;
-    octets_ = kOctets;
   }
 
-  /// The rows of these products are the values for 8 edges, and then their s'.
-  template <int kOctets>
-  __device__ __forceinline__ void add_octet(int first, int end) {
-    Entry& entry = entries_[min(first + lane_row(), end - 1)];
-    const Radius<float> radius = entry.radius;
-    Left<P> s[kOctets];
-#pragma unroll
-    for (int n = 0; n < kOctets; ++n) {
-      Quad<float> both;
-#pragma unroll
-      for (int c = 0; c < 2; ++c) {
-        const BellValue<float> bell(bells_[n][c], radius.rho);
-        both[c] = bell.value;
-        both[2 + c] = (radius.envelope_slope + radius.tilt * bell.lean) * bell.value;
-      }
-      s[n] = as_left<P, Split::cut>(both);
-    }
-    Quad<float> sums[2] = {};
-#pragma unroll
-    for (int k = 0; k < P::kTerms * kOctets; ++k) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        P::add_term(k / kOctets, sums[half], s[k % kOctets], grad_env_[k % kOctets][half]);
-      }
-    }
-    if (first + lane_row() >= end) return;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) entry.sums[lane_index() % 4][half] = sums[half];
-  }
-
-  __device__ __forceinline__ static Vec3<float> gradient_of(const Geometry<float>& edge,
-                                                            const Entry& entry) {
+  /// Each edge and its sums pass through the centre's four lanes, and end where the edge started.
+  __device__ __forceinline__ static Vec3<float> gradient_of(Geometry<float> edge,
+                                                            const Table& grad_env,
+                                                            const Band<L, kOctets>& band,
+                                                            int bells) {
+    const auto pass_on = [](float& x) { x = __shfl_sync(kAllLanes, x, lane_index() + 1, kLanes); };
+    Vec3<float>& u = edge.u;
+    float rho = edge.radius.rho;
     float y[kM];
-    float by_value[kM];
-    float grad_r = 0;
-    harmonics<kL, float>(edge.u, y);
+    float by_value[kM] = {};  // the sums of dE/d env with the bells' values
+    float by_lean = 0;        // and with those times their leans and Y
+    with_constant<2, 2 * kOctets>(bells, [&](auto count) {
+#pragma unroll(L < 2 ? 4 : 1)
+      for (int turn = 1; turn <= kLanes; ++turn) {
+        pass_on(rho);
+        if constexpr (L > 0) pass_on(u.x), pass_on(u.y), pass_on(u.z);
+        harmonics<L, float>(u, y);
 #pragma unroll
-    for (int m = 0; m < kM; m += 2) {
-      const Quad<float> sums = entry.sums[m % kOctet / 2][m / kOctet];
+        for (int n = 0; n < count; ++n) {
+          const BellValue<float> bell(band.bells[n], rho);
+          float along_y = grad_env[0][n / 2][n % 2];
 #pragma unroll
-      for (int c = 0; c < 2; ++c) {
-        by_value[m + c] = sums[c];
-        grad_r += y[m + c] * sums[2 + c];
+          for (int m = 1; m < kM; ++m) along_y += y[m] * grad_env[m][n / 2][n % 2];
+          by_lean += bell.value * bell.lean * along_y;
+#pragma unroll
+          for (int m = 0; m < kM; ++m) by_value[m] += bell.value * grad_env[m][n / 2][n % 2];
+        }
+        if (turn == kLanes) break;
+        pass_on(by_lean);
+#pragma unroll
+        for (int m = 0; m < kM; ++m) pass_on(by_value[m]);
       }
-    }
-    // dE/dY is the envelope times `by_value`, and (16) takes it only over r.
-    const Vec3<float> turn = harmonics_gradient<kL, float>(edge.u, by_value);
-    return edge_gradient(edge.u, edge.inverse_r * edge.radius.envelope, grad_r, turn);
+    });
+    float along_y = by_value[0];
+#pragma unroll
+    for (int m = 1; m < kM; ++m) along_y += y[m] * by_value[m];
+    const float grad_r = edge.radius.envelope_slope * along_y + edge.radius.tilt * by_lean;
+    return gradient_from<L>(edge, grad_r, by_value);
   }
-
-  const Job& job_;
-  const Chip& chip_;
-  const int band_;
-  Entry* const entries_;
-  Bells bells_[kOctetsInBand];
-  Right<P> grad_env_[kOctetsInBand][2];
-  int element_ = 0;  ///< of `grad_env_`
-  int octets_ = 0;   ///< that it has
 };
 
 }  // namespace halo::hipnn::gpu::fused

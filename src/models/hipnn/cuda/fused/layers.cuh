@@ -1,140 +1,187 @@
 #pragma once
 
 #include "models/hipnn/cuda/activation.cuh"
-#include "models/hipnn/cuda/fused/invariants.cuh"
+#include "models/hipnn/cuda/fused/chip.cuh"
 
 namespace halo::hipnn::gpu::fused {
 
-/// The dense layers, (6) and (7) with their weights multiplied out. A warp for each tile.
+/// The dense layers, (6) and (7) with their weights multiplied out. Going forward, each phi is
+/// added to the later tiles at once, so a layer keeps only its phi'.
 class Layers {
  public:
-  __device__ __forceinline__ Layers(const Job& job, const Chip& chip)
-      : job_(job),
-        shape_(job.shape),
-        centres_(chip.fixed.centres),
-        tiles_(chip.layer_tiles()),
-        reduction_(job, chip) {}
+  __device__ __forceinline__ Layers(const Job& job, const Chip& chip, const Centre& centre)
+      : job_(job), shape_(job.shape), tiles_(chip.layers), centre_(centre) {}
 
   __device__ __forceinline__ void forward() const {
-    const int hidden = shape_.hidden_tiles;
-    reduction_.forward();
+    const BlockRows<float>& rows = job_.rows;
+    const int end = end_of(rows.output, rows.head_terms);
 #pragma unroll 1
-    for (int first = 0; first < hidden; first += shape_.tiles) {
-      for_each_tile(shape_.tiles, [&](int tile) {
-        Quad<float> y = from_earlier_tiles(first + tile, first);
-        if (first == 0) add_scaled(y, 1.0F, reduction_.value(tile));
-        LayerTile& mine = tiles_[first + tile];
-        with_activation<float>(job_.activation,
-                               [&](auto phi) { mine.slope[lane_index()] = phi(y); });
-#pragma unroll
-        for (int c = 0; c < kQuad; ++c) y[c] -= job_.weights.phi_at_zero;
-        mine.phi[lane_index()] = y;
-      });
-      __syncthreads();
+    for (int first = 0; first < shape_.hidden_tiles; first += shape_.tiles) {
+      for_each_tile(first, end,
+                    [&](int tile, auto count, Range later) { activate<count>(tile, later); });
     }
-    if (job_.head_terms.data == nullptr) return;
-    for_each_tile(shape_.head_tiles, [&](int tile) {
-      const Quad<float> terms = from_earlier_tiles(hidden + tile, hidden);
-      const int head = tile * kOctet + lane_column();
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int row = centres_[lane_row() + half * kOctet].row;
-        if (row < 0 || head >= job_.head_terms.stride) continue;
-        store(job_.head_terms[row] + head, Pair{{terms[2 * half], terms[2 * half + 1]}});
-      }
+    for_each_result(rows.output, rows.head_terms, [&](int tile, float* place) {
+      Twin value = tiles_[tile];
+      add_scaled(value, 1.0F, bias(tile));
+      if (place != nullptr) store(place, value);
     });
   }
 
   __device__ __forceinline__ void backward() const {
+    const BlockRows<float>& rows = job_.rows;
+    const int end = end_of(rows.grad_output, rows.grad_heads);
+    for_each_result(rows.grad_output, rows.grad_heads, [&](int tile, const float* place) {
+      tiles_[tile] = place == nullptr ? Twin{} : load<Twin>(place);
+    });
+    tiles_[end] = {};
 #pragma unroll 1
-    for (int next = shape_.hidden_tiles; next > 0; next -= shape_.tiles) {
-      const int first = next - shape_.tiles;
-      for_each_tile(shape_.tiles, [&](int tile) {
-        multiply_by(tiles_[first + tile].slope[lane_index()], from_later_tiles(first + tile, next));
-      });
-      __syncthreads();
+    for (int first = shape_.hidden_tiles - shape_.tiles; first >= 0; first -= shape_.tiles) {
+      for_each_tile(first, end,
+                    [&](int tile, auto count, Range later) { pull_back<count>(tile, later); });
     }
-    reduction_.backward();
   }
 
  private:
+  using Rows = MatrixView<float>;
+
+  __device__ __forceinline__ int end_of(const Rows& output, const Rows& heads) const {
+    if (heads.data != nullptr) return shape_.all_tiles();
+    return output.data != nullptr ? shape_.first_head_tile() : shape_.hidden_tiles;
+  }
+
+  /// Calls visit(tile, the lane's place in those rows, or null) for the tiles after the hidden
+  /// ones.
   template <class Visit>
-  __device__ __forceinline__ void for_each_tile(int count, Visit visit) const {
-#pragma unroll 1
-    for (int tile = warp_; tile < count; tile += warps_in_block()) visit(tile);
-  }
-
-  /// sum += the products of `count` of the layers' tiles with every `stride`-th square. A wide
-  /// block's weights come from L2, so they are read ahead.
-  template <class Weights>
-  __device__ __forceinline__ static void add_tiles(Quad<float>& sum, const Tile* tiles, int count,
-                                                   Weights weights, int stride) {
-    constexpr int kAtOnce = 4;
-    constexpr int kTileStride = sizeof(LayerTile) / sizeof(Tile);
-    Values<Pair, kAtOnce> ahead;
-    const auto read = [&](int left) {
-#pragma unroll
-      for (int n = 0; n < kAtOnce; ++n) {
-        ahead[n] = n < left ? weights[0] : Pair{};
-        weights.advance(stride);
-      }
-    };
-    const auto add = [&](auto steps, const Values<Pair, kAtOnce>& right) {
-#pragma unroll
-      for (int n = 0; n < steps; ++n) {
-        const int k = n % 2 == 0 ? n : min(n, count - 1);  // a step too many has no weights
-        add_product(sum, left_of(tiles[k * kTileStride][lane_index()]), right[n]);
-      }
-    };
-    read(count);
-#pragma unroll 1
-    for (; count > kAtOnce / 2; count -= kAtOnce, tiles += kAtOnce * kTileStride) {
-      const auto right = ahead;
-      if (count > kAtOnce) read(count - kAtOnce);
-      add(Constant<kAtOnce>{}, right);
+  __device__ __forceinline__ void for_each_result(const Rows& output, const Rows& heads,
+                                                  Visit visit) const {
+#pragma unroll 2
+    for (int tile = shape_.hidden_tiles; tile < end_of(output, heads); ++tile) {
+      const bool is_head = tile >= shape_.first_head_tile();
+      const Rows rows = is_head ? heads : output;
+      const int first = is_head ? shape_.first_head_tile() : shape_.hidden_tiles;
+      const int column = (tile - first) * kOctet + 2 * lane_in_centre();
+      const bool exists = rows.data != nullptr && centre_.row >= 0 &&
+                          column < (is_head ? rows.stride : shape_.outputs);
+      visit(tile, exists ? rows[centre_.row] + column : nullptr);
     }
-    if (count > 0) add(Constant<kAtOnce / 2>{}, ahead);
   }
 
-  /// A tile's bias, and its product with the phi of the tiles before `end`.
-  __device__ __forceinline__ Quad<float> from_earlier_tiles(int tile, int end) const {
-    const int hidden = shape_.hidden_tiles;
-    Quad<float> biases;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int element = centres_[lane_row() + half * kOctet].element;
-      const int place = element * (hidden + shape_.head_tiles) + tile;
-      const auto bias = load_constant<Pair>(job_.weights.bias + place * kOctet + lane_column());
-      biases[2 * half] = bias[0];
-      biases[2 * half + 1] = bias[1];
+  /// Calls visit(tile, count, the later tiles that read them) for one layer, with two tiles at once
+  /// as long as there are two.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_tile(int tile, int end, Visit visit) const {
+    const int next = tile + shape_.tiles;
+    const bool reaches_end = shape_.has_resnet || next == shape_.hidden_tiles;
+    const Range later{next, reaches_end ? end : next + shape_.tiles};
+#pragma unroll 1
+    for (; tile + 1 < next; tile += 2) visit(tile, Constant<2>{}, later);
+    if (tile < next) visit(tile, Constant<1>{}, later);
+  }
+
+  __device__ __forceinline__ Twin bias(int tile) const {
+    const int place = centre_.element * shape_.all_tiles() + tile;
+    return load_constant<Twin>(job_.weights.bias + place * kOctet + 2 * lane_in_centre());
+  }
+
+  /// The squares that join kCount tiles to the later ones, which come in pairs. A tile too many
+  /// does no harm: nothing reads it, or it has no weights.
+  template <bool kBackward, int kCount>
+  class Joins {
+   public:
+    __device__ __forceinline__ Joins(const Job& job, int tile, Range later)
+        : later_(later),
+          stride_(job.shape.hidden_tiles),
+          squares_(job.weights.dense, later.begin * stride_ + tile) {
+      read();
     }
-    const int first = shape_.has_resnet ? 0 : max(0, end - shape_.tiles);
-    Squares<false> weights(job_.weights.dense);
-    weights.advance(tile * hidden + first);
-    Quad<float> sum{};
-    add_tiles(sum, &tiles_[first].phi, end - first, weights, 1);
-    add_scaled(sum, 1.0F, biases);  // last, since it would coarsen every rounding
-    return sum;
+
+    /// Calls visit(later tile, how many, their squares), and meanwhile reads the next ones.
+    template <class Visit>
+    __device__ __forceinline__ void for_each(Visit visit) {
+      int other = later_.begin;
+#pragma unroll 1
+      for (; other + 2 < later_.end; other += kLaterAtOnce) {
+        const auto these = ahead_;
+        read();
+        visit(other, Constant<kLaterAtOnce>{}, these);
+      }
+      if (other < later_.end) visit(other, Constant<2>{}, ahead_);
+    }
+
+   private:
+    __device__ __forceinline__ void read() {
+#pragma unroll
+      for (int k = 0; k < kLaterAtOnce; ++k, squares_.advance(stride_)) {
+#pragma unroll
+        for (int n = 0; n < kCount; ++n) ahead_[k][n] = squares_[n];
+      }
+    }
+
+    Range later_;
+    int stride_;
+    Squares<kBackward> squares_;
+    Values<Values<Twin, kCount>, kLaterAtOnce> ahead_;
+  };
+
+  template <int kCount>
+  __device__ __forceinline__ void activate(int tile, Range later) const {
+    Joins<false, kCount> joins(job_, tile, later);
+    Values<float, 2 * kCount> y;
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      Twin sum = tiles_[tile + n];
+      add_scaled(sum, 1.0F, bias(tile + n));  // last, since it would coarsen every rounding
+      y[2 * n] = sum[0];
+      y[2 * n + 1] = sum[1];
+    }
+    Values<float, 2 * kCount> slope;
+    with_activation<float>(job_.activation, [&](auto phi) { slope = phi(y); });
+    Stacked phi[kCount];
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      const float zero = job_.weights.phi_at_zero;
+      tiles_[tile + n] = {{slope[2 * n], slope[2 * n + 1]}};
+      phi[n] = Stacked(Twin{{y[2 * n] - zero, y[2 * n + 1] - zero}});
+    }
+    joins.for_each([&](int other, auto count, const auto& squares) {
+      Twin sums[count];
+#pragma unroll
+      for (int k = 0; k < count; ++k) sums[k] = tiles_[other + k];
+#pragma unroll
+      for (int k = 0; k < count; ++k) add_products<kCount>(sums[k], phi, squares[k].value);
+#pragma unroll
+      for (int k = 0; k < count; ++k) tiles_[other + k] = sums[k];
+    });
   }
 
-  /// dE/d phi of a tile, from the heads and from the dE/dy of the tiles from `next` on.
-  __device__ __forceinline__ Quad<float> from_later_tiles(int tile, int next) const {
-    const int hidden = shape_.hidden_tiles;
-    const int end = shape_.has_resnet ? hidden : min(hidden, next + shape_.tiles);
-    const auto seed = load_constant<Pair>(job_.weights.seed + tile * kOctet + lane_column());
-    Quad<float> sum{{seed[0], seed[1], seed[0], seed[1]}};
-    Squares<true> weights(job_.weights.dense);
-    weights.advance(next * hidden + tile);
-    add_tiles(sum, &tiles_[next].slope, end - next, weights, hidden);
-    return sum;
+  /// dE/d phi comes from the seed and from the later tiles' dE/dy.
+  template <int kCount>
+  __device__ __forceinline__ void pull_back(int tile, Range later) const {
+    Joins<true, kCount> joins(job_, tile, later);
+    Twin sums[kCount];
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      sums[n] = load_constant<Twin>(job_.weights.seed + (tile + n) * kOctet + 2 * lane_in_centre());
+    }
+    joins.for_each([&](int other, auto count, const auto& squares) {
+#pragma unroll
+      for (int k = 0; k < count; k += 2) {
+        const Stacked grad_y[2] = {Stacked(tiles_[other + k]), Stacked(tiles_[other + k + 1])};
+#pragma unroll
+        for (int n = 0; n < kCount; ++n) {
+          const Twin both[2] = {squares[k][n], squares[k + 1][n]};
+          add_products<2>(sums[n], grad_y, both);
+        }
+      }
+    });
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) multiply_by(tiles_[tile + n], sums[n]);
   }
 
   const Job& job_;
   const Shape& shape_;
-  const Centre* centres_;
-  LayerTile* tiles_;
-  Reduction reduction_;
-  const int warp_ = uniform_warp_in_block();
+  const Tiles tiles_;
+  const Centre& centre_;
 };
 
 }  // namespace halo::hipnn::gpu::fused
