@@ -78,11 +78,17 @@ HALO_INLINE constexpr int stage_tiles(int tiles) {
   return tiles <= 4 ? tiles : tiles / 2;
 }
 
+/// The halves that a weight is split into. The short sums of a narrow layer round so little that
+/// they would show the loss of a weight's last bit.
+HALO_INLINE constexpr int weight_parts(int tiles) {
+  return tiles <= 2 ? 3 : 2;
+}
+
 /// The weights of 16 kTiles outputs, for some of the inputs.
 template <int kTiles>
 struct alignas(128) WeightStage {
   /// Halves, by tile of inputs and by part. Then as `start_group_product` takes them.
-  std::uint16_t part[stage_tiles(kTiles)][2][kTiles * kStepDepth * kStepDepth];
+  std::uint16_t part[stage_tiles(kTiles)][weight_parts(kTiles)][kTiles * kStepDepth * kStepDepth];
   float bias[kTiles * kStepDepth];  ///< in a column's first stage
   float unit;                       ///< what the halves are multiples of
 };

@@ -1,5 +1,6 @@
 // A float32 product of a warp's 16 rows with weights in shared memory, from products of halves:
-// x = (x0 + x1) / scale, with 11 bits in each part, and a b = a0 b0 + a0 b1 + a1 b0.
+// x = (x0 + x1) / scale, with 11 bits in each part, and a b = a0 b0 + a0 b1 + a1 b0. Where
+// the weights have a third part, a0 b2 + a1 b1 count too.
 // After Ootomo and Yokota, Int. J. High Perform. Comput. Appl. 36, 475 (2022).
 #pragma once
 
@@ -84,7 +85,12 @@ class TileSums {
       ptx::finish_group_products<8 * kTiles>(sum_);
     } else {
       ptx::begin_group_products();
-      add_term(1, 0, false);
+      constexpr bool kIsExact = weight_parts(kTiles) == 3;
+      if constexpr (kIsExact) {
+        add_term(0, 2, false);
+        add_term(1, 1, true);
+      }
+      add_term(1, 0, kIsExact);
       add_term(0, 1, true);
       add_term(0, 0, true);
       ptx::finish_group_products<8 * kTiles>(sum_);

@@ -33,7 +33,7 @@ class WeightRing {
         left_(stages) {
     if (threadIdx.x < slots) {
       shared.filled[threadIdx.x].start(ptx::Barrier::kArrivalsOfCopy);
-      shared.freed[threadIdx.x].start(warps);
+      shared.freed[threadIdx.x].start(warps * kWarp);
     }
     __syncthreads();
     constexpr int kLag = 4;
@@ -52,8 +52,7 @@ class WeightRing {
 
   /// Frees the earliest stage that the warp holds.
   __device__ __forceinline__ void free() {
-    __syncwarp();
-    if (lane_index() == 0) shared_.freed[freed_.slot].arrive();
+    shared_.freed[freed_.slot].arrive();
     freed_.advance(slots_);
   }
 
