@@ -221,7 +221,7 @@ void GatherKernels<T>::gather(const Piece<T>& piece, const Basis<T>& basis, cons
         constexpr int kWarps = decltype(warps)::value - (kL == 3 && sizeof(T) == 4 ? 4 : 0);
         const int across = part.layout.slices / S::kSlices;
         const Walk walk(piece.centres, kWarps, across);
-        launch_early(
+        launch_with_shared(
             gather_tables<T, kL, S, kRows, kWarps>,
             {dim3(walk.blocks, across), kWarps * kWarp, kWarps * kWarp * sizeof(Entry<T, kRows>)},
             stream,

@@ -109,18 +109,30 @@ inline bool can_launch_early(const void* any_kernel) {
   return can;
 }
 
-/// As `launch`, for a kernel that may start while the one before it still runs. It must touch
-/// nothing but the model's constants before it calls `ptx::await_turn`.
+template <class Kernel>
+void reserve_shared(Kernel kernel, int bytes) {
+  constexpr int kUnasked = 32 << 10;  // beside what a kernel declares
+  if (bytes <= kUnasked) return;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "reserving shared memory");
+}
+
+/// As `launch`, for a kernel that may need more shared memory than it gets without asking.
+template <class... Parameters, class... Arguments>
+void launch_with_shared(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
+                        const Arguments&... arguments) {
+  reserve_shared(kernel, grid.shared_bytes);
+  launch(kernel, grid, stream, arguments...);
+}
+
+/// The same, for a kernel that may start while the one before it still runs. It must touch nothing
+/// but the model's constants before it calls `ptx::await_turn`. Kernels that depend on a large L1
+/// are slower this way, after one that takes much shared memory.
 template <class... Parameters, class... Arguments>
 void launch_early(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
                   const Arguments&... arguments) {
   if (grid.blocks.x == 0 || grid.blocks.y == 0) return;
-  constexpr int kSharedUnasked = 32 << 10;  // beside what a kernel declares
-  if (grid.shared_bytes > kSharedUnasked) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               grid.shared_bytes),
-          "reserving shared memory");
-  }
+  reserve_shared(kernel, grid.shared_bytes);
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;

@@ -388,8 +388,9 @@ void launch_senders(const RowList& senders, Job<T> job, cudaStream_t stream) {
     dim3 grid(1, ceil_div(layout.slices, S::kSlices), job.basis.bands());
     job.walk = Walk(senders, kWarps, grid.y * grid.z);
     grid.x = job.walk.blocks;
-    launch_early(send_backward<Edges, S, L, kWarps, kForces>,
-                 {grid, kWarps * kWarp, kWarps * sizeof(typename Edges::Shared)}, stream, job);
+    launch_with_shared(send_backward<Edges, S, L, kWarps, kForces>,
+                       {grid, kWarps * kWarp, kWarps * sizeof(typename Edges::Shared)}, stream,
+                       job);
   };
   constexpr int kSlice = slice_for<T>(32);
   if constexpr (L == 0) {
