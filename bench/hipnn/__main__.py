@@ -129,7 +129,7 @@ def parse_arguments() -> argparse.Namespace:
             add("--ranks", nargs="+", type=int, default=[8])
             add("--delays", nargs=2, type=float, default=[0, 2], metavar="MS", help="to compare")
         if name == "forecast":
-            add("--delay", type=float, default=1, metavar="MS", help="of each message")
+            add("--delay", type=float, default=2, metavar="MS", help="of each message")
         if name == "overlap":
             add("--ranks", type=positive, help="default: 8 on cores, and 1 on a GPU")
         if name == "gpus":

@@ -85,6 +85,7 @@ SW = Model("sw", "CdTe.sw", zincblende("Cd", "Te", 6.48))
 HIPNN = Model("hipnn", "water.hipnn", water())
 CHARGES = Model("charges", DATA / "alf-charges.hipnn", water())
 ENSEMBLE = Model("ensemble", DATA / "ensemble.hipnn", water())
+ONE_BLOCK = Model("one-block", "water-hop.hipnn", water(), "mixed", 2e-4)  # as one GPU kernel
 TORCH = Model("torch", DATA / "message-passing.pt", zincblende("Si", "C", 5.9), "mixed", 5e-5)
 
 

@@ -60,6 +60,7 @@ class Layout:
 LAYOUTS = {
     "unfolded": Layout(1, shape=bar, keywords="fold no"),
     "interior": Layout(2, shape=bar),
+    "overlapped": Layout(2, shape=bar, keywords="overlap yes"),
     "tiled": Layout(3, shape=bar, after=TILED),
     "triclinic": Layout(4, shape=lambda system: system.deformed(SHEAR)),
     "empty-ranks": Layout(4, "1 1 4", shape=slab),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from layouts import LAYOUTS, assert_routes_equal_one_rank, bar
-from suite import CHARGES, ENSEMBLE, HIPNN, NVE, SW, fast_backends
+from suite import CHARGES, ENSEMBLE, HIPNN, NVE, ONE_BLOCK, SW, fast_backends
 
 from pair_halo import model_file
 from support.backends import CPU, CUDA, KK, on_backends
@@ -19,6 +19,7 @@ from support.systems import System
 CASES = [
     ("unfolded", HIPNN, "off"),
     ("interior", CHARGES, "off"),
+    ("overlapped", ONE_BLOCK, "off"),
     ("tiled", HIPNN, "on"),
     ("triclinic", ENSEMBLE, "off"),
     ("empty-ranks", HIPNN, "off"),
