@@ -178,6 +178,8 @@ VARIANTS = {
     "resnet-widths": single("HipnnVec", resnet=[19, 5], n_features=[6, 9]),
     "no-adjust": single(species=(1, 8, 6), n_features=3),
     "one-block": single(n_interaction_layers=1),
+    "one-block-plain": single("Hipnn", n_interaction_layers=1, n_features=40),
+    "one-block-vec": single("HipnnVec", (8, 1, 6), n_interaction_layers=1, n_features=64),
     "four-blocks": single("HipnnVec", n_interaction_layers=4, n_atom_layers=0),
     "one-feature": single(n_features=1, n_sensitivities=2),
     "odd-widths": single(n_features=[33, 17, 70], n_interaction_layers=3, n_sensitivities=7),
@@ -199,6 +201,7 @@ VARIANTS = {
     "hop-one-block": Case(
         [partial(hop, l_max=3, n_max=4, n_interaction_layers=1, n_features=16, group_norm=False)]
     ),
+    "hop-one-block-normed": Case([partial(hop, n_interaction_layers=1, n_features=40)]),
     "hop-wide": Case([partial(hop, n_features=72, resnet=False, group_norm_eps=1e-3)]),
     "atomization": Case([partial(atomization, "HipnnQuad", cusp_reg=0.01)]),
     "atomization-hop": Case([partial(atomization, "HipHopnn", resnet=False)]),

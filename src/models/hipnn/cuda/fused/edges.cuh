@@ -112,9 +112,9 @@ struct Band {
     if (lane_index() < kBells && n * kLanes < basis.count) horizon = __ldg(basis.horizon + n);
   }
 
-  /// How many bells of each lane reach the batch's edges.
-  __device__ __forceinline__ int reach(const Runs& runs) const {
-    return count_within(horizon, runs.squared);
+  /// How many bells of each lane reach any of the lanes' edges.
+  __device__ __forceinline__ int reach(float squared) const {
+    return count_within(horizon, squared);
   }
 
   /// V of one element, from the first tile on.
@@ -139,9 +139,11 @@ class ForwardSums {
                                              const Centre& centre) {
     chip.tensors.clear(job.shape.tiles * kM);
     bool touches = false;
+    float shortest = INFINITY;  // squared
 #pragma unroll 1
     for (int first = 0; first < job.shape.octets; first += kOctets) {
       const Band<L, kOctets> band(job.basis, first);
+      if (first > 0 && band.reach(shortest) == 0) break;
       for (Runs runs(job.terms.graph, centre); runs.next_run();) {
         Table env = {};
         int most = 0;
@@ -151,7 +153,8 @@ class ForwardSums {
                                : __ldg(reach + centre.element * job.shape.elements + runs.element);
         while (runs.next_batch()) {
           touches |= runs.squared < wall;
-          const int bells = band.reach(runs);
+          shortest = fminf(shortest, runs.squared);
+          const int bells = band.reach(runs.squared);
           if (bells == 0) continue;
           add_batch(env, band, bells, {job.basis, job.basis.window, runs.edge.d, runs.has_edge},
                     chip.planes);
@@ -253,14 +256,17 @@ class BackwardSums {
   __device__ __forceinline__ static void run(const Job& job, const Chip& chip,
                                              const Centre& centre) {
     EdgeTally<float, kLanes> tally(job.terms.graph, job.target);
+    float shortest = INFINITY;  // squared
 #pragma unroll 1
     for (int first = 0; first < job.shape.octets; first += kOctets) {
       const Band<L, kOctets> band(job.basis, first);
+      if (first > 0 && band.reach(shortest) == 0) break;
       for (Runs runs(job.terms.graph, centre); runs.next_run();) {
         Table grad_env = {};
         int known = 0;  // octets of it
         while (runs.next_batch()) {
-          const int bells = band.reach(runs);
+          shortest = fminf(shortest, runs.squared);
+          const int bells = band.reach(runs.squared);
           if (bells == 0) continue;
           if (bells > 2 * known) {
             known = (bells + 1) / 2;
