@@ -77,7 +77,7 @@ void add_fused_shapes(std::vector<Case>& cases) {
     shape.sensitivities = 10;
     return shape;
   };
-  for (const int width : {8, 21, 40, 64}) {
+  for (const int width : {8, 21, 40, 47, 64}) {
     add_hop("one_block_" + std::to_string(width), {width}).atom_layers = width % 5;
   }
   add_hop("one_block_no_group_norm", {16}).group_norm = false;
@@ -96,7 +96,7 @@ void add_fused_shapes(std::vector<Case>& cases) {
     const std::string name = "l" + std::to_string(l_max) + "_one_block_";
     add(cases, name + "8", {8}, l_max).elements = 1;
     add(cases, name + "37", {37}, l_max).sensitivities = 29;
-    add(cases, name + "64", {64}, l_max).atom_layers = 4;
+    add(cases, name + "64", {64}, l_max);
     add(cases, name + "no_resnet", {20}, l_max).resnet = false;
     add(cases, "hop_" + name + "18", {18}, l_max, 4).group_norm = l_max != 1;
   }

@@ -31,13 +31,16 @@ Shape shape_of(const BlockRole& role) {
   return shape;
 }
 
-/// The weights grow with the square of the hidden tiles. Within these limits, a warp's shared
+/// Beyond these limits the separate kernels were faster on an H100. Within them, a warp's shared
 /// memory is under 51 kB, which every GPU from sm_80 on has.
 bool fusing_pays(const Shape& shape, bool goes_straight_back) {
-  // Both ways' results then pass through memory anyway, and only the runs of elements cost less
-  // here.
-  if (!goes_straight_back && shape.elements < 3) return false;
-  return shape.tiles <= 8 && shape.hidden_tiles <= 40 && shape.all_tiles() <= 64;
+  // The results then pass through memory anyway, and only the runs of elements cost less here.
+  if (!goes_straight_back && (shape.elements < 3 || shape.tiles > 4)) return false;
+  // Wider tensors leave room for too few warps.
+  if (shape.tiles > (shape.l_max == 3 ? 6 : 8) || shape.all_tiles() > 64) return false;
+  // Multiplied out, the weights grow with the square of the layers.
+  const int squares = shape.hidden_tiles * (shape.hidden_tiles - shape.tiles) / 2;
+  return squares <= 150 + 50 * std::min(shape.elements, 8);
 }
 
 /// A longer term has pairs at most atoms, and a kernel of its own is faster.
