@@ -109,6 +109,26 @@ TEST_P(Moments, TheyFollowTheAtomsOverTheStepsOfOneList) {
   }
 }
 
+// With more ghosts in reach, a GPU records the end of the step again and replays its start.
+TEST_P(Moments, AStepAlongOneAxisLeavesTheNextWhole) {
+  System system(small_structure(), range(), Folding::none);
+  const std::unique_ptr<Evaluator> evaluator = make_evaluator();
+  evaluator->set_list(system.list());
+  const auto scale = [&](double by) { system.transform({{{by, 0, 0}, {0, by, 0}, {0, 0, by}}}); };
+  Query along_x;
+  along_x.totals = false;
+  along_x.moment_direction = Vec3<double>{1, 0, 0};
+  scale(1.5);
+  for (int step = 0; step < 3; ++step) {
+    system.evaluate(*evaluator);
+    system.evaluate(*evaluator, along_x);
+  }
+  scale(1 / 1.5);
+  const std::unique_ptr<Evaluator> fresh = make_evaluator();
+  fresh->set_list(system.list());
+  expect_close(system.evaluate(*evaluator), system.evaluate(*fresh), 1e-11);
+}
+
 INSTANTIATE_TEST_SUITE_P(Hipnn, Moments,
                          ::testing::Combine(::testing::ValuesIn(all_backends()),
                                             ::testing::ValuesIn(moment_cases())),

@@ -148,6 +148,7 @@ Result System::evaluate(Evaluator& evaluator, const Query& query) {
   request.totals = query.totals;
   request.member = query.member;
   request.quantity = query.quantity;
+  request.moment_direction = query.moment_direction;
   struct Array {
     std::vector<double>& values;
     double*& tally;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct Query {
   bool centroid_virial = true;       ///< with `per_atom`
   Quantity quantity = Quantity::energy;
   bool totals = true;
+  std::optional<Vec3<double>> moment_direction = std::nullopt;
 };
 
 /// The arrays are by owned atom, with what landed on ghosts returned to their owners.

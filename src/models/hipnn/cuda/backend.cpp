@@ -161,6 +161,7 @@ class CudaBackend final : public Backend {
   void begin_step(const Step& step) {
     totals_.throw_if_faulty();
     storage_.plan().forget_ghosts_in_reach();
+    networks_.aim(step.request);
     if (step.pass == Pass::with_moments && !storage_.has_moments()) {
       drop_plan();
       storage_.fit_moments();

@@ -94,7 +94,6 @@ std::vector<Moments::Gradient> Networks<T>::gradients() const {
 
 template <class T>
 void Networks<T>::begin(const Step& step, cudaStream_t stream) {
-  moments_.aim(step.request.moment_direction);
   for (const Net& net : nets_) clear(net.grad_heads, list_.owned, stream);
   if (step.pass != Pass::plain) moments_.reset(gradients());
 }

@@ -26,6 +26,8 @@ class Networks {
   bool finds_edges() const { return nets_[0].blocks[0].finds_edges(); }
   bool adds_pair_terms() const { return nets_[0].blocks[0].adds_pair_terms(); }
 
+  /// State of the host, so each step must set it outside the work that a replay skips.
+  void aim(const Request& request) { moments_.aim(request.moment_direction); }
   /// Starts a step with zero for dE/dq, and for the moments if it has any.
   void begin(const Step& step, cudaStream_t stream);
   /// `whole` has what all pieces of the step share.
