@@ -24,6 +24,8 @@ _EVALUATION_ATOMS = 1024
 _WARM_UP = 0.03  # of all steps
 _FIRST_SHARE = 0.05  # of the weights of energy and stress; see `Fit.advance`
 _NOTHING_LEARNT = 0.9  # of the forces' RMS
+_OUTLIER, _LEAST_OUTLIER = 10, 0.1  # times the median error of the energies, and in eV/atom
+_REFITS = 12
 _SQUEEZE_EVERY = 4  # batches
 _WORSE, _WIDER, _STRIKES = 1.01, 1.03, 2  # see `Fit.watch`
 _COOL_DOWN = 0.2  # of the planned steps
@@ -158,7 +160,10 @@ class Fit:
         return bool(course.turn)
 
     def fit_offsets(self) -> None:
-        """The least change that best fits the training energies. One composition allows many."""
+        """The least change that best fits the training energies. One composition allows many.
+
+        An outlier, which the loss lets the network ignore, must not shift the others' energies.
+        """
         examples = self.examples
         chosen = examples.training[np.isfinite(examples.frames.energy[examples.training])]
         if not len(chosen):
@@ -167,12 +172,23 @@ class Fit:
         missing = examples.labels(chosen).energy - self.predict(chosen).energy
         if not np.isfinite(missing).all():
             raise DivergenceError("the energies stopped being finite; lower --learning-rate")
-        self.offsets = self.offsets + np.linalg.lstsq(shares, missing, rcond=1e-9)[0]
+        weights = np.ones(len(chosen))
+        for _ in range(_REFITS):
+            change = np.linalg.lstsq(shares * weights[:, None], missing * weights, rcond=1e-9)[0]
+            errors = abs(missing - shares @ change)
+            bound = max(_LEAST_OUTLIER, _OUTLIER * np.median(errors))
+            weights = bound / errors.clip(min=bound)
+        self.offsets = self.offsets + change
 
     def require_learning(self) -> None:
+        """One violent frame can make up both RMS values, so the frames also vote."""
         sample = np.intersect1d(self.examples.frames.sample(), self.examples.training)
-        error, size = self.errors(sample)[0][1], rms(self.examples.labels(sample).forces)
-        if error > _NOTHING_LEARNT * size > 0:
+        labels, ends = self.examples.labels(sample).forces, self.examples.sizes[sample].cumsum()
+        errors = self.predict(sample).forces - labels
+        frames = zip(np.split(errors, ends[:-1]), np.split(labels, ends[:-1]), strict=True)
+        shares = [rms(own) / rms(forces) for own, forces in frames if rms(forces) > 0]
+        error, size = rms(errors), rms(labels)
+        if error > _NOTHING_LEARNT * size > 0 and np.median(shares) > _NOTHING_LEARNT:
             raise DivergenceError(
                 f"the network learnt nothing: its forces are off by {error:.3g} eV/Å, and the "
                 f"labels' RMS is {size:.3g}. Check that the forces belong to the positions and the "

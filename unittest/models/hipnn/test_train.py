@@ -313,6 +313,15 @@ def test_frames_may_lack_some_labels():
     assert (errors("out.hipnn", frames_of(range(7))) < [0.2, 0.5, 0.1]).all()
 
 
+def test_a_violent_frame_and_a_failed_calculation_spoil_neither_the_run_nor_the_energies():
+    frames, dimer = frames_of(range(32)), Atoms("Cu2", [(0, 0, 0), (0.8, 0, 0)])
+    energy, forces = 2 * OFFSETS["Cu"] + 300, [(-900, 0, 0), (900, 0, 0)]
+    dimer.calc = SinglePointCalculator(dimer, energy=energy, forces=forces)
+    frames[9].calc.results["energy"] = 0.0
+    train([dimer, *frames], *QUICK)
+    assert (errors("out.hipnn", frames_of(range(7))) < [0.2, 0.5, 0.1]).all()
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
