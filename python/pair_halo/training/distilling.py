@@ -162,6 +162,11 @@ class _Sampler:
                 f"the teacher finds most frames for {path} absurd, or the student's dynamics blew "
                 "up; check the starting structures and their unit, or lower --temperatures"
             )
+        if not any(atoms.get_forces().any() for atoms in kept):
+            raise HaloError(
+                "the teacher finds no force on any atom; if the starting structures are not in "
+                "angstrom, give --distance-unit"
+            )
         with replacing(path) as draft:
             ase.io.write(draft, kept, "extxyz")
 
@@ -275,6 +280,8 @@ def distil(arguments: Namespace) -> None:
     content.provenance["source"] = (
         f"{number + 1} rounds with the teacher {teacher.model.path.name}, at {low:g} to {high:g} K"
     )
+    if arguments.note:  # a resumed run may have another than its rounds
+        content.provenance["note"] = arguments.note
     model_file.write(arguments.output, content)
     say(f"\nWrote {arguments.output}. Its RMSE on {len(fresh)} frames that it never trained on:")
     say(f"{1000 * energy:.3g} meV/atom and {force:.3g} eV/Å\n")

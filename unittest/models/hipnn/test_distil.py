@@ -9,7 +9,7 @@ from ase import units
 from ase.build import bulk
 from ase.md.langevin import Langevin
 
-from pair_halo import batch
+from pair_halo import batch, model_file
 from pair_halo.calculator import HaloCalculator
 from pair_halo.cli.main import main
 from pair_halo.training import distilling, fitting
@@ -60,6 +60,8 @@ def test_the_student_has_the_teachers_forces_on_the_teachers_trajectory(distil):
     assert "other inputs or options" in distil(*options, "--seed", 1, status=1)
     distil(*options)
     assert Path("out.hipnn").read_bytes() == whole
+    distil(*options, "--note", "a credit")
+    assert model_file.read(Path("out.hipnn")).provenance["note"] == "a credit"
 
 
 def test_what_cannot_work_is_refused_before_anything_is_written(distil):
@@ -68,3 +70,8 @@ def test_what_cannot_work_is_refused_before_anything_is_written(distil):
     ase.io.write("start.xyz", bulk("Ge", cubic=True))
     assert "Ge is no chemical element of the teacher" in distil(*TEACHER, status=1)
     assert [path.name for path in Path().iterdir()] == ["start.xyz"]
+
+
+def test_a_start_in_bohr_is_named(distil):
+    ase.io.write("start.xyz", bulk("Si", a=5.43 / units.Bohr, cubic=True))
+    assert "give --distance-unit" in distil(*TEACHER, status=1)
