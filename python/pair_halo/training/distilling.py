@@ -34,9 +34,9 @@ from pair_halo.training.model.shapes import SHAPE_OPTIONS
 from pair_halo.training.report import speed_of
 
 _FIRST_FRAMES = 60
-_WALKERS = 8
-_FRAMES_OF_A_WALKER = 8
-_STRIDE = 150  # time steps between frames
+_WALKERS = 8  # or one for each starting structure
+_ROUND_FRAMES = 64  # or one of each walker
+_WALK = 1200  # time steps
 _FRICTION = 0.02  # of the velocity, in one time step
 _STRAIN = 0.02
 _TRIAL_RATTLE, _WIDEST_RATTLE = 0.02, 0.15  # angstrom
@@ -80,8 +80,10 @@ def _in_turn(starts: Sequence[Atoms], count: int, rng: np.random.Generator) -> l
     return [starts[k] for k in np.resize(rng.permutation(len(starts)), count).tolist()]
 
 
-def _walked(student: HaloCalculator, walkers: list[Atoms], rng: np.random.Generator) -> list[Atoms]:
-    """Takes `_STRIDE` steps of Langevin dynamics, and returns the walkers that did not blow up.
+def _walked(
+    student: HaloCalculator, walkers: list[Atoms], steps: int, rng: np.random.Generator
+) -> list[Atoms]:
+    """Takes steps of Langevin dynamics, and returns the walkers that did not blow up.
 
     They move as one batch, which a GPU evaluates in the time of one; ASE's dynamics cannot do that.
     """
@@ -96,12 +98,12 @@ def _walked(student: HaloCalculator, walkers: list[Atoms], rng: np.random.Genera
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # an early student lets atoms come close
-            for _ in range(_STRIDE):
+            for _ in range(steps):
                 before = velocities + time_step * batch.evaluate(student, system).forces / masses
                 velocities = (1 - _FRICTION) * before + kicks * rng.normal(size=before.shape)
                 system.positions += time_step * (before + velocities) / 2
     except StructureError as fault:
-        return _walked(student, walkers[: fault.index] + walkers[fault.index + 1 :], rng)
+        return _walked(student, walkers[: fault.index] + walkers[fault.index + 1 :], steps, rng)
     for k, atoms in enumerate(walkers):
         atoms.positions = system.positions[atoms_of(system, k)]
         atoms.set_velocities(velocities[atoms_of(system, k)])
@@ -112,6 +114,12 @@ class _Sampler:
     def __init__(self, teacher: HaloCalculator, starts: list[Atoms], arguments: Namespace) -> None:
         self._teacher, self._starts = teacher, starts
         self._low, self._high = arguments.temperatures
+        self._walkers = max(_WALKERS, len(starts))
+        self._stops = max(1, _ROUND_FRAMES // self._walkers)
+
+    def is_whole(self, dynamics: list[Atoms]) -> bool:
+        """Whether no walker of a round blew up."""
+        return len(dynamics) == self._walkers * self._stops
 
     def _rattled(self, atoms: Atoms, rng: np.random.Generator) -> Atoms:
         """As far as the highest temperature would, were all modes as stiff as the mean."""
@@ -133,15 +141,15 @@ class _Sampler:
         """Half of the walkers are strained, and each leaves a rattled copy of its last frame. One
         ends early where the student fails."""
         walkers, last, frames = [], {}, []
-        for k, start in enumerate(_in_turn(self._starts, _WALKERS, rng)):
+        for k, start in enumerate(_in_turn(self._starts, self._walkers, rng)):
             atoms = _strained(start, rng) if rng.random() < 0.5 else start.copy()
-            temperature = self._low + (self._high - self._low) * k / (_WALKERS - 1)
+            temperature = self._low + (self._high - self._low) * k / (self._walkers - 1)
             atoms.info = {"config_type": "dynamics", "temperature": temperature, "walker": k}
             spread = np.sqrt(atoms.get_masses()[:, None] * units.kB * temperature)
             atoms.set_momenta(spread * rng.normal(size=(len(atoms), 3)))
             walkers.append(atoms)
-        for _ in range(_FRAMES_OF_A_WALKER):
-            walkers = _walked(student, walkers, rng)
+        for _ in range(self._stops):
+            walkers = _walked(student, walkers, _WALK // self._stops, rng)
             for atoms in walkers:
                 frame = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
                 frame.info, last[atoms.info["walker"]] = dict(atoms.info), frame
@@ -265,7 +273,7 @@ def distil(arguments: Namespace) -> None:
             f"{number:5}{len(fresh):8}{1000 * energy:10.2f}{force:9.4f}"
             + f"  {before:.4f}" * bool(number)
         )
-        is_stable = len(fresh) == _WALKERS * _FRAMES_OF_A_WALKER
+        is_stable = sampler.is_whole(fresh)
         if is_stable and force > _GAIN * before:
             break
     else:

@@ -18,6 +18,7 @@ from pair_halo.training.model.graphs import Pairs
 
 POWER = 3
 _CONTACT = 1.0  # angstrom beyond a covalent bond; elements that never met get no wider a wall
+_NO_BOND = 0.65  # of the covalent radii's sum; even U=O and N≡N are longer
 _CLOSEST = 15  # pairs whose labels give the push at the shortest distance
 # In units of the shortest distance:
 _ONSET = 0.93
@@ -36,6 +37,12 @@ def _zbl(first: np.ndarray, second: np.ndarray, r: np.ndarray) -> np.ndarray:
 def _pushes(forces: np.ndarray, pairs: Pairs, chosen: np.ndarray) -> np.ndarray:
     apart = forces[pairs.neighbours[chosen]] - forces[pairs.centres[chosen]]
     return np.asarray((apart * pairs.vectors[chosen]).sum(1) / pairs.distances[chosen] / 2)
+
+
+def inside_any_bond(numbers: Sequence[int]) -> np.ndarray:
+    """Onsets that leave a model the bonds that it learnt from other frames."""
+    radii = covalent_radii[list(numbers)]
+    return np.asarray(_NO_BOND * (radii[:, None] + radii))
 
 
 class Squeeze(NamedTuple):

@@ -21,7 +21,8 @@ TEACHER = "--teacher", "Si.sw", "--temperatures", 300, 1200
 def distil(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(fitting, "_STEP_ATOMS", 32)
-    for name, value in {"FIRST_FRAMES": 20, "WALKERS": 3, "STRIDE": 15, "MOST_ROUNDS": 2}.items():
+    small = {"FIRST_FRAMES": 20, "WALKERS": 3, "ROUND_FRAMES": 24, "WALK": 120, "MOST_ROUNDS": 2}
+    for name, value in small.items():
         monkeypatch.setattr(distilling, f"_{name}", value)
     ase.io.write("start.xyz", bulk("Si", cubic=True))
 
@@ -62,6 +63,18 @@ def test_the_student_has_the_teachers_forces_on_the_teachers_trajectory(distil):
     assert Path("out.hipnn").read_bytes() == whole
     distil(*options, "--note", "a credit")
     assert model_file.read(Path("out.hipnn")).provenance["note"] == "a credit"
+
+
+def test_every_start_is_run_in_each_round_until_one_gains_nothing(distil, monkeypatch):
+    monkeypatch.setattr(distilling, "_MOST_ROUNDS", 5)
+    monkeypatch.setattr(distilling, "_GAIN", 0.01)
+    ase.io.write("start.xyz", [bulk("Si").repeat((2, 1, n)) for n in range(1, 6)])
+    distil(*TEACHER, "--steps", 120, "--size", "small", "--learning-rate", 0.02)
+    for number in (1, 2):
+        frames = ase.io.read(f"out.hipnn.rounds/{number}.extxyz", ":")
+        sizes = {len(atoms) for atoms in frames if atoms.info["config_type"] == "dynamics"}
+        assert sizes == {4, 8, 12, 16, 20}
+    assert not Path("out.hipnn.rounds/2.hipnn").exists()
 
 
 def test_what_cannot_work_is_refused_before_anything_is_written(distil):

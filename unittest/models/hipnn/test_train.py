@@ -250,6 +250,20 @@ def test_init_goes_on_from_the_model(trained):
     assert 0 < np.abs(after - before).max() < 0.02
 
 
+def test_init_keeps_the_bonds_that_the_new_frames_lack():
+    rng, frames = np.random.default_rng(0), []
+    for _ in range(12):  # of hydrogen alone
+        atoms = Atoms("H4", [(0, 0, 0), (1.5, 0, 0), (0, 1.7, 0), (1.5, 1.7, 0)])
+        atoms.positions += rng.normal(0, 0.05, (4, 3))
+        (labels,) = batch.evaluate("water.hipnn", [atoms])
+        atoms.calc = SinglePointCalculator(atoms, energy=labels["energy"], forces=labels["forces"])
+        frames.append(atoms)
+    train(frames, "--init", "water.hipnn", "--steps", 2, "--learning-rate", 1e-7, "--trust-units")
+    water = Atoms("OH2", [(0, 0, 0), (0.96, 0, 0), (-0.24, 0.93, 0)])
+    before, after = (batch.evaluate(m, [water]).forces for m in ("water.hipnn", "out.hipnn"))
+    np.testing.assert_allclose(after, before, atol=1e-3)
+
+
 def test_a_round_of_active_learning_mends_what_the_ensemble_doubts():
     """The tutorial's chain. The first frames are nearly at rest, and the run is hot."""
     frames = sorted(frames_of(range(0, 160, 2)), key=lambda atoms: atoms.get_forces().std())
