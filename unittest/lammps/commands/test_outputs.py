@@ -165,6 +165,7 @@ def test_fix_adapt_renews_a_tail_correction_from_the_present_atoms(lmp, backend)
         fix scale all adapt 1 pair halo scale * * v_scale
         fix log all print 1 "tail $(etail:%.17g)"
         thermo_style custom step etail
+        thermo 1
         thermo_modify norm no
         run 40 post no"""
     found = lmp.run(script, backend, ranks=2).values("tail")
