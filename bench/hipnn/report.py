@@ -78,7 +78,7 @@ def _plot_front(results: list[Row], output: Path) -> None:
                 for row in result["rows"]
                 if row["atoms"] == atoms and row["program"] == program
             )
-            panel.semilogx(*list(zip(*points, strict=True))[:2], label=label, **style)
+            panel.semilogx(*list(zip(*points, strict=True))[:2], label=label, lw=0.5, **style)
             for cost, error, name in points:
                 panel.annotate(name, (cost, error), (5, 5), textcoords="offset points", size=8)
         panel.set_title(f"{result['material']}, {atoms:,} atoms, {result['hardware']}", size=10)
