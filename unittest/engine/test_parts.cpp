@@ -4,6 +4,7 @@
 
 #include "cases.h"
 #include "core/error.h"
+#include "core/memory/memory.h"
 #include "models/hipnn/overlap.h"
 
 #ifdef HALO_CUDA
