@@ -30,7 +30,6 @@ from pair_halo.training.model.new_member import new_member, with_charges
 from pair_halo.training.model.shapes import SHAPE_OPTIONS, SIZES, Shape
 from pair_halo.training.replay import on_device
 from pair_halo.training.report import write_and_report
-from pair_halo.training.repulsion import inside_any_bond
 
 _RATE, _RATE_WITH_INIT = 0.008, 0.003
 _LEAST_CUTOFF, _CUTOFF_BONDS = 5.0, 2.15
@@ -209,10 +208,7 @@ def _run(arguments: Namespace) -> None:
         counts = frames.compositions()[frames.used].sum(0)
         members = [with_charges(member, frames.numbers, counts) for member in members]
     training, validation = frames.split(arguments.validation, np.random.default_rng(arguments.seed))
-    widest = None
-    if start:
-        widest = inside_any_bond(frames.numbers) if start.onsets is None else start.onsets
-    examples = Examples(frames, training, members, widest, arguments.seed)
+    examples = Examples(frames, training, members, start.onsets if start else None, arguments.seed)
     steps = arguments.steps or default_steps(examples, device)
     rate = arguments.learning_rate or (_RATE_WITH_INIT if start else _RATE)
     length = f"{'' if arguments.steps else 'up to '}{steps} steps of {step_atoms(device)} atoms"

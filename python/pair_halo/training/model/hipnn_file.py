@@ -14,7 +14,7 @@ from pair_halo.errors import HaloError
 from pair_halo.export import units
 from pair_halo.model_file import Json, Tensors, prefixed
 from pair_halo.training.model.network import Member
-from pair_halo.training.repulsion import POWER, Wall
+from pair_halo.training.repulsion import POWER, Wall, inside_any_bond
 
 _IN_EV = {"eV": 1.0, "kcal/mol": 1 / 23.060549}  # as the engine converts
 
@@ -107,7 +107,7 @@ class Start(NamedTuple):
 
     members: list[Member]
     elements: list[str]
-    onsets: np.ndarray | None  # of its wall
+    onsets: np.ndarray  # the widest wall that it may get
 
 
 def read_start(path: Path) -> Start:
@@ -118,4 +118,6 @@ def read_start(path: Path) -> Start:
         raise HaloError(f"--init cannot go on from {path}: {obstacle}. Distil it with --teacher")
     members = [_member(content, k) for k in range(content.model["members"])]
     elements = [element["name"] for element in content.model["elements"]]
-    return Start(members, elements, content.tensors.get("repulsions.0.shape"))
+    numbers = [atomic_numbers[name] for name in elements]
+    onsets = content.tensors.get("repulsions.0.shape", inside_any_bond(numbers))
+    return Start(members, elements, onsets)
