@@ -87,26 +87,29 @@ def _walked(
 
     They move as one batch, which a GPU evaluates in the time of one; ASE's dynamics cannot do that.
     """
-    if not walkers:
-        return []
-    system = batch.Structures.from_atoms(walkers)
-    masses = np.concatenate([atoms.get_masses() for atoms in walkers])[:, None]
-    velocities = np.concatenate([atoms.get_velocities() for atoms in walkers])
-    heat = np.repeat([units.kB * atoms.info["temperature"] for atoms in walkers], system.sizes)
-    kicks = np.sqrt(_FRICTION * (2 - _FRICTION) * heat[:, None] / masses)
-    time_step = min(3, 0.5 * math.sqrt(masses.min())) * units.fs
-    try:
+    while walkers and steps:
+        system = batch.Structures.from_atoms(walkers)
+        masses = np.concatenate([atoms.get_masses() for atoms in walkers])[:, None]
+        velocities = np.concatenate([atoms.get_velocities() for atoms in walkers])
+        heat = np.repeat([units.kB * atoms.info["temperature"] for atoms in walkers], system.sizes)
+        kicks = np.sqrt(_FRICTION * (2 - _FRICTION) * heat[:, None] / masses)
+        time_step, lost = min(3, 0.5 * math.sqrt(masses.min())) * units.fs, None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # an early student lets atoms come close
-            for _ in range(steps):
-                before = velocities + time_step * batch.evaluate(student, system).forces / masses
+            while steps:
+                try:
+                    forces = batch.evaluate(student, system).forces
+                except StructureError as fault:
+                    lost = fault.index
+                    break
+                before = velocities + time_step * forces / masses
                 velocities = (1 - _FRICTION) * before + kicks * rng.normal(size=before.shape)
                 system.positions += time_step * (before + velocities) / 2
-    except StructureError as fault:
-        return _walked(student, walkers[: fault.index] + walkers[fault.index + 1 :], steps, rng)
-    for k, atoms in enumerate(walkers):
-        atoms.positions = system.positions[atoms_of(system, k)]
-        atoms.set_velocities(velocities[atoms_of(system, k)])
+                steps -= 1
+        for k, atoms in enumerate(walkers):
+            atoms.positions = system.positions[atoms_of(system, k)]
+            atoms.set_velocities(velocities[atoms_of(system, k)])
+        walkers = [atoms for k, atoms in enumerate(walkers) if k != lost]
     return [a for a in walkers if a.get_temperature() < 10 * a.info["temperature"] + 1000]
 
 

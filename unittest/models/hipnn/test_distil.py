@@ -77,6 +77,23 @@ def test_every_start_is_run_in_each_round_until_one_gains_nothing(distil, monkey
     assert not Path("out.hipnn.rounds/2.hipnn").exists()
 
 
+def test_a_walker_that_blows_up_costs_the_others_no_steps(monkeypatch):
+    walkers, sizes, evaluate = [bulk("Si", cubic=True) for _ in range(3)], [], batch.evaluate
+    for k, atoms in enumerate(walkers):
+        atoms.info = {"temperature": 300, "walker": k}
+
+    def spoiling(model, system):
+        sizes.append(len(system.sizes))
+        if len(sizes) == 7:
+            system.positions[8] = np.nan
+        return evaluate(model, system)
+
+    monkeypatch.setattr(batch, "evaluate", spoiling)
+    left = distilling._walked(HaloCalculator("Si.sw"), walkers, 10, np.random.default_rng(0))
+    assert [atoms.info["walker"] for atoms in left] == [0, 2]
+    assert sizes == [3] * 7 + [2] * 4
+
+
 def test_what_cannot_work_is_refused_before_anything_is_written(distil):
     assert "need each other" in distil(*TEACHER[:2], status=1)
     assert "lower one first" in distil(*TEACHER[:3], 900, 300, status=1)
