@@ -9,21 +9,21 @@ namespace halo::hipnn::cpu {
 namespace {
 
 /// Scalars for each atom of a tile, in the one array that holds in turn the environment, the
-/// messages of a batch, and the gradients of J, of the environment and of Q. A first layer keeps
-/// the partial sums of one centre behind the tile's environment.
+/// messages of a batch, and the gradients of J, of the environment and of Q. A first layer has one
+/// bundle's environment there, or its gradient and `grad_out`.
 template <class T>
 std::size_t sums_size(const PackedBlock<T>& block) {
-  static_assert(kMessages <= kTile && kMostLanes <= kTile);
-  const int rows = block.order == Order::one_hot ? block.component_step + 1 : block.components;
-  const int sums = block.order == Order::weights_first ? block.weights.forward.columns
-                                                       : rows * block.weights.backward.columns;
+  static_assert(kMessages <= kTile);
+  int sums = block.weights.forward.columns;
+  if (block.order != Order::weights_first) sums = block.components * block.weights.forward.depth;
+  if (block.order == Order::one_hot) sums += block.components * block.layer.width;
   return std::max(sums, block.invariants * block.layer.width);
 }
 
 /// Of `CentreEdges::kept`, for each edge.
 template <class T>
 int kept_size(const PackedBlock<T>& block) {
-  return block.layer.sensitivities + (block.order == Order::one_hot ? 0 : 2 * block.layer.width);
+  return block.layer.sensitivities + 2 * block.layer.width;
 }
 
 template <class T>
@@ -63,13 +63,7 @@ class BlockLoops {
     if (block.order == Order::weights_first) {
       weights_.forward.columns = weights_.backward.depth = in_use * layer_.width;
     } else {
-      weights_.forward.depth = in_use * layer_.inputs;
-      weights_.backward.columns = block.padded(weights_.forward.depth);
-    }
-    for (int k = 0; k < block.tile && block.order != Order::weights_first; ++k) {
-      for (int m = 0; m < block.components; ++m) {
-        environment_rows_.push_back(k * environment_size() + m);
-      }
+      weights_.forward.depth = weights_.backward.columns = in_use * layer_.inputs;
     }
   }
 
@@ -136,9 +130,15 @@ class BlockLoops {
     return padded_input().from(std::ptrdiff_t{graph_.rows()} * (part + 1));
   }
 
+  struct TileEdges {
+    CentreEdges<T> of_centre[kTile];
+    Bundle<T> bundles[kTile / kFewestLanes];  ///< in a first block
+  };
+
   /// Describes the edges of a tile's centres, and computes their geometry.
-  void find_edges(int part, Range places, CentreEdges<T>* edges) const {
+  void find_edges(int part, Range places, TileEdges& tile) const {
     T* room = sums_of(part) + workspace_.edges_offset;
+    CentreEdges<T>* const edges = tile.of_centre;
     for (int k = 0; k < places.size(); ++k) {
       const std::int64_t first = chunks_.first_edge()[places.begin + k];
       const auto count = static_cast<int>(graph_.first()[centres_[places.begin + k] + 1] - first);
@@ -146,18 +146,33 @@ class BlockLoops {
                   graph_.neighbor() + first,
                   graph_.separation() + first,
                   task_.grad_separation + 3 * first,
-                  room,
+                  nullptr,
                   nullptr};
-      room += std::ptrdiff_t{block_.padded(count)} * kGeometrySize;
     }
-    for (int k = 0; k < places.size() && (scatters_ || block_.order == Order::one_hot); ++k) {
+    if (block_.order == Order::one_hot) {
+      for_each_bundle(places, tile, [&](Bundle<T>& bundle, int first) {
+        bundle.edges = edges + first;
+        bundle.centres = std::min(routines_.lanes, places.size() - first);
+        room = routines_.make_bundle(layer_, graph_.element(), task_.backward, room, bundle);
+      });
+      return;
+    }
+    for (int k = 0; k < places.size(); ++k) {
+      edges[k].geometry = room;
+      room += std::ptrdiff_t{block_.padded(edges[k].count)} * kGeometrySize;
+    }
+    for (int k = 0; k < places.size() && scatters_; ++k) {
       edges[k].kept = room;
-      // A first layer that goes only one way needs one centre's bells at a time.
-      if (scatters_ || (task_.forward && task_.backward)) {
-        room += std::ptrdiff_t{block_.padded(edges[k].count)} * kept_size(block_);
-      }
+      room += std::ptrdiff_t{block_.padded(edges[k].count)} * kept_size(block_);
     }
     routines_.find_geometry(layer_, edges, places.size(), sums_backward_by_centre());
+  }
+
+  /// Calls `work(bundle, its first centre in the tile)`.
+  template <class Work>
+  void for_each_bundle(Range places, TileEdges& edges, const Work& work) const {
+    Bundle<T>* bundle = edges.bundles;
+    for (int first = 0; first < places.size(); first += routines_.lanes) work(*bundle++, first);
   }
 
   bool sums_backward_by_centre() const {
@@ -187,22 +202,32 @@ class BlockLoops {
     for_each_tile(centres, block_.tile, [&](int part, Range places) {
       const Tape<T> tape = tape_of(part, places, chunk);
       Tile<T> tile(block_, tile_of(part), places.size());
-      CentreEdges<T> edges[kTile];
+      TileEdges edges;
       if (task_.forward || sums_backward_by_centre()) find_edges(part, places, edges);
       if (task_.forward) forward(part, places, edges, tile, tape);
       if (task_.backward) backward(part, places, edges, tile, tape);
     });
   }
 
-  void forward(int part, Range places, const CentreEdges<T>* edges, Tile<T>& tile,
-               const Tape<T>& tape) const {
-    if (block_.order == Order::weights_first) {
-      for (int k = 0; k < places.size(); ++k) {
-        lookahead_.before_forward(places.begin + k);
-        sum_messages(part, edges[k], tape.arrays.out + k * out_size());
+  void forward(int part, Range places, TileEdges& edges, Tile<T>& tile, const Tape<T>& tape) const {
+    T* const out = tape.arrays.out;
+    for (int k = 0; k < places.size(); ++k) {
+      lookahead_.before_forward(places.begin + k);
+      if (block_.order == Order::weights_first) {
+        sum_messages(part, edges.of_centre[k], out + k * out_size());
+      } else if (block_.order == Order::environment_first) {
+        T* const sums = environment(part)[k];
+        std::fill_n(sums, weights_.forward.depth, T{});
+        routines_.sum_features(layer_, edges.of_centre[k], padded_input().data, sums);
       }
-    } else {
-      sum_environments(part, places, edges, tape.arrays.out);
+    }
+    if (block_.order == Order::environment_first) {
+      multiply(places.size(), environment(part), weights_.forward, out);
+    } else if (block_.order == Order::one_hot) {
+      for_each_bundle(places, edges, [&](const Bundle<T>& bundle, int first) {
+        routines_.sum_elements(layer_, bundle, weights_.forward, sums_of(part),
+                               out + first * out_size());
+      });
     }
 
     const int* centre = centres_.data() + places.begin;
@@ -221,7 +246,7 @@ class BlockLoops {
     }
   }
 
-  void backward(int part, Range places, const CentreEdges<T>* edges, Tile<T>& tile,
+  void backward(int part, Range places, TileEdges& edges, Tile<T>& tile,
                 const Tape<T>& tape) const {
     const int* centre = centres_.data() + places.begin;
     const MatrixView<T> grad_output = tile.rows(block_.outputs);
@@ -242,71 +267,40 @@ class BlockLoops {
     for (int k = 0; k < places.size() && block_.order != Order::one_hot; ++k) {
       add_row(tile.rows(block_.inputs)[k], block_.inputs, task_.grad_input[centre[k]]);
     }
-    if (block_.order != Order::weights_first) {
-      sum_environments_backward(part, places, edges, tape.arrays.out);
+    sum_edges_backward(part, places, edges, tape.arrays.out);
+  }
+
+  /// All but the sums by sender.
+  void sum_edges_backward(int part, Range places, TileEdges& edges, const T* grad_out) const {
+    if (!sums_backward_by_centre()) return;
+    if (block_.order == Order::environment_first) {
+      multiply(places.size(), {grad_out, layer_.width}, weights_.backward, environment(part).data);
     }
-    for (int k = 0; k < places.size() && scatters_; ++k) {
+    for (int k = 0; k < places.size(); ++k) {
       lookahead_.before_backward(places.begin + k);
-      if (!task_.forward) sum_messages(part, edges[k], nullptr);
-      routines_.scatter_messages(layer_, edges[k], tape.arrays.out + k * out_size(),
-                                 chunks_.waves().slot_of_row(), grad_q());
+      const CentreEdges<T>& own = edges.of_centre[k];
+      if (block_.order == Order::environment_first) {
+        routines_.sum_features_backward(layer_, own, padded_input().data, environment(part)[k],
+                                        padded_gradient(part).data);
+      } else if (scatters_) {
+        if (!task_.forward) sum_messages(part, own, nullptr);
+        routines_.scatter_messages(layer_, own, grad_out + k * out_size(),
+                                   chunks_.waves().slot_of_row(), grad_q());
+      }
     }
+    if (block_.order != Order::one_hot) return;
+    for_each_bundle(places, edges, [&](const Bundle<T>& bundle, int first) {
+      routines_.sum_elements_backward(layer_, bundle, weights_.forward.depth, block_.by_entry,
+                                      grad_out + first * out_size(), sums_of(part));
+    });
   }
 
   void sum_messages(int part, const CentreEdges<T>& edges, T* out) const {
     routines_.sum_messages(layer_, edges, q(), chunks_.waves().slot_of_row(), sums_of(part), out);
   }
 
-  /// Of one atom: [nu][b][m]
-  int environment_size() const { return weights_.backward.columns * block_.component_step; }
-
-  /// Of the tile's atom k: [m][nu][b]
-  MatrixView<T> grad_environment(int part, int k) const {
-    return MatrixView<T>{sums_of(part), weights_.backward.columns}.from(k * block_.components);
-  }
-
-  /// out = V environment
-  void sum_environments(int part, Range places, const CentreEdges<T>* edges, T* out) const {
-    const MatrixView<T> environment{sums_of(part), environment_size()};
-    for (int k = 0; k < places.size(); ++k) {
-      lookahead_.before_forward(places.begin + k);
-      if (block_.order == Order::one_hot) {
-        routines_.find_bells(layer_, edges[k]);
-        routines_.sum_elements(layer_, edges[k], graph_.element(), weights_.backward.columns,
-                               environment[kTile], environment[k]);
-      } else {
-        std::fill_n(environment[k], environment.stride, T{});
-        routines_.sum_features(layer_, edges[k], padded_input().data, environment[k]);
-      }
-    }
-    routines_.multiply({places.size() * block_.components,
-                        {environment.data, 1},
-                        weights_.forward,
-                        nullptr,
-                        {},
-                        {out, weights_.forward.columns},
-                        nullptr,
-                        environment_rows_.data(),
-                        nullptr,
-                        block_.component_step});
-  }
-
-  void sum_environments_backward(int part, Range places, const CentreEdges<T>* edges,
-                                 const T* grad_out) const {
-    multiply(places.size() * block_.components, {grad_out, layer_.width}, weights_.backward,
-             grad_environment(part, 0).data);
-    for (int k = 0; k < places.size(); ++k) {
-      lookahead_.before_backward(places.begin + k);
-      if (block_.order == Order::one_hot) {
-        if (!task_.forward) routines_.find_bells(layer_, edges[k]);
-        routines_.sum_elements_backward(layer_, edges[k], graph_.element(),
-                                        grad_environment(part, k));
-      } else {
-        routines_.sum_features_backward(layer_, edges[k], padded_input().data,
-                                        grad_environment(part, k).data, padded_gradient(part).data);
-      }
-    }
-  }
+  /// Of a tile in a later block, or its gradient: [atoms][nu][b]
+  MatrixView<T> environment(int part) const { return {sums_of(part), weights_.forward.depth}; }
 
   void pad_input() const {
     for_each_part({0, rows_in_reach()}, threads_, [&](int part, Range rows) {
@@ -386,7 +380,6 @@ class BlockLoops {
   bool scatters_;
   Lookahead<T> lookahead_;
   PackedLinear<T> weights_;
-  std::vector<int> environment_rows_;  ///< where each component of each atom of a tile begins
 };
 
 }  // namespace
@@ -398,7 +391,9 @@ Needs needs_of(const PackedBlock<T>& block, bool keeps_tape, int threads, WayBac
       kTile * (sums_size(block) + Tile<T>::size(block) + (keeps_tape ? 0 : Tape<T>::size(block)));
   needs.per_edge = static_cast<std::size_t>(block.tile) * kGeometrySize;
   if (block.order == Order::one_hot) {
-    needs.per_edge += static_cast<std::size_t>(keeps_tape ? 1 : block.tile) * kept_size(block);
+    // At worst, each centre of a bundle has its edges to an element of its own.
+    const std::size_t slots = std::min(block.inputs, block.routines.lanes);
+    needs.per_edge = block.tile * (1 + slots * (3 + kGeometrySize + block.layer.sensitivities));
   } else if (block.order == Order::environment_first) {
     needs.per_row = static_cast<std::size_t>(1 + threads) * block.layer.inputs;
   } else if (block.order == Order::weights_first && way_back == WayBack::by_centre) {

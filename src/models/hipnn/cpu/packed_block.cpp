@@ -73,14 +73,13 @@ PackedBlock<T>::PackedBlock(const Block& block, const Activation& network_activa
                      ? invariant_count(block.interaction.l_max, block.interaction.n_max)
                      : 0),
       inputs(block.interaction.self.inputs),
-      outputs(block.outputs),
-      component_step(order == Order::one_hot && components > 1 ? padded(components) : 1) {
+      outputs(block.outputs) {
   const Interaction interaction = by_onset(block.interaction, reaches_of<T>(block.interaction));
   layer.inputs = is_first ? inputs : padded(inputs);
   layer.features = interaction.self.outputs;
   layer.width = padded(layer.features);
   // A narrow block's weights are cheap to fetch, and in a small tile its edges stay in the cache.
-  tile = layer.width * sizeof(T) <= 256 ? kTile / 4 : kTile;
+  tile = layer.width * sizeof(T) <= 256 ? kTile / 3 : kTile;
   pack_sensitivities(interaction);
   pack_weights(interaction);
   pack_reduction(interaction);
@@ -118,8 +117,7 @@ const T* PackedBlock<T>::pack_vector(const std::vector<double>& values, std::siz
 
 template <class T>
 template <class Weight>
-Panels<T> PackedBlock<T>::pack_panels(int depth, int columns, const Weight& weight) {
-  const int panel = routines.panel;
+Panels<T> PackedBlock<T>::pack_panels(int depth, int columns, const Weight& weight, int panel) {
   const std::ptrdiff_t row_stride = std::min(panel, padded(columns));
   const std::ptrdiff_t panel_stride = depth * row_stride;
   T* data = allocate((columns + panel - 1) / panel * panel_stride);
@@ -138,8 +136,10 @@ Panels<T> PackedBlock<T>::pack_panels(int depth, int columns, const Weight& weig
 template <class T>
 template <class Weight>
 PackedLinear<T> PackedBlock<T>::pack_linear(int from, int to, const Weight& weight) {
-  return {pack_panels(from, to, weight),
-          pack_panels(to, from, [&](int output, int input) { return weight(input, output); })};
+  return {
+      pack_panels(from, to, weight, routines.panel),
+      pack_panels(
+          to, from, [&](int output, int input) { return weight(input, output); }, routines.panel)};
 }
 
 template <class T>
@@ -184,17 +184,18 @@ void PackedBlock<T>::pack_weights(const Interaction& interaction) {
   const int features = layer.features;
   const auto v = [&](int nu, int a, int b) { return interaction.weight(nu, a, b); };
   const auto on_input = [&](int b, int k) { return v(k / layer.width, k % layer.width, b); };
-  if (order != Order::weights_first) {
-    const int run = layer.inputs;
-    weights =
-        pack_linear(count * run, features, [&](int k, int a) { return v(k / run, a, k % run); });
+  const auto on_entry = [&](int k, int a) { return v(k / layer.inputs, a, k % layer.inputs); };
+  const int entries = count * layer.inputs;
+  if (order == Order::one_hot) {
+    weights.forward = pack_panels(entries, features, on_entry, routines.panel);
+    by_entry = pack_panels(entries, features, on_entry, layer.width).data;
+  } else if (order == Order::environment_first) {
+    weights = pack_linear(entries, features, on_entry);
+    to_input = pack_panels(
+        count * layer.width, inputs, [&](int k, int b) { return on_input(b, k); }, routines.panel);
   } else {
     weights = pack_linear(inputs, count * layer.width, on_input);
     to_input = weights.backward;
-  }
-  if (order == Order::environment_first) {
-    to_input =
-        pack_panels(count * layer.width, inputs, [&](int k, int b) { return on_input(b, k); });
   }
 }
 

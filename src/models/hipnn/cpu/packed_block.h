@@ -51,12 +51,12 @@ class PackedBlock {
   int components;  ///< M
   int invariants;  ///< K; 0 with norms
   int inputs, outputs;
-  int component_step;  ///< of a first block's environment: M, padded if it is above 1
-  int tile;            ///< centres that go through the block together
+  int tile;  ///< centres that go through the block together
   Layer<T> layer{};
 
   /// V. weights_first: from [b] to [nu][a]. Otherwise: from [nu][b] to [a].
   PackedLinear<T> weights;
+  const T* by_entry = nullptr;         ///< V as [nu][b][a]; only in a first block
   Panels<T> to_input{};                ///< V from [nu][a] to [b]; not in a first block
   PackedLinear<T> mixing;              ///< from [k][a] to [a]
   std::vector<PackedLayer<T>> layers;  ///< the interaction layer's self term, then the atom layers
@@ -68,7 +68,7 @@ class PackedBlock {
   T* allocate(std::size_t count);
   const T* pack_vector(const std::vector<double>& values, std::size_t count);
   template <class Weight>
-  Panels<T> pack_panels(int depth, int columns, const Weight& weight);
+  Panels<T> pack_panels(int depth, int columns, const Weight& weight, int panel);
   template <class Weight>
   PackedLinear<T> pack_linear(int from, int to, const Weight& weight);
   PackedLinear<T> pack_linear(const Linear& linear);

@@ -9,6 +9,7 @@
 #include "core/edges/graph.h"
 #include "core/memory/matrix_view.h"
 #include "core/simd/simd_level.h"
+#include "models/hipnn/file/limits.h"
 #include "models/hipnn/formulas/sensitivity.h"
 
 namespace halo::hipnn::cpu {
@@ -36,7 +37,7 @@ struct Product {
   MatrixView<T> c;
   const int* row_of_c = nullptr;  ///< [rows], to scatter the result
   const int* row_of_a = nullptr;  ///< [rows], to gather the operand
-  const T* factor = nullptr;      ///< laid out as `c`
+  const T* factor = nullptr;      ///< laid out as `c`, but never scattered
   std::ptrdiff_t a_step = 1;      ///< from one entry of a row of `a` to the next
 };
 
@@ -81,9 +82,21 @@ struct CentreEdges {
   const Vec3<T>* separation;
   T* grad_separation;  ///< [count][3], added to going backward
   T* geometry;         ///< [count, padded][kGeometrySize], as `find_geometry` leaves it
-  /// [count, padded][2 width + S], as `sum_messages` leaves it for `scatter_messages`. In a first
-  /// layer, [count, padded][S], as `find_bells` leaves it.
-  T* kept;
+  T* kept;  ///< [count, padded][2 width + S], as `sum_messages` leaves it for `scatter_messages`
+};
+
+/// The edges of up to a vector of centres, for a first layer. A *slot* is a vector with an edge of
+/// each centre, all to one element, and a *place* is one of its lanes. The lists are sorted, so the
+/// edges of a slot have nearly the same length, and a narrow window.
+template <class T>
+struct Bundle {
+  const CentreEdges<T>* edges;
+  int centres;
+  int first_slot[limits::kElements + 1];  ///< by element
+  int* place;                             ///< of each edge, centre after centre
+  Vec3<T>* points;                        ///< by place: d, and going backward dE/dd
+  T* geometry;                            ///< [slots][kGeometrySize][lanes]
+  T* bells;                               ///< [slots][S][lanes]
 };
 
 /// The edges of one neighbour, the sender.
@@ -122,11 +135,12 @@ struct Routines {
 
   void (*find_geometry)(const Layer<T>& layer, const CentreEdges<T>* edges, int centres,
                         bool with_slopes);
-  void (*find_bells)(const Layer<T>& layer, const CentreEdges<T>& edges);
-  void (*sum_elements)(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                       int entries, T* sums, T* environment);
-  void (*sum_elements_backward)(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                const int* element, MatrixView<const T> grad_environment);
+  T* (*make_bundle)(const Layer<T>& layer, const int* element, bool with_slopes, T* room,
+                    Bundle<T>& bundle);
+  void (*sum_elements)(const Layer<T>& layer, const Bundle<T>& bundle, const Panels<T>& weights,
+                       T* environment, T* out);
+  void (*sum_elements_backward)(const Layer<T>& layer, const Bundle<T>& bundle, int entries,
+                                const T* weights, const T* grad_out, T* room);
   void (*sum_features)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
                        T* environment);
   void (*sum_features_backward)(const Layer<T>& layer, const CentreEdges<T>& edges, const T* z,
@@ -141,10 +155,10 @@ struct Routines {
                       T* returned, MatrixView<T> sums);
 };
 
-constexpr int kMostLanes = 16;          ///< of a vector, at any SIMD level
-constexpr int kGeometrySize = 11;       ///< scalars for each edge
-constexpr int kMessages = 32;           ///< edges whose messages are summed together
-constexpr int kMostScatterVectors = 4;  ///< of the width, for `scatter_messages`
+constexpr int kFewestLanes = 2, kMostLanes = 16;  ///< of a vector, at any SIMD level
+constexpr int kGeometrySize = 11;                 ///< scalars for each edge
+constexpr int kMessages = 32;                     ///< edges whose messages are summed together
+constexpr int kMostScatterVectors = 4;            ///< of the width, for `scatter_messages`
 static_assert(kMostLanes <= Graph::kSpareEdges);
 
 HALO_SIMD_DECLARE(template <class T> Routines<T> routines(int l_max);)

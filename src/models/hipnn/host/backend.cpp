@@ -42,8 +42,6 @@ class HostBackend final : public Backend {
         kernels_(settings.kernels == Kernels::reference
                      ? make_reference_kernels<T>(parameters)
                      : make_cpu_kernels<T>(parameters, threads_)),
-        sorted_(deepest_network(parameters) == 1 ? static_cast<int>(parameters.elements.size())
-                                                 : 1),
         features_(parameters, deepest_network(parameters), 1) {}
 
   const Memory& memory() const override { return kHostMemory; }

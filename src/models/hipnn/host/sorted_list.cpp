@@ -12,25 +12,20 @@ namespace {
 
 constexpr int kShells = 32;
 
-/// A counting sort into shells that are equally thick in r^2, up to `reach`. With more than one of
-/// `elements`, each has shells of its own.
-void sort_centre(const NeighborList list, const Atoms atoms, int centre, double reach, int elements,
+/// A counting sort into shells that are equally thick in r^2, up to `reach`.
+void sort_centre(const NeighborList list, const Atoms atoms, int centre, double reach,
                  std::uint8_t* shell, int* sorted) {
   const int count = list.count[centre];
   const double reach_squared = reach * reach;
   const double shells_per_area = (kShells - 1) / reach_squared;
   for (int slot = 0; slot < count; ++slot) {
-    const int atom = list.neighbor(centre, slot);
-    const Vec3<double> d = atoms.separation(centre, atom);
+    const Vec3<double> d = atoms.separation(centre, list.neighbor(centre, slot));
     // In this order the minimum also replaces NaN.
-    const auto by_distance = static_cast<int>(std::min(reach_squared, dot(d, d)) * shells_per_area);
-    const int element = elements > 1 ? std::clamp(atoms.element(atom), 0, elements - 1) : 0;
-    shell[slot] = static_cast<std::uint8_t>(element * kShells + by_distance);
+    shell[slot] = static_cast<std::uint8_t>(std::min(reach_squared, dot(d, d)) * shells_per_area);
   }
-  std::array<int, kShells * SortedList::kMostElements> next;
-  const auto end = std::fill_n(next.begin(), kShells * elements, 0);
+  std::array<int, kShells> next{};
   for (int slot = 0; slot < count; ++slot) ++next[shell[slot]];
-  std::exclusive_scan(next.begin(), end, next.begin(), 0);
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
   for (int slot = 0; slot < count; ++slot)
     sorted[next[shell[slot]]++] = list.neighbor(centre, slot);
 }
@@ -56,8 +51,7 @@ void SortedList::sort(const NeighborList& list, const Atoms& atoms, double cutof
   for_each_part({0, list.centres}, threads, [&](int part, Range range) {
     for (int k = range.begin; k < range.end; ++k) {
       const int centre = list.centre[k];
-      sort_centre(list, atoms, centre, 1.1 * cutoff, elements_, &shells[part * room],
-                  first_[centre]);
+      sort_centre(list, atoms, centre, 1.1 * cutoff, &shells[part * room], first_[centre]);
     }
   });
   list_ = list;

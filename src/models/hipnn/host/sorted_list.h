@@ -13,12 +13,6 @@ namespace halo::hipnn {
 
 class SortedList {
  public:
-  static constexpr int kMostElements = 8;
-
-  /// With more than one of `elements`, neighbours are sorted by element before distance. That suits
-  /// a first layer, and no later one.
-  explicit SortedList(int elements) : elements_(elements <= kMostElements ? elements : 1) {}
-
   /// Entries well beyond `cutoff` come last, in no order.
   void sort(const NeighborList& list, const Atoms& atoms, double cutoff, int threads);
 
@@ -27,7 +21,6 @@ class SortedList {
   std::size_t memory_bytes() const { return entries_.bytes() + first_.capacity() * sizeof(int*); }
 
  private:
-  int elements_;
   NeighborList list_;
   Buffer<int> entries_;
   std::vector<int*> first_;

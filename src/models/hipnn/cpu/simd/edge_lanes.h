@@ -31,6 +31,12 @@ HALO_INLINE Vector<T> decay(Vector<T> a, Vector<T> b) {
   }
 }
 
+/// The Gaussian of a sensitivity, without the envelope.
+template <class T>
+HALO_INLINE Vector<T> bell(Vector<T> rho, T peak, T curvature) {
+  return decay<T>((rho - peak) * curvature, rho - peak);
+}
+
 HALO_INLINE Window cover(Window a, Window b) {
   return {a.first < b.first ? a.first : b.first, a.end > b.end ? a.end : b.end};
 }
@@ -94,12 +100,6 @@ struct EdgeLanes {
       common = cover(common, layer.windows[bin[first + k < count ? first + k : first]]);
     }
     return common;
-  }
-
-  /// The Gaussian of a sensitivity, without the envelope.
-  HALO_INLINE Vector<T> bell(const Layer<T>& layer, int nu) const {
-    const Vector<T> offset = rho.value - layer.peak[nu];
-    return decay<T>(offset * layer.curvature[nu], offset);
   }
 
  private:
@@ -208,9 +208,9 @@ __attribute__((noinline)) void find_sensitivities(const Layer<T>& layer, const E
   const EdgeLanes<T> own = lanes;
   const RelativeSlope<T> relative_slope(layer, lanes);
   for (int nu = own.window.first; nu < own.window.end; ++nu) {
-    const Vector<T> bell = own.bell(own_layer, nu);
-    if constexpr (WithSlopes) store(slope[nu], relative_slope(nu) * bell);
-    store(value[nu], own.envelope.value * bell);
+    const Vector<T> height = bell<T>(own.rho.value, own_layer.peak[nu], own_layer.curvature[nu]);
+    if constexpr (WithSlopes) store(slope[nu], relative_slope(nu) * height);
+    store(value[nu], own.envelope.value * height);
   }
 }
 

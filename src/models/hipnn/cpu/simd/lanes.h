@@ -45,23 +45,6 @@ HALO_INLINE V shuffle(V a, V b, Index index) {
 #endif
 }
 
-/// Lane l is `table[index[l]]`, for indices below `size`. It reads whole vectors of the table.
-template <class T>
-HALO_INLINE Vector<T> look_up(const T* table, int size, Integers<T> index) {
-  Vector<T> found{};
-  if constexpr (kLanes<T> <= 4) {
-    HALO_UNROLL
-    for (int lane = 0; lane < kLanes<T>; ++lane) found[lane] = table[index[lane]];
-  } else {
-    found = shuffle(load(table), load(table), index);
-    for (int first = kLanes<T>; first < size; first += kLanes<T>) {
-      const Vector<T> part = load(table + first);
-      found = index >= first ? shuffle(part, part, index) : found;
-    }
-  }
-  return found;
-}
-
 /// Takes `a` and `b` as runs of Run lanes, and swaps the odd runs of `a` with the even ones of `b`.
 template <int Run, class T>
 HALO_INLINE void swap_runs(Vector<T>& a, Vector<T>& b) {
@@ -135,38 +118,44 @@ HALO_INLINE Vec3<Vector<T>> load_points(const Vec3<T>* points) {
   return {to_lanes<0, T>(runs), to_lanes<1, T>(runs), to_lanes<2, T>(runs)};
 }
 
+/// The three vectors that kLanes points are in memory.
+template <class T>
+HALO_INLINE Strip<T, 3> to_runs(const Vec3<Vector<T>>& v) {
+  const Vec3<Vector<T>> moved{from_lanes<0, T>(v.x), from_lanes<1, T>(v.y), from_lanes<2, T>(v.z)};
+  return {{choose<T>(moved, tabulate<T>([](int l) { return l % 3; })),
+           choose<T>(moved, tabulate<T>([](int l) { return (l + kLanes<T>) % 3; })),
+           choose<T>(moved, tabulate<T>([](int l) { return (l + 2 * kLanes<T>) % 3; }))}};
+}
+
 /// Adds the first `count` lanes to `points`, [count][3], and touches nothing beyond them.
 template <class T>
 HALO_INLINE void add_points(const Vec3<Vector<T>>& v, int count, T* points) {
-  const Vec3<Vector<T>> moved{from_lanes<0, T>(v.x), from_lanes<1, T>(v.y), from_lanes<2, T>(v.z)};
-  Vector<T> runs[] = {choose<T>(moved, tabulate<T>([](int l) { return l % 3; })),
-                      choose<T>(moved, tabulate<T>([](int l) { return (l + kLanes<T>) % 3; })),
-                      choose<T>(moved, tabulate<T>([](int l) { return (l + 2 * kLanes<T>) % 3; }))};
+  Strip<T, 3> runs = to_runs<T>(v);
 #ifdef __AVX512F__
   // All loads come first, since one would wait for a masked store beside it.
   const std::uint64_t mask = (std::uint64_t{1} << 3 * count) - 1;
   HALO_UNROLL
   for (int k = 0, at = 0; k < 3; ++k, at += kLanes<T>) {
     if constexpr (sizeof(T) == 4) {
-      runs[k] += _mm512_maskz_loadu_ps(mask >> at, points + at);
+      runs.part[k] += _mm512_maskz_loadu_ps(mask >> at, points + at);
     } else {
-      runs[k] += _mm512_maskz_loadu_pd(mask >> at, points + at);
+      runs.part[k] += _mm512_maskz_loadu_pd(mask >> at, points + at);
     }
   }
   HALO_UNROLL
   for (int k = 0, at = 0; k < 3; ++k, at += kLanes<T>) {
     if constexpr (sizeof(T) == 4) {
-      _mm512_mask_storeu_ps(points + at, mask >> at, runs[k]);
+      _mm512_mask_storeu_ps(points + at, mask >> at, runs.part[k]);
     } else {
-      _mm512_mask_storeu_pd(points + at, mask >> at, runs[k]);
+      _mm512_mask_storeu_pd(points + at, mask >> at, runs.part[k]);
     }
   }
 #else
   if (count == kLanes<T>) {
-    Strip<T, 3>{{runs[0], runs[1], runs[2]}}.add_to(points, 1);
+    runs.add_to(points, 1);
   } else {
     T scalars[3 * kLanes<T>];
-    store_column<3>(scalars, kLanes<T>, runs);
+    runs.write(scalars);
     for (int k = 0; k < 3 * count; ++k) points[k] += scalars[k];
   }
 #endif

@@ -1,229 +1,294 @@
-// The first layer's sums over one centre's edges. Its input is one-hot, so an edge only adds
-// Y_m s_nu to the entry of its neighbour's element: environment[m][nu][element].
+// The first layer's sums. Its input is one-hot, so an edge only adds Y_m s_nu to the entry of its
+// neighbour's element. Lanes are the centres of a `Bundle`, so nothing is summed across them.
 #pragma once
 
 #include "models/hipnn/cpu/simd/edge_lanes.h"
+#include "models/hipnn/cpu/simd/product.h"
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
-/// The elements of a vector of neighbours. The lanes beyond them repeat the first.
+/// Gives each edge its place, and each element as many slots as any centre needs for it.
 template <class T>
-struct Elements {
-  Integers<T> of_lane{};
-  bool are_alike = true;
-
-  HALO_INLINE Elements(const Layer<T>& layer, const int* neighbor, int count, const int* element) {
-    if (layer.inputs == 1) return;
-    const int first = element[neighbor[0]];
-    int differences = 0;
-    HALO_UNROLL
-    for (int edge = 0; edge < kLanes<T>; ++edge) {
-      const int own = element[neighbor[edge < count ? edge : 0]];
-      of_lane[edge] = own;
-      differences |= own ^ first;
+HALO_INLINE void place_edges(Bundle<T>& bundle, int elements, const int* element) {
+  int* const first_slot = bundle.first_slot;
+  int next[limits::kElements][kLanes<T>];
+  __builtin_memset(next, 0, elements * sizeof next[0]);
+  int* place = bundle.place;
+  for (int lane = 0; lane < bundle.centres; ++lane) {
+    const CentreEdges<T> edges = bundle.edges[lane];
+    if (elements == 1) {
+      next[0][lane] = edges.count;
+      for (int k = 0; k < edges.count; ++k) place[k] = k * kLanes<T> + lane;
+    } else {
+      for (int k = 0; k < edges.count; ++k) {
+        place[k] = next[element[edges.neighbor[k]]][lane]++ * kLanes<T> + lane;
+      }
     }
-    are_alike = differences == 0;
+    place += edges.count;
   }
-};
-
-/// The bells of the vector of edges from `first` on: [nu][edge].
-template <class T>
-HALO_INLINE ByEdge<T>* bells_of(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                std::ptrdiff_t first) {
-  return reinterpret_cast<ByEdge<T>*>(edges.kept + first * layer.sensitivities);
+  first_slot[0] = 0;
+  for (int e = 0; e < elements; ++e) {
+    int most = 0;
+    for (const int count : next[e]) most = simd::max(most, count);
+    first_slot[e + 1] = first_slot[e] + most;
+  }
+  place = bundle.place;
+  for (int lane = 0; lane < bundle.centres && elements > 1; ++lane) {
+    const CentreEdges<T> edges = bundle.edges[lane];
+    for (int k = 0; k < edges.count; ++k) {
+      *place++ += first_slot[element[edges.neighbor[k]]] * kLanes<T>;
+    }
+  }
 }
 
-/// Writes the bells within each vector's window. They serve both directions.
+/// Calls `visit(a centre's edges, one of them, its place)`.
+template <class T, class Visit>
+HALO_INLINE void for_each_place(const Bundle<T>& bundle, const Visit& visit) {
+  const int* place = bundle.place;
+  for (int lane = 0; lane < bundle.centres; ++lane) {
+    const CentreEdges<T> edges = bundle.edges[lane];
+    for (std::ptrdiff_t k = 0; k < edges.count; ++k) visit(edges, k, place[k]);
+    place += edges.count;
+  }
+}
+
+/// Slots that share a window, and whose terms are added to the environment together.
+constexpr int kSlotsAtOnce = 4;
+
+/// Calls `work(Count<slots>(), first slot, element)`.
+template <class T, class Work>
+HALO_INLINE void for_each_slots(const Layer<T>& layer, const Bundle<T>& bundle, const Work& work) {
+  for (int e = 0; e < layer.inputs; ++e) {
+    const int first = bundle.first_slot[e];
+    for_each_group<kSlotsAtOnce>(
+        bundle.first_slot[e + 1] - first, [&](auto slots, int slot) __attribute__((always_inline)) {
+          work(slots, first + slot, e);
+        });
+  }
+}
+
 template <class T>
-void find_bells(const Layer<T>& layer, const CentreEdges<T>& edges) {
-  const Layer<T> own_layer = layer;  // a copy, which the stores cannot change
-  for_each_lanes(edges, [&](const EdgeLanes<T> lanes, int first) {
-    ByEdge<T>* bells = bells_of(own_layer, edges, first);
-    for (int nu = lanes.window.first; nu < lanes.window.end; ++nu) {
-      store(bells[nu], lanes.bell(own_layer, nu));
+HALO_INLINE EdgeLanes<T>* geometry_of(const Bundle<T>& bundle, int slot) {
+  return reinterpret_cast<EdgeLanes<T>*>(bundle.geometry) + slot;
+}
+
+template <class T>
+HALO_INLINE ByEdge<T>* bells_of(const Layer<T>& layer, const Bundle<T>& bundle,
+                                std::ptrdiff_t slot) {
+  return reinterpret_cast<ByEdge<T>*>(bundle.bells) + slot * layer.sensitivities;
+}
+
+template <int Slots, class T>
+HALO_INLINE Window common_window(const EdgeLanes<T>* lanes) {
+  Window window = lanes[0].window;
+  HALO_UNROLL
+  for (int k = 1; k < Slots; ++k) window = cover(window, lanes[k].window);
+  return window;
+}
+
+/// Lays out a bundle whose `edges` and `centres` are set, from `room` on, and returns its end.
+template <class T>
+T* make_bundle(const Layer<T>& layer, const int* element, bool with_slopes, T* room,
+               Bundle<T>& bundle) {
+  const auto take = [&](std::ptrdiff_t scalars) {
+    T* const taken = room;
+    room += (scalars + kLanes<T> - 1) & -kLanes<T>;
+    return taken;
+  };
+  int edges = 0;
+  for (int lane = 0; lane < bundle.centres; ++lane) edges += bundle.edges[lane].count;
+  bundle.place = reinterpret_cast<int*>(take(edges));
+  place_edges(bundle, layer.inputs, element);
+  const int slots = bundle.first_slot[layer.inputs];
+  const std::ptrdiff_t places = std::ptrdiff_t{slots} * kLanes<T>;
+  bundle.points = reinterpret_cast<Vec3<T>*>(take(3 * places));
+  bundle.geometry = take(kGeometrySize * places);
+  bundle.bells = take(layer.sensitivities * places);
+
+  // An empty place stands for an edge beyond the cutoff, whose envelope is zero.
+  Vec3<T>* const points = bundle.points;
+  const Vector<T> far = broadcast(layer.envelope.cutoff);
+  for (std::ptrdiff_t k = 0; k < 3 * places; k += kLanes<T>) store(&points->x + k, far);
+  for_each_place(bundle, [=](const CentreEdges<T>& own, std::ptrdiff_t k, int place) {
+    points[place] = own.separation[k];
+  });
+  EdgeLanes<T>* const geometry = geometry_of(bundle, 0);
+  for (int slot = 0; slot < slots; ++slot) {
+    geometry[slot].find_directions(points + slot * kLanes<T>, kLanes<T>);
+  }
+  complete_geometry(layer, geometry, geometry + slots, with_slopes);
+
+  const Layer<T> own_layer = layer;  // copies, which the stores cannot change
+  for_each_slots(layer, bundle, [&](auto size, int slot, int /*element*/) {
+    constexpr int kSlots = decltype(size)::kValue;
+    const Window window = common_window<kSlots>(geometry + slot);
+    ByEdge<T>* const bells = bells_of(layer, bundle, slot);
+    Vector<T> rho[kSlots];
+    HALO_UNROLL
+    for (int k = 0; k < kSlots; ++k) rho[k] = geometry[slot + k].rho.value;
+    for (int nu = window.first; nu < window.end; ++nu) {
+      const T peak = own_layer.peak[nu], curvature = own_layer.curvature[nu];
+      HALO_UNROLL
+      for (int k = 0; k < kSlots; ++k) {
+        store(bells[k * own_layer.sensitivities + nu], bell<T>(rho[k], peak, curvature));
+      }
     }
   });
+  return room;
 }
 
-/// With M = 1. Lanes are edges, and `sums` has a vector for each entry of the environment, so every
-/// element costs an addition.
-template <class T>
-HALO_INLINE void sum_few_elements(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                  const int* element, int entries, T* sums, T* environment) {
-  const int elements = layer.inputs;
-  clear(sums, entries * kLanes<T>);
-  const auto add_edges = [&](const EdgeLanes<T> lanes, int first) {
-    const Elements<T> own(layer, edges.neighbor + first, lanes.count, element);
-    const ByEdge<T>* bells = bells_of(layer, edges, first);
-    const int last = static_cast<int>(own.are_alike ? own.of_lane[0] : elements - 1);
-    for (int e = own.are_alike ? last : 0; e <= last; ++e) {
-      const Vector<T> envelope = own.of_lane == e ? lanes.envelope.value : Vector<T>{};
-      for (int nu = lanes.window.first; nu < lanes.window.end; ++nu) {
-        T* sum = sums + (nu * elements + e) * kLanes<T>;
-        store(sum, load(sum) + envelope * load(bells[nu]));
-      }
-    }
-  };
-  for_each_lanes(edges, add_edges);
-  for (int k = 0; k < entries; k += kLanes<T>) {
-    store(environment + k, sum_each<T>(reinterpret_cast<Vector<T>*>(sums) + k));
-  }
+/// Calls `work(Count<first>(), Count<size>())` for even runs of up to Most of M components.
+template <int M, int Most, int First = 0, class Work>
+HALO_INLINE void for_each_run(const Work& work) {
+  constexpr int kRuns = (M - First + Most - 1) / Most;
+  constexpr int kSize = (M - First + kRuns - 1) / kRuns;
+  work(Count<First>(), Count<kSize>());
+  if constexpr (kRuns > 1) for_each_run<M, Most, First + kSize>(work);
 }
 
-/// With M = 1, and a number at a time.
-template <class T>
-HALO_INLINE void sum_many_elements(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                   const int* element, int entries, T* environment) {
-  const std::ptrdiff_t elements = layer.inputs;
-  clear(environment, entries);
-  const auto add_edges = [&](const EdgeLanes<T>& lanes, int first) {
-    const ByEdge<T>* bells = bells_of(layer, edges, first);
-    const Window window = lanes.window;
-    for (int edge = 0; edge < lanes.count; ++edge) {
-      const T envelope = lanes.envelope.value[edge];
-      T* sums = environment + element[edges.neighbor[first + edge]];
-      for (int nu = window.first; nu < window.end; ++nu) {
-        sums[nu * elements] += envelope * bells[nu][edge];
-      }
-    }
-  };
-  for_each_lanes(edges, add_edges);
-}
-
-/// With M > 1. Lanes are the components m.
-template <class T, int L>
-HALO_INLINE void sum_tensors_by_element(const Layer<T>& layer, const CentreEdges<T>& edges,
-                                        const int* element, int entries, T* environment) {
+/// environment[nu][m] += sum over some slots of Y_m s_nu. Their Y stay in registers, as many as
+/// fit.
+template <class T, int L, int Slots>
+__attribute__((noinline)) void add_slots(const EdgeLanes<T>* lanes, const ByEdge<T>* bells,
+                                         std::ptrdiff_t sensitivities, MatrixView<T> environment) {
   constexpr int kM = components(L);
-  constexpr int kVectors = (kM + kLanes<T> - 1) / kLanes<T>;
-  constexpr int kPadded = kVectors * kLanes<T>;
-  const int stride = layer.inputs * kPadded;
-  clear(environment, entries * kPadded);
-  const auto add_edges = [&](const EdgeLanes<T>& lanes, int first) {
-    const Elements<T> own(layer, edges.neighbor + first, lanes.count, element);
-    const ByEdge<T>* bells = bells_of(layer, edges, first);
-    Vector<T> y[kPadded];
-    harmonics<L, T>(lanes.u, y);
+  const Window window = common_window<Slots>(lanes);
+  const auto add_run = [&](auto first, auto size) __attribute__((always_inline)) {
+    constexpr int kFirst = decltype(first)::kValue;
+    using Part = Strip<T, decltype(size)::kValue>;
+    Part y[Slots];
     HALO_UNROLL
-    for (int m = 0; m < kPadded; ++m) y[m] = m < kM ? y[m] * lanes.envelope.value : Vector<T>{};
-    alignas(64) T by_edge[kLanes<T>][kPadded];
-    HALO_UNROLL
-    for (int m = 0; m < kPadded; m += kLanes<T>) {
-      transpose<T>(y + m);
-      store_column<kLanes<T>>(by_edge[0] + m, kPadded, y + m);
+    for (int k = 0; k < Slots; ++k) {
+      const EdgeLanes<T>& own = *in_pointer(lanes + k);
+      Vector<T> all[kM];
+      harmonics<L, T>(own.u, all);
+      HALO_UNROLL
+      for (int m = 0; m < size.kValue; ++m) y[k].part[m] = all[kFirst + m] * own.envelope.value;
     }
-    if (own.are_alike) {
-      for_each_group<2>(kVectors, [&](auto vectors, int vector) {
-        const int m = vector * kLanes<T>;
-        add_over_edges<decltype(vectors)::kValue, T>(
-            lanes, bells, [&](std::ptrdiff_t edge) { return by_edge[edge] + m; },
-            {environment + own.of_lane[0] * kPadded + m, stride});
-      });
-      return;
-    }
-    const Window window = lanes.window;
-    const int count = lanes.count;
-    for (int edge = 0; edge < count; ++edge) {
-      const auto row = Strip<T, kVectors>::from(by_edge[edge]);
-      T* sum = environment + (window.first * layer.inputs + own.of_lane[edge]) * kPadded;
-      for (int nu = window.first; nu < window.end; ++nu, sum += stride) {
-        row.add_to(sum, bells[nu][edge]);
+    for (std::ptrdiff_t nu = window.first; nu < window.end; ++nu) {
+      T* const at = environment[nu] + kFirst * kLanes<T>;
+      Part sums = Part::from(at);
+      HALO_UNROLL
+      for (int k = 0; k < Slots; ++k) {
+        const Vector<T> value = in_register(load(bells[k * sensitivities + nu]));
+        HALO_UNROLL
+        for (int m = 0; m < size.kValue; ++m) sums.part[m] += value * y[k].part[m];
       }
+      sums.write(at);
     }
   };
-  for_each_lanes(edges, add_edges);
+  for_each_run<kM, simd::kRegisters / 8>(add_run);
 }
 
-/// environment[nu][element of j][m] = sum over j of Y_m s_nu, for the first `entries` of
-/// [nu][element]. With M > 1, m is padded. `sums` is room for kMostLanes scalars for each entry.
+/// environment[nu][element of j][m][centre] = sum over j of Y_m s_nu, and then
+/// out[centre][m][a] = V environment.
 template <class T, int L>
-void sum_elements(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                  int entries, T* sums, T* environment) {
-  if constexpr (L > 0) {
-    sum_tensors_by_element<T, L>(layer, edges, element, entries, environment);
-  } else if (layer.inputs <= kLanes<T> / 2) {
-    sum_few_elements(layer, edges, element, entries, sums, environment);
-  } else {
-    sum_many_elements(layer, edges, element, entries, environment);
-  }
-}
-
-/// For the components from First on: by_value[m] = sum over nu of bell_nu entry_of(m, nu), and
-/// by_slope[m] likewise with ds/dr. As many at a time as the registers hold.
-template <class T, int M, int First = 0, class EntryOf>
-HALO_INLINE void sum_over_window(Window window, const ByEdge<T>* bells, const ByEdge<T>* slopes,
-                                 const EntryOf& entry_of, Vector<T>* by_value,
-                                 Vector<T>* by_slope) {
-  constexpr int kMost = simd::kRegisters * 3 / 8;
-  constexpr int kGroups = (M - First + kMost - 1) / kMost;
-  constexpr int kCount = (M - First + kGroups - 1) / kGroups;
-  Vector<T> values[kCount];
-  Vector<T> derivatives[kCount];
-  HALO_UNROLL
-  for (int k = 0; k < kCount; ++k) values[k] = derivatives[k] = in_register(Vector<T>{});
-  for (std::ptrdiff_t nu = window.first; nu < window.end; ++nu) {
-    const Vector<T> bell = in_register(load(bells[nu]));
-    const Vector<T> slope = in_register(load(slopes[nu]));
-    HALO_UNROLL
-    for (int k = 0; k < kCount; ++k) {
-      const Vector<T> entry = in_register(entry_of(First + k, nu));
-      if (First + k > 0) values[k] += bell * entry;  // Y_0 is constant
-      derivatives[k] += slope * entry;
-    }
-  }
-  HALO_UNROLL
-  for (int k = 0; k < kCount; ++k) {
-    by_value[First + k] = values[k];
-    by_slope[First + k] = derivatives[k];
-  }
-  if constexpr (kGroups > 1) {
-    sum_over_window<T, M, First + kCount>(window, bells, slopes, entry_of, by_value, by_slope);
-  }
-}
-
-/// dE/dY_m = sum over nu of grad_environment s_nu
-/// dE/dr = sum over m, nu of grad_environment Y_m s'_nu
-/// `grad_environment` is [m][nu][element]. Lanes are edges, so nothing is summed across them. It
-/// reads a vector beyond the last row.
-template <class T, int L>
-void sum_elements_backward(const Layer<T>& layer, const CentreEdges<T>& edges, const int* element,
-                           MatrixView<const T> grad_environment) {
+void sum_elements(const Layer<T>& layer, const Bundle<T>& bundle, const Panels<T>& weights,
+                  T* environment, T* out) {
   constexpr int kM = components(L);
-  const int elements = layer.inputs;
+  constexpr int kEntry = kM * kLanes<T>;
+  clear(environment, weights.depth * kEntry);
+  for_each_slots(layer, bundle, [&](auto slots, int slot, int e) {
+    add_slots<T, L, decltype(slots)::kValue>(geometry_of(bundle, slot),
+                                             bells_of(layer, bundle, slot), layer.sensitivities,
+                                             {environment + e * kEntry, layer.inputs * kEntry});
+  });
+  Product<T> product{bundle.centres,         {environment, 1}, weights, nullptr, {},
+                     {out, kM * layer.width}};
+  product.a_step = kEntry;
+  for (int m = 0; m < kM; ++m, product.a.data += kLanes<T>, product.c.data += layer.width) {
+    multiply(product);
+  }
+}
+
+/// dE/dY_m = sum over nu of grad_environment[nu][m] s_nu
+/// dE/dr = sum over m, nu of grad_environment[nu][m] Y_m s'_nu
+/// Returns dE/dd of one slot.
+template <class T, int L>
+HALO_INLINE Vec3<Vector<T>> slot_gradient(const Layer<T>& layer, const EdgeLanes<T>& lanes,
+                                          const ByEdge<T>* bells,
+                                          MatrixView<const T> grad_environment) {
+  constexpr int kM = components(L);
+  const Window window = lanes.window;
+  const RelativeSlope<T> relative_slope(layer, lanes);
   Sensitivities<T> slopes;
-  const auto add_edges = [&](const EdgeLanes<T>& lanes, int first) {
-    const Elements<T> own(layer, edges.neighbor + first, lanes.count, element);
-    const ByEdge<T>* bells = bells_of(layer, edges, first);
-    const Window window = lanes.window;
-    const RelativeSlope<T> relative_slope(layer, lanes);
-    for (int nu = window.first; nu < window.end; ++nu) {
-      store(slopes.rows[nu], relative_slope(nu) * load(bells[nu]));
-    }
-    Vector<T> by_value[kM];
-    Vector<T> by_slope[kM];
-    if (own.are_alike) {
-      const MatrixView<const T> of_element = grad_environment.from(0, own.of_lane[0]);
-      const auto entry_of = [&](int m, std::ptrdiff_t nu) {
-        return broadcast(of_element[m][nu * elements]);
-      };
-      sum_over_window<T, kM>(window, bells, slopes.rows, entry_of, by_value, by_slope);
-    } else {
-      const auto entry_of = [&](int m, std::ptrdiff_t nu) {
-        return look_up(grad_environment[m] + nu * elements, elements, own.of_lane);
-      };
-      sum_over_window<T, kM>(window, bells, slopes.rows, entry_of, by_value, by_slope);
+  Vector<T> grad_y[kM];
+  Vector<T> grad_r{};
+  const auto sum_run = [&](auto first, auto size) __attribute__((always_inline)) {
+    constexpr int kFirst = decltype(first)::kValue;
+    constexpr int kSize = decltype(size)::kValue;
+    Vector<T> by_value[kSize];
+    Vector<T> by_slope[kSize];
+    HALO_UNROLL
+    for (int m = 0; m < kSize; ++m) by_value[m] = by_slope[m] = in_register(Vector<T>{});
+    for (std::ptrdiff_t nu = window.first; nu < window.end; ++nu) {
+      const Vector<T> value = in_register(load(bells[nu]));
+      const Vector<T> slope =
+          in_register(kFirst == 0 ? relative_slope(nu) * value : load(slopes.rows[nu]));
+      if (kFirst == 0 && kSize < kM) store(slopes.rows[nu], slope);
+      const T* const entries = grad_environment[nu] + kFirst * kLanes<T>;
+      HALO_UNROLL
+      for (int m = 0; m < kSize; ++m) {
+        const Vector<T> entry = in_register(load(entries + m * kLanes<T>));
+        if (kFirst + m > 0) by_value[m] += value * entry;  // Y_0 is constant
+        by_slope[m] += slope * entry;
+      }
     }
     Vector<T> y[kM];
-    harmonics<L, T>(lanes.u, y);
-    Vector<T> grad_r[2] = {};  // two short chains of additions
+    harmonics<L, T>(in_pointer(&lanes)->u, y);
     HALO_UNROLL
-    for (int m = 0; m < kM; ++m) grad_r[m % 2] += y[m] * by_slope[m];
-    // The envelope that `by_value` lacks goes in with 1 / r.
-    add_points<T>(edge_gradient(lanes.u, lanes.inverse_r * lanes.envelope.value,
-                                grad_r[0] + grad_r[1], harmonics_gradient<L, T>(lanes.u, by_value)),
-                  lanes.count, edges.grad_separation + 3 * first);
+    for (int m = 0; m < kSize; ++m) {
+      grad_y[kFirst + m] = by_value[m];
+      grad_r += y[kFirst + m] * by_slope[m];
+    }
   };
-  for_each_lanes(edges, add_edges);
+  for_each_run<kM, simd::kRegisters * 3 / 8>(sum_run);
+  // The envelope that `grad_y` lacks goes in with 1 / r.
+  return edge_gradient(lanes.u, lanes.inverse_r * lanes.envelope.value, grad_r,
+                       harmonics_gradient<L, T>(lanes.u, grad_y));
+}
+
+/// Adds to the bundle's `grad_separation`. `weights` is V as [entries][width], where an entry is a
+/// sensitivity and an element. `room` takes [width + entries][M][lanes].
+template <class T, int L>
+void sum_elements_backward(const Layer<T>& layer, const Bundle<T>& bundle, int entries,
+                           const T* weights, const T* grad_out, T* room) {
+  constexpr int kM = components(L);
+  constexpr int kEntry = kM * kLanes<T>;
+  const int width = layer.width;
+  const int centres = bundle.centres;
+  // grad_out goes from [centre][m][a] to [a][m][centre].
+  for (int m = 0; m < kM; ++m) {
+    for (int a = 0; a < width; a += kLanes<T>) {
+      Vector<T> rows[kLanes<T>];
+      const T* row = grad_out + m * width + a;
+      HALO_UNROLL
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
+        rows[lane] = load(row);
+        row = in_pointer(row + (lane + 1 < centres ? kM * width : 0));
+      }
+      transpose<T>(rows);
+      store_column<kLanes<T>>(room + a * kEntry + m * kLanes<T>, kEntry, rows);
+    }
+  }
+  const MatrixView<T> grad_environment{room + width * kEntry, kEntry};
+  const Panels<T> turned{room, layer.features, kEntry, kEntry, kPanelVectors * kLanes<T>};
+  multiply<T>({entries, {weights, width}, turned, nullptr, {}, grad_environment});
+
+  Vec3<T>* const points = bundle.points;
+  for (int e = 0; e < layer.inputs; ++e) {
+    for (int slot = bundle.first_slot[e]; slot < bundle.first_slot[e + 1]; ++slot) {
+      const Vec3<Vector<T>> g =
+          slot_gradient<T, L>(layer, *geometry_of(bundle, slot), bells_of(layer, bundle, slot),
+                              {grad_environment[e], layer.inputs * kEntry});
+      to_runs<T>(g).write(&points[slot * kLanes<T>].x);
+    }
+  }
+  for_each_place(bundle, [=](const CentreEdges<T>& own, std::ptrdiff_t k, int place) {
+    Vec3<T>& sum = reinterpret_cast<Vec3<T>*>(own.grad_separation)[k];
+    const Vec3<T> g = points[place];
+    sum = {sum.x + g.x, sum.y + g.y, sum.z + g.z};
+  });
 }
 
 }  // namespace halo::hipnn::cpu::HALO_SIMD

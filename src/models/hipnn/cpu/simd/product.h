@@ -10,28 +10,39 @@ namespace halo::hipnn::cpu::HALO_SIMD {
 /// A patch of c, six rows of a panel, fills three quarters of the registers. One that is a single
 /// vector wide needs more rows, or it would wait for its own additions.
 HALO_INLINE constexpr int patch_rows(int vectors) {
-  return vectors == 1 ? 12 : 6;
+  return vectors == 1 ? 8 : 6;
 }
 constexpr int kPanelVectors = simd::kRegisters / 8;
+/// Such a patch also loads a scalar for each product, so it gains from still more rows.
+constexpr int kTallRows = 16;
 
-template <int Rows>
-struct Offsets {
-  std::ptrdiff_t of[Rows];
-};
-
-/// Where the rows from `first` on begin. `index` may be null.
-template <int Rows>
-HALO_INLINE Offsets<Rows> find_rows(const int* index, std::ptrdiff_t first, std::ptrdiff_t stride) {
-  Offsets<Rows> offsets;
-  if (index == nullptr) {
+/// Some rows of a matrix, from `first` on, or those that `index` names. Registers would not hold a
+/// pointer to each row of a tall patch, so that has one to every fourth, and takes no index.
+template <class T, int Rows>
+class RowsOf {
+ public:
+  HALO_INLINE RowsOf(MatrixView<T> matrix, const int* index, std::ptrdiff_t first)
+      : stride_(matrix.stride) {
     HALO_UNROLL
-    for (int r = 0; r < Rows; ++r) offsets.of[r] = (first + r) * stride;
-  } else {
-    HALO_UNROLL
-    for (int r = 0; r < Rows; ++r) offsets.of[r] = index[first + r] * stride;
+    for (int r = 0; r < Rows; r += kStep) {
+      start_[r / kStep] = matrix[kStep > 1 || index == nullptr ? first + r : index[first + r]];
+    }
   }
-  return offsets;
-}
+
+  HALO_INLINE T* at(int r, std::ptrdiff_t column) const {
+    return start_[r / kStep] + r % kStep * stride_ + (kStep > 1 ? 0 : column);
+  }
+
+  HALO_INLINE void advance(std::ptrdiff_t columns) {
+    HALO_UNROLL
+    for (T*& start : start_) start = kStep > 1 ? in_pointer(start + columns) : start;
+  }
+
+ private:
+  static constexpr int kStep = Rows == kTallRows ? 4 : 1;
+  T* start_[Rows / kStep];
+  std::ptrdiff_t stride_;
+};
 
 /// Rows `row` and on, columns `column` and on, summed over k from `begin` to `end`.
 template <class T, int Rows, int Vectors>
@@ -41,19 +52,18 @@ __attribute__((noinline)) void multiply_patch(const Product<T>& product, int row
   Part sums[Rows];
   HALO_UNROLL
   for (Part& sum : sums) sum = Part{};
-  const auto starts = find_rows<Rows>(product.row_of_a, row, product.a.stride);
-  const T* a[Rows];
-  HALO_UNROLL
-  for (int r = 0; r < Rows; ++r) a[r] = product.a.data + starts.of[r];
+  const std::ptrdiff_t a_step = product.a_step;
+  RowsOf<const T, Rows> a({product.a.data + begin * a_step, product.a.stride}, product.row_of_a,
+                          row);
   const std::ptrdiff_t b_stride = product.b.row_stride;
   const T* b = product.b.data + column / (kPanelVectors * kLanes<T>)*product.b.panel_stride +
                begin * b_stride;
-  const std::ptrdiff_t a_step = product.a_step;
 #pragma GCC unroll 2
-  for (std::ptrdiff_t k = begin * a_step; k != end * a_step; k += a_step, b += b_stride) {
+  for (std::ptrdiff_t k = 0; k != (end - begin) * a_step; k += a_step, b += b_stride) {
     const Part b_row = Part::from(b);
     HALO_UNROLL
-    for (int r = 0; r < Rows; ++r) sums[r].add(a[r][k], b_row);
+    for (int r = 0; r < Rows; ++r) sums[r].add(*a.at(r, k), b_row);
+    a.advance(a_step);
   }
 
   // The addend comes last: it is often the largest term, and would coarsen every rounding.
@@ -62,34 +72,43 @@ __attribute__((noinline)) void multiply_patch(const Product<T>& product, int row
     HALO_UNROLL
     for (int r = 0; r < Rows; ++r) sums[r].add(1, bias);
   }
-  const MatrixView<T> c{product.c.data + column, product.c.stride};
-  const auto at = find_rows<Rows>(product.row_of_c, row, c.stride);
+  const RowsOf<T, Rows> c(product.c.from(0, column), product.row_of_c, row);
   if (begin > 0) {
     HALO_UNROLL
-    for (int r = 0; r < Rows; ++r) sums[r].add(1, Part::from(c.data + at.of[r]));
+    for (int r = 0; r < Rows; ++r) sums[r].add(1, Part::from(c.at(r, 0)));
   } else if (product.addend.data != nullptr) {
     HALO_UNROLL
     for (int r = 0; r < Rows; ++r) sums[r].add(1, Part::from(product.addend[row + r] + column));
   }
   if (product.factor != nullptr && end == product.b.depth) {
+    const MatrixView<const T> factor{product.factor + column, product.c.stride};
     HALO_UNROLL
-    for (int r = 0; r < Rows; ++r) sums[r].scale(Part::from(product.factor + column + at.of[r]));
+    for (int r = 0; r < Rows; ++r) sums[r].scale(Part::from(factor[row + r]));
   }
   HALO_UNROLL
-  for (int r = 0; r < Rows; ++r) sums[r].write(c.data + at.of[r]);
+  for (int r = 0; r < Rows; ++r) sums[r].write(c.at(r, 0));
 }
 
 template <class T>
 void multiply(const Product<T>& product) {
   // This much of a panel stays in the first-level cache while all rows pass over it.
   constexpr int kDepth = simd::kBytes == 64 ? 128 : 256;
+  const bool has_index = product.row_of_a != nullptr || product.row_of_c != nullptr;
   int begin = 0;
   do {
     const int end = begin + kDepth < product.b.depth ? begin + kDepth : product.b.depth;
     for_each_group<kPanelVectors>(product.b.columns / kLanes<T>, [&](auto vectors, int vector) {
-      for_each_group<patch_rows(decltype(vectors)::kValue)>(product.rows, [&](auto rows, int row) {
-        multiply_patch<T, decltype(rows)::kValue, decltype(vectors)::kValue>(
-            product, row, vector * kLanes<T>, begin, end);
+      constexpr int kVectors = decltype(vectors)::kValue;
+      const int column = vector * kLanes<T>;
+      int done = 0;
+      if constexpr (kVectors == 1 && simd::kRegisters > kTallRows) {
+        for (; !has_index && done + kTallRows <= product.rows; done += kTallRows) {
+          multiply_patch<T, kTallRows, 1>(product, done, column, begin, end);
+        }
+      }
+      for_each_group<patch_rows(kVectors)>(product.rows - done, [&](auto rows, int row) {
+        multiply_patch<T, decltype(rows)::kValue, kVectors>(product, done + row, column, begin,
+                                                            end);
       });
     });
     begin = end;

@@ -19,7 +19,7 @@ Routines<T> routines(int l_max) {
   table.softplus = softplus<T>;
   table.silu = silu<T>;
   table.find_geometry = find_geometry<T>;
-  table.find_bells = find_bells<T>;
+  table.make_bundle = make_bundle<T>;
   table.sum_features = sum_features<T>;
   table.sum_features_backward = sum_features_backward<T>;
   with_count<4>(l_max + 1, [&](auto orders) {
