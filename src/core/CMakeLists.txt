@@ -9,6 +9,7 @@ add_library(halo_core STATIC
   memory/control_group.cpp memory/host_memory.cpp
   search/lattice.cpp search/neighbor_search.cpp search/structure_list.cpp
   simd/simd_level.cpp)
+halo_simd_sources(halo_core edges/edge_loops.cpp)
 set_source_files_properties(search/neighbor_search.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 # Counting and listing an atom's images must round alike.
 set_source_files_properties(search/structure_list.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

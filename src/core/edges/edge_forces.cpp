@@ -20,28 +20,28 @@ Vec3<double> separation_of(const SpatialGraph<S>& graph, std::int64_t edge) {
   return {d.x, d.y, d.z};
 }
 
-void add_to(Vec3<double>& sum, double sign, const Vec3<double>& v) {
-  sum = {sum.x + sign * v.x, sum.y + sign * v.y, sum.z + sign * v.z};
+void add_to(Vec3<double>& sum, const Vec3<double>& v) {
+  sum = {sum.x + v.x, sum.y + v.y, sum.z + v.z};
 }
 
 /// Of some of `centres`, by row. Returns what `EdgeForces::add` does.
-template <bool WithVirial, class S, class T>
+template <class S, class T>
 std::array<double, 6> add_forces(const SpatialGraph<S>& graph, const PartAtoms& centres,
-                                 Range range, const T* gradient, Vec3<double>* force) {
-  double virial[6] = {};
+                                 Range range, const T* gradient, bool with_virial,
+                                 PaddedVec3* force) {
+  const auto add_edges = HALO_SIMD_CHOOSE(add_edge_forces<S, T>);
+  std::array<double, 6> virial{};
   for (int k = range.begin; k < range.end; ++k) {
     const int centre = centres[k];
-    Vec3<double> on_centre{};
-    for (std::int64_t edge = graph.first()[centre]; edge < graph.first()[centre + 1]; ++edge) {
-      const Vec3<double> g = gradient_of(gradient, edge);
-      if constexpr (WithVirial) add_edge_virial<6>(separation_of(graph, edge), g, virial);
-      add_to(on_centre, 1, g);
-      add_to(force[graph.neighbor()[edge]], -1, g);
-    }
-    add_to(force[centre], 1, on_centre);
-    if constexpr (!WithVirial) virial[0] += 0 * (on_centre.x + on_centre.y + on_centre.z);
+    const std::int64_t first = graph.first()[centre];
+    const Vec3<double> on_centre =
+        add_edges({static_cast<int>(graph.first()[centre + 1] - first), graph.neighbor() + first,
+                   graph.separation() + first, gradient + 3 * first},
+                  force, with_virial ? virial.data() : nullptr);
+    add_to(force[centre].value, on_centre);
+    virial[0] += 0 * (on_centre.x + on_centre.y + on_centre.z);
   }
-  return {virial[0], virial[1], virial[2], virial[3], virial[4], virial[5]};
+  return virial;
 }
 
 template <class S, class T>
@@ -73,19 +73,19 @@ std::array<double, 6> EdgeForces::add(const SpatialGraph<S>& graph, const Neighb
   const Tallies& tallies = request.tallies;
   const PartAtoms centres(list, part);
   const std::size_t rows = centres.rows();
-  Vec3<double>* const forces = forces_.reserve(threads_ * static_cast<std::size_t>(graph.rows()));
+  PaddedVec3* const forces = forces_.reserve(threads_ * static_cast<std::size_t>(graph.rows()));
   std::vector<std::array<double, 6>> virials(threads_);
   for_each_part({0, centres.size()}, threads_, [&](int thread, Range range) {
-    Vec3<double>* force = forces + thread * rows;
-    std::fill_n(force, rows, Vec3<double>{});
-    virials[thread] = request.totals ? add_forces<true>(graph, centres, range, gradient, force)
-                                     : add_forces<false>(graph, centres, range, gradient, force);
+    PaddedVec3* force = forces + thread * rows;
+    std::fill_n(force, rows, PaddedVec3{});
+    virials[thread] = add_forces(graph, centres, range, gradient, request.totals, force);
   });
 
   for_each_part({0, centres.rows()}, threads_, [&](int /*thread*/, Range range) {
     for (int row = range.begin; row < range.end; ++row) {
       Vec3<double> sum{};
-      for (int thread = 0; thread < threads_; ++thread) add_to(sum, 1, forces[thread * rows + row]);
+      for (int thread = 0; thread < threads_; ++thread)
+        add_to(sum, forces[thread * rows + row].value);
       double* force = tallies.force + 3 * static_cast<std::ptrdiff_t>(list.atom_in(row));
       force[0] += sum.x;
       force[1] += sum.y;

@@ -26,7 +26,7 @@ class EdgeForces {
 
  private:
   int threads_;
-  Buffer<Vec3<double>> forces_;  ///< [threads][rows]
+  Buffer<PaddedVec3> forces_;  ///< [threads][rows]
 };
 
 }  // namespace halo

@@ -38,63 +38,48 @@ PartAtoms::PartAtoms(const NeighborList& list, Part part) : size_(list.owned), r
 template <class T>
 class SpatialGraph<T>::Search {
  public:
-  struct Found {
-    std::int64_t edges = 0;
-    double closest_squared = kInfinity;  ///< in the skin too; 0 if some distance is NaN
-  };
-
-  Search(const SpatialGraph& graph, const NeighborList& list, const Atoms& atoms, double cutoff)
+  Search(SpatialGraph& graph, const NeighborList& list, const Atoms& atoms, double cutoff)
       : list_(list),
         atoms_(atoms),
         graph_(graph),
-        cutoff_squared_(cutoff * cutoff),
-        has_unseen_types_(std::any_of(graph.element_.begin(), graph.element_.end(),
-                                      [](int element) { return element < 0; })) {}
+        searched_{graph.position_.data(), graph.row_of_atom_.data(), list.atoms, cutoff * cutoff},
+        // The gaps keep the threads out of each other's cache lines.
+        stride_(
+            2 * kSpareEdges +
+            (list.owned == 0 ? 0 : *std::max_element(graph.listed_.begin(), graph.listed_.end()))),
+        neighbors_(graph.threads_ * stride_),
+        separations_(graph.threads_ * stride_) {}
 
-  /// Writes a centre's edges, and stops at `room` of them. All passes run this one copy of the
-  /// code, so that they round alike and agree on the edges.
-  __attribute__((noinline)) Found write_edges(int centre, std::int64_t room, int* neighbor,
-                                              Vec3<T>* separation) const {
-    const int listed = graph_.listed_[centre];
-    if (listed == 0) return {};
+  /// Writes those of a centre's edges that fit from `first` up to `end`, and counts all. Every pass
+  /// runs this one copy of the code, so that they round alike and agree on the edges.
+  FoundEdges write_edges(int thread, int centre, std::int64_t first, std::int64_t end) {
+    const int count = graph_.listed_[centre];
+    if (count == 0) return {0, kInfinity};
     const bool is_table = list_.first == nullptr;
-    const int* entry = is_table ? list_.table + centre * list_.atom_stride : list_.first[centre];
-    const std::int64_t stride = is_table ? list_.slot_stride : 1;
-    // Copies, which the stores cannot change.
-    const auto* position = reinterpret_cast<const Vec3<double>*>(atoms_.x);
-    const Vec3<double> origin = position[centre];
-    const int* row_of_atom = graph_.row_of_atom_.data();
-    const double cutoff_squared = cutoff_squared_;
-    const bool has_unseen_types = has_unseen_types_;
-
-    Found found;
-    double sum = 0;
-    for (int slot = 0; slot < listed && found.edges < room; ++slot) {
-      const int atom = entry[slot * stride] & NeighborList::kIndexMask;
-      // The row's element counts: a ghost's own type may lag behind its owner's.
-      if (has_unseen_types && graph_.element_[row_of_atom[atom]] < 0) continue;
-      const Vec3<double> to = position[atom];
-      const Vec3<double> d{to.x - origin.x, to.y - origin.y, to.z - origin.z};
-      const double squared = dot(d, d);
-      // Whether a pair is in the skin is unpredictable, so this does not branch on it.
-      neighbor[found.edges] = row_of_atom[atom];
-      separation[found.edges] = {static_cast<T>(d.x), static_cast<T>(d.y), static_cast<T>(d.z)};
-      found.edges += squared < cutoff_squared ? 1 : 0;
-      found.closest_squared = std::min(found.closest_squared, squared);
-      sum += squared;
-    }
-    if (std::isnan(sum)) found.closest_squared = 0;
+    const auto find = [&](int* rows, Vec3<T>* d) {
+      return find_(searched_, centre,
+                   is_table ? list_.table + centre * list_.atom_stride : list_.first[centre],
+                   is_table ? list_.slot_stride : 1, count, rows, d);
+    };
+    int* const neighbor = graph_.neighbor_.data() + first;
+    Vec3<T>* const separation = graph_.separation_.data() + first;
+    if (first + count + 4 <= end) return find(neighbor, separation);
+    const std::size_t own = thread * stride_;
+    const FoundEdges found = find(&neighbors_[own], &separations_[own]);
+    const std::int64_t fitting = std::min<std::int64_t>(found.edges, end - first);
+    std::copy_n(&neighbors_[own], fitting, neighbor);
+    std::copy_n(&separations_[own], fitting, separation);
     return found;
   }
 
   /// From the least `closest_squared` of all centres. Throws `BadGeometry`.
   double closest_distance(double squared) const {
-    if (squared >= cutoff_squared_) return kInfinity;
+    if (squared >= searched_.cutoff_squared) return kInfinity;
     for (int centre = 0; centre < list_.owned && !is_sound_distance(squared); ++centre) {
       for (int slot = 0; slot < graph_.listed_[centre]; ++slot) {
         const int atom = list_.neighbor(centre, slot);
         const Vec3<double> d = atoms_.separation(centre, atom);
-        if (graph_.element_[list_.row(atom)] < 0 || dot(d, d) >= cutoff_squared_) continue;
+        if (graph_.element_[list_.row(atom)] < 0 || dot(d, d) >= searched_.cutoff_squared) continue;
         if (!is_sound_distance(dot(d, d))) throw BadGeometry(centre, atom);
       }
     }
@@ -104,9 +89,12 @@ class SpatialGraph<T>::Search {
  private:
   const NeighborList& list_;
   const Atoms& atoms_;
-  const SpatialGraph& graph_;
-  double cutoff_squared_;
-  bool has_unseen_types_;
+  SpatialGraph& graph_;
+  SearchedAtoms searched_;
+  decltype(&baseline::find_edges<T>) find_ = HALO_SIMD_CHOOSE(find_edges<T>);
+  std::size_t stride_;
+  std::vector<int> neighbors_;  ///< [threads][stride_], as the next
+  std::vector<Vec3<T>> separations_;
 };
 
 template <class T>
@@ -115,8 +103,16 @@ void SpatialGraph<T>::build(const NeighborList& list, const Atoms& atoms, double
   check_positions(list, atoms);
   element_.resize(list.rows);
   for (int row = 0; row < list.rows; ++row) element_[row] = atoms.element(list.atom_in(row));
-  row_of_atom_.resize(list.atoms);
-  for (int atom = 0; atom < list.atoms; ++atom) row_of_atom_[atom] = list.row(atom);
+  row_of_atom_.resize(list.atoms + std::size_t{1});
+  PaddedVec3* const position = position_.reserve(row_of_atom_.size());
+  position[list.atoms] = {{kInfinity, 0, 0}};
+  for (int atom = 0; atom < list.atoms; ++atom) {
+    const int row = row_of_atom_[atom] = list.row(atom);
+    // The row's element counts: a ghost's own type may lag behind its owner's.
+    const bool is_seen = row != NeighborList::kNoRow && element_[row] >= 0;
+    position[atom] = {is_seen ? reinterpret_cast<const Vec3<double>*>(atoms.x)[atom]
+                              : position[list.atoms].value};
+  }
   listed_.assign(list.owned, 0);
   for (int k = 0; k < list.centres; ++k) {
     const int centre = list.centre[k];
@@ -124,7 +120,7 @@ void SpatialGraph<T>::build(const NeighborList& list, const Atoms& atoms, double
   }
   first_.resize(static_cast<std::size_t>(list.owned) + 1);
 
-  const Search search(*this, list, atoms, cutoff);
+  Search search(*this, list, atoms, cutoff);
   const bool is_filled = threads_ == 1 && fill_in_one_pass(search);
   if (!is_filled) count_edges(search);
   most_edges_ = 0;
@@ -138,15 +134,14 @@ void SpatialGraph<T>::build(const NeighborList& list, const Atoms& atoms, double
 
 /// Fails if the edges outgrow the room that an earlier build left.
 template <class T>
-bool SpatialGraph<T>::fill_in_one_pass(const Search& search) {
+bool SpatialGraph<T>::fill_in_one_pass(Search& search) {
   const auto capacity =
       static_cast<std::int64_t>(std::min(neighbor_.capacity(), separation_.capacity()));
   if (capacity < kSpareEdges) return false;
   double closest_squared = kInfinity;
   for (int centre = 0; centre < owned(); ++centre) {
     const std::int64_t first = first_[centre];
-    const auto found = search.write_edges(centre, capacity - first, neighbor_.data() + first,
-                                          separation_.data() + first);
+    const FoundEdges found = search.write_edges(0, centre, first, capacity);
     first_[centre + 1] = first + found.edges;
     if (first_[centre + 1] > capacity - kSpareEdges) return false;
     closest_squared = std::min(closest_squared, found.closest_squared);
@@ -156,18 +151,12 @@ bool SpatialGraph<T>::fill_in_one_pass(const Search& search) {
 }
 
 template <class T>
-void SpatialGraph<T>::count_edges(const Search& search) {
-  const int longest = listed_.empty() ? 0 : *std::max_element(listed_.begin(), listed_.end());
-  // The gaps keep the threads out of each other's cache lines.
-  const std::size_t room = longest + 2 * kSpareEdges;
-  std::vector<int> neighbors(threads_ * room);
-  std::vector<Vec3<T>> separations(threads_ * room);
+void SpatialGraph<T>::count_edges(Search& search) {
   std::vector<double> closest_squared(threads_);
   for_each_part({0, owned()}, threads_, [&](int part, Range centres) {
     double closest = kInfinity;
     for (int centre = centres.begin; centre < centres.end; ++centre) {
-      const auto found =
-          search.write_edges(centre, longest, &neighbors[part * room], &separations[part * room]);
+      const FoundEdges found = search.write_edges(part, centre, 0, 0);
       first_[centre + 1] = found.edges;
       closest = std::min(closest, found.closest_squared);
     }
@@ -179,13 +168,12 @@ void SpatialGraph<T>::count_edges(const Search& search) {
 }
 
 template <class T>
-void SpatialGraph<T>::fill_as_counted(const Search& search) {
-  int* const neighbor = neighbor_.reserve(edges() + kSpareEdges);
-  Vec3<T>* const separation = separation_.reserve(edges() + kSpareEdges);
-  for_each_part({0, owned()}, threads_, [&](int /*part*/, Range centres) {
+void SpatialGraph<T>::fill_as_counted(Search& search) {
+  neighbor_.reserve(edges() + kSpareEdges);
+  separation_.reserve(edges() + kSpareEdges);
+  for_each_part({0, owned()}, threads_, [&](int part, Range centres) {
     for (int centre = centres.begin; centre < centres.end; ++centre) {
-      const std::int64_t first = first_[centre];
-      search.write_edges(centre, first_[centre + 1] - first, neighbor + first, separation + first);
+      search.write_edges(part, centre, first_[centre], first_[centres.end]);
     }
   });
 }
@@ -199,7 +187,8 @@ std::size_t SpatialGraph<T>::least_bytes() const {
 template <class T>
 std::size_t SpatialGraph<T>::memory_bytes() const {
   return (element_.capacity() + row_of_atom_.capacity() + listed_.capacity()) * sizeof(int) +
-         first_.capacity() * sizeof(std::int64_t) + neighbor_.bytes() + separation_.bytes();
+         first_.capacity() * sizeof(std::int64_t) + position_.bytes() + neighbor_.bytes() +
+         separation_.bytes();
 }
 
 template class SpatialGraph<float>;

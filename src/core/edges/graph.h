@@ -7,6 +7,7 @@
 #include <functional>
 #include <vector>
 
+#include "core/edges/edge_loops.h"
 #include "core/evaluator.h"
 #include "core/memory/buffer.h"
 
@@ -79,11 +80,12 @@ class SpatialGraph : public Graph {
 
  private:
   class Search;
-  bool fill_in_one_pass(const Search& search);
-  void count_edges(const Search& search);
-  void fill_as_counted(const Search& search);
+  bool fill_in_one_pass(Search& search);
+  void count_edges(Search& search);
+  void fill_as_counted(Search& search);
 
   int threads_;
+  Buffer<PaddedVec3> position_;   ///< as `SearchedAtoms`
   std::vector<int> row_of_atom_;  ///< as `NeighborList::row`, whose branch is unpredictable
   std::vector<int> listed_;       ///< [owned]: the length of a centre's list, or 0 if it is unseen
   Buffer<Vec3<T>> separation_;

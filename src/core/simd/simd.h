@@ -122,6 +122,20 @@ HALO_INLINE V sqrt(V v) {
 #endif
 }
 
+/// Calls `visit(k, index[k])`, which stores at that index. Many processors let no load pass a store
+/// whose address is not yet known, so several indices are loaded ahead.
+template <class Visit>
+HALO_INLINE void for_each_indexed(const int* index, int count, const Visit& visit) {
+  std::int64_t k = 0;
+  for (; k + 4 <= count; k += 4) {
+    int own[] = {index[k], index[k + 1], index[k + 2], index[k + 3]};
+    __asm__("" : "+r"(own[0]), "+r"(own[1]), "+r"(own[2]), "+r"(own[3]));
+    HALO_UNROLL
+    for (int n = 0; n < 4; ++n) visit(k + n, own[n]);
+  }
+  for (; k < count; ++k) visit(k, index[k]);
+}
+
 HALO_INLINE constexpr double inverse_factorial(int n) {
   double value = 1;
   for (int k = 2; k <= n; ++k) value /= k;

@@ -24,7 +24,7 @@ void Chunks::sort_rows(const NeighborList& list, const Atoms& atoms, double cell
   };
   // From the top of a key down: whether the row is interior, Morton's code, and the row.
   std::vector<std::uint64_t> keys(list.rows);
-  for (int axis = 0; axis < 3; ++axis) {
+  for (int axis = 0; axis < 3 && cell > 0; ++axis) {
     double low = std::numeric_limits<double>::infinity();
     double high = -low;
     for (int row = 0; row < list.rows; ++row) {

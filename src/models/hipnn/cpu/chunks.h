@@ -24,7 +24,7 @@ class Chunks {
       : threads_(threads), groups_edges_(groups_edges), by_sender_(threads), waves_(wave_size) {}
 
   /// Orders all rows along a space-filling curve, so that atoms taken in turn share neighbours.
-  /// Those of the interior come after all others.
+  /// With a `cell` of 0 they keep their order. Those of the interior come after all others.
   void sort_rows(const NeighborList& list, const Atoms& atoms, double cell);
   /// Starts an evaluation. With `parts_apart`, no chunk has centres of both parts.
   void divide(const Graph& graph, Capacity capacity, bool parts_apart);

@@ -20,7 +20,7 @@ class CpuKernels final : public BlockKernels<T> {
  public:
   CpuKernels(const Parameters& parameters, int threads)
       : threads_(threads),
-        cell_(network_cutoff(parameters) / 2),
+        cell_(deepest_network(parameters) > 1 ? network_cutoff(parameters) / 2 : 0),
         blocks_(pack_blocks(parameters)),
         way_back_(waves_pay() && scattering_pays() ? WayBack::by_centre : WayBack::by_sender),
         needs_(largest_needs()),
@@ -199,7 +199,7 @@ class CpuKernels final : public BlockKernels<T> {
   }
 
   int threads_;
-  double cell_;
+  double cell_;  ///< of the curve along which atoms are taken; a first block gains nothing from one
   std::vector<State> blocks_;
   std::vector<std::size_t> first_block_;  ///< [networks]
   WayBack way_back_;

@@ -67,7 +67,7 @@ class HostBackend final : public Backend {
     graph_.build(sorted_.list(), step.atoms, network_cutoff_, [&] {
       array_bytes = take_arrays(Arena());
       std::size_t least = sorted_.memory_bytes() + graph_.least_bytes() + array_bytes +
-                          sizeof(Vec3<double>) * threads_ * graph_.rows() +
+                          sizeof(PaddedVec3) * threads_ * graph_.rows() +
                           kernels_->least_bytes(graph_, step.pass);
       least += step.pass == Pass::plain
                    ? moments_.bytes() + moment_forces_.bytes()

@@ -47,7 +47,8 @@ HALO_INLINE void for_each_place(const Bundle<T>& bundle, const Visit& visit) {
   const int* place = bundle.place;
   for (int lane = 0; lane < bundle.centres; ++lane) {
     const CentreEdges<T> edges = bundle.edges[lane];
-    for (std::ptrdiff_t k = 0; k < edges.count; ++k) visit(edges, k, place[k]);
+    simd::for_each_indexed(place, edges.count,
+                           [&](std::ptrdiff_t k, int own) { visit(edges, k, own); });
     place += edges.count;
   }
 }
