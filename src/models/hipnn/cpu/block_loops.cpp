@@ -393,7 +393,7 @@ Needs needs_of(const PackedBlock<T>& block, bool keeps_tape, int threads, WayBac
   if (block.order == Order::one_hot) {
     // At worst, each centre of a bundle has its edges to an element of its own.
     const std::size_t slots = std::min(block.inputs, block.routines.lanes);
-    needs.per_edge = block.tile * (1 + slots * (3 + kGeometrySize + block.layer.sensitivities));
+    needs.per_edge = block.tile * (1 + slots * (4 + kGeometrySize + block.layer.sensitivities));
   } else if (block.order == Order::environment_first) {
     needs.per_row = static_cast<std::size_t>(1 + threads) * block.layer.inputs;
   } else if (block.order == Order::weights_first && way_back == WayBack::by_centre) {

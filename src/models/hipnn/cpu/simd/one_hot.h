@@ -7,6 +7,11 @@
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
+/// Scalars from one slot's points to the next's. A point is moved as four scalars, and so spoils the
+/// one behind it, which is why a slot has room to spare and its lanes are written in rising order.
+template <class T>
+constexpr int kSlotSize = 4 * kLanes<T>;
+
 /// Gives each edge its place, and each element as many slots as any centre needs for it.
 template <class T>
 HALO_INLINE void place_edges(Bundle<T>& bundle, int elements, const int* element) {
@@ -18,10 +23,10 @@ HALO_INLINE void place_edges(Bundle<T>& bundle, int elements, const int* element
     const CentreEdges<T> edges = bundle.edges[lane];
     if (elements == 1) {
       next[0][lane] = edges.count;
-      for (int k = 0; k < edges.count; ++k) place[k] = k * kLanes<T> + lane;
+      for (int k = 0; k < edges.count; ++k) place[k] = k * kSlotSize<T> + 3 * lane;
     } else {
       for (int k = 0; k < edges.count; ++k) {
-        place[k] = next[element[edges.neighbor[k]]][lane]++ * kLanes<T> + lane;
+        place[k] = next[element[edges.neighbor[k]]][lane]++ * kSlotSize<T> + 3 * lane;
       }
     }
     place += edges.count;
@@ -36,20 +41,27 @@ HALO_INLINE void place_edges(Bundle<T>& bundle, int elements, const int* element
   for (int lane = 0; lane < bundle.centres && elements > 1; ++lane) {
     const CentreEdges<T> edges = bundle.edges[lane];
     for (int k = 0; k < edges.count; ++k) {
-      *place++ += first_slot[element[edges.neighbor[k]]] * kLanes<T>;
+      *place++ += first_slot[element[edges.neighbor[k]]] * kSlotSize<T>;
     }
   }
 }
 
-/// Calls `visit(a centre's edges, one of them, its place)`.
-template <class T, class Visit>
-HALO_INLINE void for_each_place(const Bundle<T>& bundle, const Visit& visit) {
-  const int* place = bundle.place;
-  for (int lane = 0; lane < bundle.centres; ++lane) {
-    const CentreEdges<T> edges = bundle.edges[lane];
-    simd::for_each_indexed(place, edges.count,
-                           [&](std::ptrdiff_t k, int own) { visit(edges, k, own); });
-    place += edges.count;
+/// grad_separation[k] += the point at place[k]
+template <class T>
+HALO_INLINE void add_places(const T* points, const int* place, int count, T* grad_separation) {
+  int k = 0;
+  for (; k + 4 <= count; k += 4, grad_separation += 12) {
+    using Four = typename simd::PackOf<T, 4>::Unaligned;
+    const Four a = *reinterpret_cast<const Four*>(points + place[k]);
+    const Four b = *reinterpret_cast<const Four*>(points + place[k + 1]);
+    const Four c = *reinterpret_cast<const Four*>(points + place[k + 2]);
+    const Four d = *reinterpret_cast<const Four*>(points + place[k + 3]);
+    *reinterpret_cast<Four*>(grad_separation) += Four{a[0], a[1], a[2], b[0]};
+    *reinterpret_cast<Four*>(grad_separation + 4) += Four{b[1], b[2], c[0], c[1]};
+    *reinterpret_cast<Four*>(grad_separation + 8) += Four{c[2], d[0], d[1], d[2]};
+  }
+  for (; k < count; ++k) {
+    for (int axis = 0; axis < 3; ++axis) *grad_separation++ += points[place[k] + axis];
   }
 }
 
@@ -102,20 +114,24 @@ T* make_bundle(const Layer<T>& layer, const int* element, bool with_slopes, T* r
   place_edges(bundle, layer.inputs, element);
   const int slots = bundle.first_slot[layer.inputs];
   const std::ptrdiff_t places = std::ptrdiff_t{slots} * kLanes<T>;
-  bundle.points = reinterpret_cast<Vec3<T>*>(take(3 * places));
+  bundle.points = take(4 * places);
   bundle.geometry = take(kGeometrySize * places);
   bundle.bells = take(layer.sensitivities * places);
 
   // An empty place stands for an edge beyond the cutoff, whose envelope is zero.
-  Vec3<T>* const points = bundle.points;
+  T* const points = bundle.points;
   const Vector<T> far = broadcast(layer.envelope.cutoff);
-  for (std::ptrdiff_t k = 0; k < 3 * places; k += kLanes<T>) store(&points->x + k, far);
-  for_each_place(bundle, [=](const CentreEdges<T>& own, std::ptrdiff_t k, int place) {
-    points[place] = own.separation[k];
-  });
+  for (int slot = 0; slot < slots; ++slot) Strip<T, 3>{{far, far, far}}.write(points + slot * kSlotSize<T>);
+  const int* place = bundle.place;
+  for (int lane = 0; lane < bundle.centres; place += bundle.edges[lane++].count) {
+    const Vec3<T>* const separation = bundle.edges[lane].separation;
+    simd::for_each_indexed(place, bundle.edges[lane].count, [=](std::ptrdiff_t k, int own) {
+      __builtin_memcpy(points + own, separation + k, 4 * sizeof(T));
+    });
+  }
   EdgeLanes<T>* const geometry = geometry_of(bundle, 0);
   for (int slot = 0; slot < slots; ++slot) {
-    geometry[slot].find_directions(points + slot * kLanes<T>, kLanes<T>);
+    geometry[slot].find_directions(reinterpret_cast<Vec3<T>*>(points + slot * kSlotSize<T>), kLanes<T>);
   }
   complete_geometry(layer, geometry, geometry + slots, with_slopes);
 
@@ -276,20 +292,18 @@ void sum_elements_backward(const Layer<T>& layer, const Bundle<T>& bundle, int e
   const Panels<T> turned{room, layer.features, kEntry, kEntry, kPanelVectors * kLanes<T>};
   multiply<T>({entries, {weights, width}, turned, nullptr, {}, grad_environment});
 
-  Vec3<T>* const points = bundle.points;
   for (int e = 0; e < layer.inputs; ++e) {
     for (int slot = bundle.first_slot[e]; slot < bundle.first_slot[e + 1]; ++slot) {
       const Vec3<Vector<T>> g =
           slot_gradient<T, L>(layer, *geometry_of(bundle, slot), bells_of(layer, bundle, slot),
                               {grad_environment[e], layer.inputs * kEntry});
-      to_runs<T>(g).write(&points[slot * kLanes<T>].x);
+      to_runs<T>(g).write(bundle.points + slot * kSlotSize<T>);
     }
   }
-  for_each_place(bundle, [=](const CentreEdges<T>& own, std::ptrdiff_t k, int place) {
-    Vec3<T>& sum = reinterpret_cast<Vec3<T>*>(own.grad_separation)[k];
-    const Vec3<T> g = points[place];
-    sum = {sum.x + g.x, sum.y + g.y, sum.z + g.z};
-  });
+  const int* place = bundle.place;
+  for (int lane = 0; lane < centres; place += bundle.edges[lane++].count) {
+    add_places(bundle.points, place, bundle.edges[lane].count, bundle.edges[lane].grad_separation);
+  }
 }
 
 }  // namespace halo::hipnn::cpu::HALO_SIMD
