@@ -222,27 +222,21 @@ HALO_INLINE void add_over_edges(const EdgeLanes<T>& lanes, const ByEdge<T>* s, c
   using Part = Strip<T, Vectors>;
   constexpr int kMostRows = simd::kRegisters * 3 / 8;
   const int count = lanes.count;
-  for (int nu = lanes.window.first; nu < lanes.window.end;) {
-    // A patch of very few rows would wait for its own additions.
-    const int left = lanes.window.end - nu;
-    const int rows = left <= kMostRows ? left : left < 2 * kMostRows ? left / 2 : kMostRows;
-    with_count<kMostRows>(
-        rows, [&](auto size) __attribute__((always_inline)) {
-          constexpr int kRows = decltype(size)::kValue;
-          const ByEdge<T>* own = s + nu;
-          Part patch[kRows];
+  for_each_patch<kMostRows>(
+      lanes.window.first, lanes.window.end, [&](auto size, int nu) __attribute__((always_inline)) {
+        constexpr int kRows = decltype(size)::kValue;
+        const ByEdge<T>* own = s + nu;
+        Part patch[kRows];
+        HALO_UNROLL
+        for (int k = 0; k < kRows; ++k) patch[k] = Part::from(sums[nu + k]);
+        for (std::ptrdiff_t edge = 0; edge < count; ++edge) {
+          const Part row = Part::held(row_of(edge));
           HALO_UNROLL
-          for (int k = 0; k < kRows; ++k) patch[k] = Part::from(sums[nu + k]);
-          for (std::ptrdiff_t edge = 0; edge < count; ++edge) {
-            const Part row = Part::held(row_of(edge));
-            HALO_UNROLL
-            for (int k = 0; k < kRows; ++k) patch[k].add(own[k][edge], row);
-          }
-          HALO_UNROLL
-          for (int k = 0; k < kRows; ++k) patch[k].write(sums[nu + k]);
-        });
-    nu += rows;
-  }
+          for (int k = 0; k < kRows; ++k) patch[k].add(own[k][edge], row);
+        }
+        HALO_UNROLL
+        for (int k = 0; k < kRows; ++k) patch[k].write(sums[nu + k]);
+      });
 }
 
 }  // namespace halo::hipnn::cpu::HALO_SIMD

@@ -37,6 +37,19 @@ HALO_INLINE void for_each_group(int total, const Work& work) {
       total - first, [&](auto size) __attribute__((always_inline)) { work(size, first); });
 }
 
+/// The same for the rows of a product, whose last two groups are evened out. A patch of very few
+/// rows would wait for its own additions.
+template <int Size, class Work>
+HALO_INLINE void for_each_patch(int first, int end, const Work& work) {
+  while (first < end) {
+    const int left = end - first;
+    const int rows = left <= Size ? left : left < 2 * Size ? left / 2 : Size;
+    with_count<Size>(
+        rows, [&](auto size) __attribute__((always_inline)) { work(size, first); });
+    first += rows;
+  }
+}
+
 /// The same for the vectors of a padded row: `work(Count<vectors>(), first scalar)`.
 template <class T, class Work>
 HALO_INLINE void for_each_vector_group(int width, const Work& work) {

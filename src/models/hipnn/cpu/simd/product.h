@@ -106,9 +106,8 @@ void multiply(const Product<T>& product) {
           multiply_patch<T, kTallRows, 1>(product, done, column, begin, end);
         }
       }
-      for_each_group<patch_rows(kVectors)>(product.rows - done, [&](auto rows, int row) {
-        multiply_patch<T, decltype(rows)::kValue, kVectors>(product, done + row, column, begin,
-                                                            end);
+      for_each_patch<patch_rows(kVectors)>(done, product.rows, [&](auto rows, int row) {
+        multiply_patch<T, decltype(rows)::kValue, kVectors>(product, row, column, begin, end);
       });
     });
     begin = end;
