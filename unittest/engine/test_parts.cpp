@@ -1,10 +1,11 @@
-// A list that is split into boundary and interior.
+// A rank among several: a list that is split into boundary and interior, and the ghosts' rows.
 #include <algorithm>
 #include <cstring>
 
 #include "cases.h"
 #include "core/error.h"
 #include "core/memory/memory.h"
+#include "models/hipnn/model.h"
 #include "models/hipnn/overlap.h"
 
 #ifdef HALO_CUDA
@@ -243,6 +244,71 @@ std::vector<EngineTest::ParamType> split_cases() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Hipnn, SplitList, ::testing::ValuesIn(split_cases()), EngineTest::name);
+
+/// Leaves NaN in the rows of ghosts that no owned atom has within `reach`.
+class Spoiler final : public Evaluator, private NoHalo {
+ public:
+  Spoiler(std::unique_ptr<Evaluator> evaluator, double reach)
+      : evaluator_(std::move(evaluator)), reach_(reach) {}
+
+  void set_list(const NeighborList& list) override { evaluator_->set_list(list_ = list); }
+  std::size_t memory_bytes() const override { return evaluator_->memory_bytes(); }
+
+  Totals evaluate(const Atoms& atoms, Halo& halo, const Request& request) override {
+    halo_ = &halo;
+    is_far_.assign(list_.rows, true);
+    for (int atom = 0; atom < list_.owned; ++atom) {
+      for (int slot = 0; slot < list_.count[atom]; ++slot) {
+        const Vec3<double> d = atoms.separation(atom, list_.neighbor(atom, slot));
+        if (dot(d, d) < reach_ * reach_) is_far_[list_.row(list_.neighbor(atom, slot))] = false;
+      }
+    }
+    return evaluator_->evaluate(atoms, *this, request);
+  }
+
+ private:
+  bool needed() const override { return true; }
+  void reverse(const Rows& rows) override { halo_->reverse(rows); }
+  void forward(const Rows& rows) override {
+    halo_->forward(rows);
+    for (int row = list_.owned; row < list_.rows; ++row) {
+      char* const values = static_cast<char*>(rows.data) + row * rows.row_bytes();
+      if (is_far_[row]) std::memset(values, 0xFF, rows.row_bytes());
+    }
+  }
+
+  std::unique_ptr<Evaluator> evaluator_;
+  double reach_;
+  NeighborList list_;
+  Halo* halo_ = nullptr;
+  std::vector<bool> is_far_;
+};
+
+/// The widths go backward by centre, by sender in waves, and without waves.
+TEST(CpuKernels, ReadNoGhostBeyondTheirBlocksCutoff) {
+  for (const int width : {10, 32, 64}) {
+    for (const int l_max : {0, 2}) {
+      for (const double later_cutoff : {4.0, 2.8}) {
+        Shape shape;
+        shape.widths = {width, width};
+        shape.l_max = l_max;
+        shape.later_cutoff = later_cutoff;
+        const std::unique_ptr<Model> model = hipnn::make_model(seeded_parameters(shape, 1));
+        Settings settings;
+        settings.precision = Precision::float64;
+        System system(disordered({3, 3, 3}, shape.elements, 5), 4.5, Folding::none);
+        Spoiler spoiler(model->make_evaluator(settings), later_cutoff);
+        spoiler.set_list(system.list());
+        settings.kernels = Kernels::reference;
+        const std::unique_ptr<Evaluator> reference = model->make_evaluator(settings);
+        reference->set_list(system.list());
+        const Query query{false, Request::kMean, {}};
+        expect_close(system.evaluate(spoiler, query), system.evaluate(*reference, query),
+                     kDoubleTolerance);
+      }
+    }
+  }
+}
 
 }  // namespace
 }  // namespace halo::test

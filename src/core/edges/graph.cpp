@@ -119,6 +119,7 @@ void SpatialGraph<T>::build(const NeighborList& list, const Atoms& atoms, double
     if (element_[centre] >= 0) listed_[centre] = list.count[centre];
   }
   first_.resize(static_cast<std::size_t>(list.owned) + 1);
+  inner_end_.resize(inner_cutoff_ > 0 ? list.owned : 0);
 
   Search search(*this, list, atoms, cutoff);
   const bool is_filled = threads_ == 1 && fill_in_one_pass(search);
@@ -130,6 +131,25 @@ void SpatialGraph<T>::build(const NeighborList& list, const Atoms& atoms, double
   admit();
   if (!is_filled) fill_as_counted(search);
   std::fill_n(separation_.data() + edges(), kSpareEdges, Vec3<T>{});
+  if (inner_cutoff_ > 0) put_inner_edges_first();
+}
+
+template <class T>
+void SpatialGraph<T>::put_inner_edges_first() {
+  const auto squared = static_cast<T>(inner_cutoff_ * inner_cutoff_);
+  int* const neighbor = neighbor_.data();
+  Vec3<T>* const separation = separation_.data();
+  for_each_part({0, owned()}, threads_, [&](int /*part*/, Range centres) {
+    for (int centre = centres.begin; centre < centres.end; ++centre) {
+      std::int64_t end = first_[centre];
+      for (std::int64_t edge = end; edge < first_[centre + 1]; ++edge) {
+        if (dot(separation[edge], separation[edge]) >= squared) continue;
+        std::swap(neighbor[end], neighbor[edge]);
+        std::swap(separation[end++], separation[edge]);
+      }
+      inner_end_[centre] = end;
+    }
+  });
 }
 
 /// Fails if the edges outgrow the room that an earlier build left.
@@ -187,22 +207,23 @@ std::size_t SpatialGraph<T>::least_bytes() const {
 template <class T>
 std::size_t SpatialGraph<T>::memory_bytes() const {
   return (element_.capacity() + row_of_atom_.capacity() + listed_.capacity()) * sizeof(int) +
-         first_.capacity() * sizeof(std::int64_t) + position_.bytes() + neighbor_.bytes() +
-         separation_.bytes();
+         (first_.capacity() + inner_end_.capacity()) * sizeof(std::int64_t) + position_.bytes() +
+         neighbor_.bytes() + separation_.bytes();
 }
 
 template class SpatialGraph<float>;
 template class SpatialGraph<double>;
 
-void EdgesByNeighbor::build(const Graph& graph, const int* centres, int count) {
+void EdgesByNeighbor::build(const Graph& graph, const std::int64_t* end, const int* centres,
+                            int count) {
   const std::size_t rows = graph.rows();
   int* const cursors = cursor_.reserve(threads_ * rows);
   std::int64_t* const first = first_.reserve(rows + 1);
   const auto for_each_edge = [&](Range places, const auto& visit) {
     for (int place = places.begin; place < places.end; ++place) {
-      const std::int64_t* span = graph.first() + centres[place];
-      const int* neighbor = graph.neighbor() + span[0];
-      const int slots = static_cast<int>(span[1] - span[0]);
+      const std::int64_t begin = graph.first()[centres[place]];
+      const int* neighbor = graph.neighbor() + begin;
+      const int slots = static_cast<int>(end[centres[place]] - begin);
       for (int slot = 0; slot < slots; ++slot) visit(neighbor[slot], Entry{place, slot});
     }
   };

@@ -31,7 +31,8 @@ class PartAtoms {
   int rows_;
 };
 
-/// Edges grouped by centre, in the order of the owned atoms and then of the list.
+/// Edges grouped by centre, in the order of the owned atoms. Those within a second, shorter cutoff
+/// are *inner*. They stand first among a centre's edges, in the order of the list.
 class Graph {
  public:
   int owned() const { return static_cast<int>(first_.size()) - 1; }
@@ -41,6 +42,11 @@ class Graph {
   int most_edges() const { return most_edges_; }
   /// [owned + 1]: centre i has the edges from first()[i] up to first()[i + 1].
   const std::int64_t* first() const { return first_.data(); }
+  /// [owned]: where each centre's edges end for a reader with this cutoff. They are the inner ones
+  /// if those suffice.
+  const std::int64_t* end(double cutoff) const {
+    return cutoff <= inner_cutoff_ ? inner_end_.data() : first() + 1;
+  }
   /// [edges]: the neighbour's row
   const int* neighbor() const { return neighbor_.data(); }
   /// [rows]: as `Atoms::element`
@@ -55,7 +61,8 @@ class Graph {
   int most_edges_ = 0;
   double closest_distance_ = 0;
   std::vector<int> element_;
-  std::vector<std::int64_t> first_{0};
+  double inner_cutoff_ = 0;
+  std::vector<std::int64_t> first_{0}, inner_end_;
   Buffer<int> neighbor_;
 };
 
@@ -63,7 +70,9 @@ class Graph {
 template <class T>
 class SpatialGraph : public Graph {
  public:
-  explicit SpatialGraph(int threads = 1) : threads_(threads) {}
+  explicit SpatialGraph(int threads = 1, double inner_cutoff = 0) : threads_(threads) {
+    inner_cutoff_ = inner_cutoff;
+  }
 
   /// `admit` is called once the sizes, `first` and `element` are known, and before anything is
   /// allocated for the edges. Throws `BadGeometry`.
@@ -83,6 +92,7 @@ class SpatialGraph : public Graph {
   bool fill_in_one_pass(Search& search);
   void count_edges(Search& search);
   void fill_as_counted(Search& search);
+  void put_inner_edges_first();
 
   int threads_;
   Buffer<PaddedVec3> position_;   ///< as `SearchedAtoms`
@@ -102,7 +112,8 @@ class EdgesByNeighbor {
 
   explicit EdgesByNeighbor(int threads = 1) : threads_(threads) {}
 
-  void build(const Graph& graph, const int* centres, int count);
+  /// `end` is from `Graph::end`.
+  void build(const Graph& graph, const std::int64_t* end, const int* centres, int count);
 
   /// [rows + 1]: row j has the entries from first()[j] up to first()[j + 1], ordered by place.
   const std::int64_t* first() const { return first_.data(); }

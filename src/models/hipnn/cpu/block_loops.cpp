@@ -80,7 +80,7 @@ class BlockLoops {
       for (const Range chunk : chunks_.chunks()) {
         if (!overlap(chunk, places)) continue;
         // A chunk that spans both parts keeps its Q in the workspace from one to the other.
-        chunks_.find_senders(graph_, chunk);
+        chunks_.find_senders(graph_, block_.cutoff, chunk);
         for (const Waves::Wave& wave : chunks_.waves().all()) {
           if (overlap(wave.centres, places)) run_wave(wave, chunk);
         }
@@ -141,7 +141,8 @@ class BlockLoops {
     CentreEdges<T>* const edges = tile.of_centre;
     for (int k = 0; k < places.size(); ++k) {
       const std::int64_t first = chunks_.first_edge()[places.begin + k];
-      const auto count = static_cast<int>(graph_.first()[centres_[places.begin + k] + 1] - first);
+      const auto count =
+          static_cast<int>(graph_.end(block_.cutoff)[centres_[places.begin + k]] - first);
       edges[k] = {count,
                   graph_.neighbor() + first,
                   graph_.separation() + first,

@@ -102,21 +102,23 @@ Range Chunks::places_of(Part part) const {
           part == Part::boundary ? boundary_ : static_cast<int>(centres_.size())};
 }
 
-int Chunks::most_slots(const Graph& graph) {
+int Chunks::most_slots(const Graph& graph, double cutoff) {
   int most = 0;
   // The first chunk comes last, since it is the first to run.
   for (auto chunk = chunks_.rbegin(); chunk != chunks_.rend(); ++chunk) {
-    find_senders(graph, *chunk);
+    find_senders(graph, cutoff, *chunk);
     most = std::max(most, waves_.slots());
   }
   return most;
 }
 
-void Chunks::find_senders(const Graph& graph, Range chunk) {
-  if (chunk.begin == described_chunk_) return;
+void Chunks::find_senders(const Graph& graph, double cutoff, Range chunk) {
+  const std::int64_t* end = graph.end(cutoff);
+  if (chunk.begin == described_chunk_ && end == described_end_) return;
   described_chunk_ = chunk.begin;
-  if (groups_edges_) by_sender_.build(graph, centres_.data() + chunk.begin, chunk.size());
-  waves_.plan(graph, centres_.data(), chunk, boundary_, sorted_rows_);
+  described_end_ = end;
+  if (groups_edges_) by_sender_.build(graph, end, centres_.data() + chunk.begin, chunk.size());
+  waves_.plan(graph, end, centres_.data(), chunk, boundary_, sorted_rows_);
 }
 
 std::size_t Chunks::bytes_for(const Graph& graph, bool with_senders) const {

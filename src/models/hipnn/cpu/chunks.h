@@ -42,11 +42,11 @@ class Chunks {
   /// Ranges of places.
   const std::vector<Range>& chunks() const { return chunks_; }
 
-  /// Of the waves of any chunk.
-  int most_slots(const Graph& graph);
+  /// Of the waves of any chunk, for blocks of up to this cutoff.
+  int most_slots(const Graph& graph, double cutoff);
 
-  /// Makes the following describe this chunk.
-  void find_senders(const Graph& graph, Range chunk);
+  /// Makes the following describe this chunk, for a block of this cutoff.
+  void find_senders(const Graph& graph, double cutoff, Range chunk);
   const Waves& waves() const { return waves_; }
   /// Its places count from the chunk's first.
   const EdgesByNeighbor& by_sender() const { return by_sender_; }
@@ -62,6 +62,7 @@ class Chunks {
   std::vector<Range> chunks_;
 
   int described_chunk_ = -1;  ///< by its first place
+  const std::int64_t* described_end_ = nullptr;
   EdgesByNeighbor by_sender_;
   Waves waves_;
 };

@@ -189,7 +189,12 @@ class CpuKernels final : public BlockKernels<T> {
     if (way_back_ == WayBack::by_centre && needs_.per_sender > 0) {
       // Waves need far fewer slots than there are senders, which often spares the chunks.
       chunks_.divide(graph, {graph.owned(), graph.rows()}, parts_apart);
-      const Chunks::Capacity used{graph.owned(), chunks_.most_slots(graph)};
+      double cutoff = 0;
+      for (const State& block : blocks_) {
+        if (block.packed.order == Order::weights_first)
+          cutoff = std::max(cutoff, block.packed.cutoff);
+      }
+      const Chunks::Capacity used{graph.owned(), chunks_.most_slots(graph, cutoff)};
       if (chunk_bytes(used) <= chunk_bytes(Chunks::least_capacity(graph)) + spare_bytes)
         return used;
     }

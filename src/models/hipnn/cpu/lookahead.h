@@ -75,7 +75,7 @@ struct Lookahead {
   }
 
   HALO_INLINE std::int64_t edges_of(int place) const {
-    return graph.first()[chunks.centres()[place] + 1] - chunks.first_edge()[place];
+    return graph.end(block.cutoff)[chunks.centres()[place]] - chunks.first_edge()[place];
   }
 
   HALO_INLINE void fetch_edges(int place) const {

@@ -44,7 +44,8 @@ template <class T>
 void MomentSums<T>::run(const PackedBlock<T>& block, const SpatialGraph<T>& graph,
                         const Chunks& chunks, const MomentViews<T>& moments) {
   if (!std::exchange(has_senders_, true)) {
-    by_sender_.build(graph, chunks.centres().data(), static_cast<int>(chunks.centres().size()));
+    by_sender_.build(graph, graph.first() + 1, chunks.centres().data(),
+                     static_cast<int>(chunks.centres().size()));
   }
   if (threads_ * thread_size(block) > of_threads_.capacity()) of_threads_.release();
   T* const memory = of_threads_.reserve(threads_ * thread_size(block));

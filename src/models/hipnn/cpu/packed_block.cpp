@@ -73,7 +73,8 @@ PackedBlock<T>::PackedBlock(const Block& block, const Activation& network_activa
                      ? invariant_count(block.interaction.l_max, block.interaction.n_max)
                      : 0),
       inputs(block.interaction.self.inputs),
-      outputs(block.outputs) {
+      outputs(block.outputs),
+      cutoff(block.interaction.envelope.cutoff) {
   const Interaction interaction = by_onset(block.interaction, reaches_of<T>(block.interaction));
   layer.inputs = is_first ? inputs : padded(inputs);
   layer.features = interaction.self.outputs;

@@ -51,6 +51,7 @@ class PackedBlock {
   int components;  ///< M
   int invariants;  ///< K; 0 with norms
   int inputs, outputs;
+  double cutoff;
   int tile;  ///< centres that go through the block together
   Layer<T> layer{};
 

@@ -7,12 +7,14 @@
 namespace halo::hipnn::cpu {
 
 /// While planning, a row's slot stands for a wave: the last that was marked as reading it.
-void Waves::mark_neighbors(const Graph& graph, const int* centres, int wave) {
+void Waves::mark_neighbors(const Graph& graph, const std::int64_t* end, const int* centres,
+                           int wave) {
   int* const wave_of_row = slot_of_row_.data();
   const int* const neighbor = graph.neighbor();
   for (int place = waves_[wave].centres.begin; place < waves_[wave].centres.end; ++place) {
-    const std::int64_t* span = graph.first() + centres[place];
-    for (std::int64_t edge = span[0]; edge < span[1]; ++edge) wave_of_row[neighbor[edge]] = wave;
+    const int centre = centres[place];
+    for (std::int64_t edge = graph.first()[centre]; edge < end[centre]; ++edge)
+      wave_of_row[neighbor[edge]] = wave;
   }
 }
 
@@ -29,8 +31,8 @@ void Waves::group(Range Wave::*range, std::vector<int>& grouped) {
   for (const int row : senders_) grouped[(waves_[slot_of_row_[row]].*range).end++] = row;
 }
 
-void Waves::plan(const Graph& graph, const int* centres, Range chunk, int boundary,
-                 const std::vector<int>& rows) {
+void Waves::plan(const Graph& graph, const std::int64_t* end, const int* centres, Range chunk,
+                 int boundary, const std::vector<int>& rows) {
   waves_.clear();
   waves_.reserve(chunk.size() / size_ + 2);
   const auto add_waves = [&](Range places) {
@@ -47,12 +49,12 @@ void Waves::plan(const Graph& graph, const int* centres, Range chunk, int bounda
   slot_of_row_.assign(rows.size(), -1);
 
   const int count = static_cast<int>(waves_.size());
-  for (int wave = 0; wave < count; ++wave) mark_neighbors(graph, centres, wave);
+  for (int wave = 0; wave < count; ++wave) mark_neighbors(graph, end, centres, wave);
   senders_.clear();
   std::copy_if(rows.begin(), rows.end(), std::back_inserter(senders_),
                [&](int row) { return slot_of_row_[row] >= 0; });
   group(&Wave::leaving, leaving_);
-  for (int wave = count - 2; wave >= 0; --wave) mark_neighbors(graph, centres, wave);
+  for (int wave = count - 2; wave >= 0; --wave) mark_neighbors(graph, end, centres, wave);
   group(&Wave::entering, entering_);
   assign_slots();
 }

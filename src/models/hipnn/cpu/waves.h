@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "core/edges/graph.h"
@@ -21,11 +22,11 @@ class Waves {
   /// `size` centres make a wave.
   explicit Waves(int size) : size_(size) {}
 
-  /// `chunk` is a range of `centres`. Within a wave, senders keep their order in `rows`.
-  /// No wave spans the place `boundary`, so a sender that only the centres before it read, as any
-  /// ghost is, has left by then.
-  void plan(const Graph& graph, const int* centres, Range chunk, int boundary,
-            const std::vector<int>& rows);
+  /// `end` is from `Graph::end`, and `chunk` is a range of `centres`. Within a wave, senders keep
+  /// their order in `rows`. No wave spans the place `boundary`, so a sender that only the centres
+  /// before it read, as any ghost is, has left by then.
+  void plan(const Graph& graph, const std::int64_t* end, const int* centres, Range chunk,
+            int boundary, const std::vector<int>& rows);
 
   const std::vector<Wave>& all() const { return waves_; }
   const int* entering() const { return entering_.data(); }
@@ -39,7 +40,7 @@ class Waves {
   std::size_t memory_bytes() const;
 
  private:
-  void mark_neighbors(const Graph& graph, const int* centres, int wave);
+  void mark_neighbors(const Graph& graph, const std::int64_t* end, const int* centres, int wave);
   void group(Range Wave::*range, std::vector<int>& grouped);
   void assign_slots();
 

@@ -293,7 +293,7 @@ class HostBackend final : public Backend {
   NeighborList list_;
   bool list_is_new_ = true;
   SortedList sorted_;
-  SpatialGraph<T> graph_{threads_};
+  SpatialGraph<T> graph_{threads_, inner_cutoff(parameters_)};
   EdgeForces edge_forces_{threads_};
   Totals totals_;
   Buffer<char> arrays_;  ///< holds the following
