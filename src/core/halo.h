@@ -49,10 +49,21 @@ struct AllRows {
   std::size_t first = 0;       ///< the row at which this rank's own begin
 };
 
-/// Rows that are sorted by rank: those of rank r are `count[r]` from `first[r]` on.
+/// The rows that go to other ranks and to this one, or that come from them.
 struct RankRows {
+  struct Run {
+    int rank;
+    std::size_t first, count;
+  };
+
   void* data = nullptr;
-  std::vector<std::size_t> first, count;
+  std::vector<Run> runs;  ///< by rising rank, and only of ranks that have rows
+
+  std::size_t end() const { return runs.empty() ? 0 : runs.back().first + runs.back().count; }
+  /// Behind the others.
+  void add(int rank, std::size_t count) {
+    if (count > 0) runs.push_back({rank, end(), count});
+  }
 };
 
 /// Moves rows between owners and ghosts. Every call is collective: all ranks make the same calls
@@ -75,8 +86,10 @@ class Halo {
 
   virtual int ranks() const { return 1; }
   virtual int rank() const { return 0; }
-  /// Gives each rank, this one too, its rows. Only for several ranks. A row is made of 32-bit
-  /// words, and each receiver must know how many rows come.
+  /// Tells the ranks of `sent` how many rows are to come, and returns the runs that will come here.
+  /// It and the next are only for several ranks, and send nothing to a rank that has no run.
+  virtual RankRows announce(const RankRows& /*sent*/) { return {}; }
+  /// Gives each rank, this one too, its rows. A row is made of 32-bit words.
   virtual void all_to_all(const RankRows& /*sent*/, const RankRows& /*received*/,
                           std::size_t /*row_bytes*/, Device /*device*/) {}
 

@@ -66,6 +66,10 @@ def test_a_list_build_costs_the_same_on_more_ranks(network):
     assert many == few
 
 
-def test_the_census_of_a_mesh_gathers_nothing(network):
-    case = in_a_row("water-coulomb.hipnn", WATER_GRID.build(81), 3)
-    assert network.traffic(case).wide_collectives == 0
+def test_only_a_meshs_transposes_reach_all_ranks(network):
+    """The planes lie along the row of ranks, so charges go to the two neighbours alone."""
+    cases = [in_a_row("water-coulomb.hipnn", WATER_GRID.build(81), n) for n in (4, 6)]
+    few, many = (network.traffic(case) for case in cases)
+    assert few.wide_collectives == many.wide_collectives == 0
+    assert many.sums == few.sums
+    assert many.messages - few.messages == 2 * (6 - 4)

@@ -7,7 +7,9 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "core/coulomb/stencil_work.h"
@@ -50,7 +52,8 @@ class Mesh {
                                     columns,
                                     points_.data(),
                                     waves_.data()});
-    make_tables();
+    make_sharpening();
+    plan_messages();
   }
 
   /// Collective.
@@ -79,20 +82,18 @@ class Mesh {
   int row_length() const { return size_[2] / 2 + 1; }
   std::size_t items(std::size_t atoms) const { return atoms * sets_; }
 
-  /// With `count(rank)` rows for each rank, end to end.
-  template <class Count>
-  RankRows by_rank(void* data, const Count& count) const {
-    RankRows rows{data, {0}, {}};
-    for (int rank = 0; rank < ranks_; ++rank) {
-      rows.count.push_back(count(rank));
-      rows.first.push_back(rows.first.back() + rows.count.back());
+  /// The ranks whose part of an axis is not empty. There may be far more ranks than points.
+  std::vector<int> holders_of(int axis) const {
+    std::vector<int> holders;
+    for (int point = 0; point < size_[axis]; point = part(axis, holders.back()).end) {
+      holders.push_back(static_cast<int>(((point + std::int64_t{1}) * ranks_ - 1) / size_[axis]));
     }
-    return rows;
+    return holders;
   }
 
   /// The splines damp a wave by U = sinc^order and mix it with aliases, so it is multiplied by
   /// U^2 / (the sum of U^2 over the aliases)^2. The shortest wave has no direction, and is dropped.
-  void make_tables() {
+  void make_sharpening() {
     std::vector<T> sharpening;
     for (const int size : size_) {
       for (int m = 0; m < size; ++m) {
@@ -104,37 +105,47 @@ class Mesh {
       }
     }
     sharpening_.assign(sharpening.data(), sharpening.size());
-    std::vector<int> rank_of_plane;
-    std::vector<Range> peers;
-    for (int rank = 0; rank < ranks_; ++rank) {
-      rank_of_plane.resize(part(0, rank).end, rank);
-      peers.resize(part(1, rank).end, part(1, rank));
+  }
+
+  void plan_messages() {
+    std::vector<int> holder_of_plane;
+    for (int k = 0; k < static_cast<int>(holders_.size()); ++k) {
+      const Range planes = part(0, holders_[k]);
+      holder_of_plane.resize(planes.end, k);
+      of_rows_.add(holders_[k], items(planes.size()) * rows_.size());
     }
-    rank_of_plane_.assign(rank_of_plane.data(), rank_of_plane.size());
+    std::vector<Range> peers;
+    for (const int rank : holders_of(1)) {
+      const Range rows = part(1, rank);
+      peers.resize(rows.end, rows);
+      of_planes_.add(rank, items(planes_.size()) * rows.size());
+    }
+    of_planes_.data = points_.data();
+    of_rows_.data = waves_.data();
+    holder_of_plane_.assign(holder_of_plane.data(), holder_of_plane.size());
     peers_.assign(peers.data(), peers.size());
   }
 
   /// Returns how many atoms' charges have arrived.
   int send_charges(const MeshJob& job, Halo& halo) {
-    routes_ = {copies_.reserve(std::size_t{kOrder} * job.owned), counts_.zeroed(ranks_)};
+    std::vector<int> counts(holders_.size());
+    routes_ = {copies_.reserve(std::size_t{kOrder} * job.owned), counts_.zeroed(counts.size())};
     space_.run_in_turn(
-        FindRoutes{{}, job.charges, job.frame, rank_of_plane_.data(), routes_, counts_.data()},
+        FindRoutes{{}, job.charges, job.frame, holder_of_plane_.data(), routes_, counts_.data()},
         job.owned);
-    std::vector<int> leaving(ranks_), coming(ranks_);
-    space_.memory().download(leaving.data(), counts_.data(), ranks_ * sizeof(int));
-    const auto one = [](int /*rank*/) { return 1; };
-    halo.all_to_all(by_rank(leaving.data(), one), by_rank(coming.data(), one), sizeof(int),
-                    Device::cpu);
-
-    to_planes_ = by_rank(nullptr, [&](int rank) { return leaving[rank]; });
-    from_owners_ = by_rank(nullptr, [&](int rank) { return coming[rank]; });
-    const std::vector<int> first(to_planes_.first.begin(), to_planes_.first.end());
-    counts_.assign(first.data(), ranks_);
-    to_planes_.data = sent_.reserve(items(first.back()));
-    from_owners_.data = arrived_.reserve(items(from_owners_.first.back()));
+    space_.memory().download(counts.data(), counts_.data(), counts.size() * sizeof(int));
+    to_planes_.runs.clear();
+    for (std::size_t k = 0; k < counts.size(); ++k) {
+      const auto first = static_cast<int>(to_planes_.end());
+      to_planes_.add(holders_[k], std::exchange(counts[k], first));
+    }
+    counts_.assign(counts.data(), counts.size());
+    to_planes_.data = sent_.reserve(items(to_planes_.end()));
     space_.run(PackCharges{{}, job.charges, {sent_.data(), sets_}, routes_}, job.owned, sets_);
+    from_owners_ = halo.announce(to_planes_);
+    from_owners_.data = arrived_.reserve(items(from_owners_.end()));
     halo.all_to_all(to_planes_, from_owners_, sets_ * sizeof(Charge), space_.memory().device());
-    return static_cast<int>(from_owners_.first.back());
+    return static_cast<int>(from_owners_.end());
   }
 
   /// They come back to where the charges left from.
@@ -174,12 +185,8 @@ class Mesh {
     const int layers = planes_.size() * sets_;
     const SortRows<T> sort{{},       waves_.data(), points_.data(), layers,
                            size_[1], row_length(),  peers_.data(),  goes_back};
-    const RankRows of_planes =
-        by_rank(points_.data(), [&](int rank) { return layers * part(1, rank).size(); });
-    const RankRows of_rows = by_rank(
-        waves_.data(), [&](int rank) { return part(0, rank).size() * sets_ * rows_.size(); });
     if (!goes_back) space_.run(sort, layers * size_[1], 1);
-    halo.all_to_all(goes_back ? of_rows : of_planes, goes_back ? of_planes : of_rows,
+    halo.all_to_all(goes_back ? of_rows_ : of_planes_, goes_back ? of_planes_ : of_rows_,
                     row_length() * sizeof(Complex<T>), space_.memory().device());
     if (goes_back) space_.run(sort, layers * size_[1], 1);
   }
@@ -194,14 +201,16 @@ class Mesh {
   Buffer<T> sharpening_{space_.memory()};
 
   // Only for several ranks.
-  Buffer<int> rank_of_plane_{space_.memory()};
+  std::vector<int> holders_ = holders_of(0);      ///< the ranks that have planes
+  Buffer<int> holder_of_plane_{space_.memory()};  ///< an index into them
   Buffer<Range> peers_{space_.memory()};
   Buffer<Routes::Copy> copies_{space_.memory()};
-  Buffer<int> counts_{space_.memory()};  ///< by rank: the copies, and then where they begin
+  Buffer<int> counts_{space_.memory()};  ///< by holder: the copies, and then where they begin
   Routes routes_{};
   Buffer<Charge> sent_{space_.memory()}, arrived_{space_.memory()};
   Buffer<Field> found_{space_.memory()};
-  RankRows to_planes_, from_owners_;
+  RankRows to_planes_, from_owners_;  ///< the charges
+  RankRows of_planes_, of_rows_;      ///< the waves, before and after the transposition
 };
 
 }  // namespace halo::coulomb

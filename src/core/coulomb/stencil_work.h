@@ -242,30 +242,30 @@ struct Gather : Work {
   }
 };
 
-/// An atom's charges go to each rank that holds one of its planes, and the fields come back.
+/// An atom's charges go to the *holders* of its planes, which are ranks, and the fields come back.
 struct Routes {
   struct Copy {
-    int rank;  ///< -1 after the atom's last
+    int holder;  ///< -1 after the atom's last
     int place;
   };
 
   Copy* copies;      ///< [owned][kOrder]
-  const int* first;  ///< [ranks]: where the rank's copies begin in a message
+  const int* first;  ///< [holders]: where the holder's copies begin in a message
 
   template <class Visit>
   HALO_INLINE void for_each(int atom, const Visit& visit) const {
     const Copy* copy = copies + std::int64_t{kOrder} * atom;
-    for (int k = 0; k < kOrder && copy[k].rank >= 0; ++k)
-      visit(first[copy[k].rank] + copy[k].place);
+    for (int k = 0; k < kOrder && copy[k].holder >= 0; ++k)
+      visit(first[copy[k].holder] + copy[k].place);
   }
 };
 
 struct FindRoutes : Work {
   BySet<Charge> charges;
   const Frame* frame;
-  const int* rank_of_plane;
+  const int* holder_of_plane;
   Routes routes;
-  int* count;  ///< [ranks]
+  int* count;  ///< [holders]
 
   template <class Team>
   HALO_INLINE void operator()(int atom, int /*set*/, const Team& team, double* /*totals*/) const {
@@ -273,12 +273,12 @@ struct FindRoutes : Work {
     Routes::Copy* copies = routes.copies + std::int64_t{kOrder} * atom;
     int found = 0;
     for (int a = 0; a < kOrder; ++a) {
-      const int rank = rank_of_plane[wrapped(first + a, frame->size[0])];
-      // A short axis may lead back to the first rank.
-      if (found > 0 && (rank == copies[found - 1].rank || rank == copies[0].rank)) continue;
-      copies[found++] = {rank, team.take(count + rank)};
+      const int holder = holder_of_plane[wrapped(first + a, frame->size[0])];
+      // A short axis may lead back to the first holder.
+      if (found > 0 && (holder == copies[found - 1].holder || holder == copies[0].holder)) continue;
+      copies[found++] = {holder, team.take(count + holder)};
     }
-    if (found < kOrder) copies[found].rank = -1;
+    if (found < kOrder) copies[found].holder = -1;
   }
 };
 

@@ -105,14 +105,15 @@ class Summation final : public Sum {
 
   void sum_directly(const BySet<Charge>& charges, const BySet<Site>& sites, Halo& halo) {
     const double owned = list_.owned;
-    RankRows sent{charges.data, {}, {}}, received;
+    const std::vector<double> counts = halo.all_gather(&owned, 1, 1).values;
+    RankRows sent{charges.data, {}}, received;
     std::size_t atoms = 0;
-    for (const double count : halo.all_gather(&owned, 1, 1).values) {
-      sent.first.push_back(0);
-      sent.count.push_back(list_.owned);
-      received.first.push_back(atoms);
-      received.count.push_back(static_cast<std::size_t>(count));
-      atoms += received.count.back();
+    for (int rank = 0; rank < static_cast<int>(counts.size()); ++rank) {
+      const auto count = static_cast<std::size_t>(counts[rank]);
+      atoms += count;
+      if (count == 0 || owned == 0) continue;
+      sent.runs.push_back({rank, 0, static_cast<std::size_t>(list_.owned)});
+      received.add(rank, count);
     }
     if (atoms > kMostAtomsToSumDirectly) {
       throw Error(text(

@@ -64,6 +64,9 @@ class FaultyHalo final : public halo::Halo {
   }
   int ranks() const override { return subdomain_.exchange().ranks(); }
   int rank() const override { return subdomain_.exchange().rank(); }
+  halo::RankRows announce(const halo::RankRows& sent) override {
+    return subdomain_.exchange().announce(sent);
+  }
   void all_to_all(const halo::RankRows& sent, const halo::RankRows& received, std::size_t row_bytes,
                   halo::Device device) override {
     subdomain_.exchange().all_to_all(sent, received, row_bytes, device);

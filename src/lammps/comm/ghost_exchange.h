@@ -54,6 +54,7 @@ class GhostExchange : public Halo {
   }
   int ranks() const final { return context_.lmp->comm->nprocs; }
   int rank() const final { return context_.lmp->comm->me; }
+  RankRows announce(const RankRows& sent) final;
   void all_to_all(const RankRows& sent, const RankRows& received, std::size_t row_bytes,
                   Device device) final;
 

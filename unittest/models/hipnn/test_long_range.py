@@ -12,7 +12,7 @@ import torch
 from ase import Atoms
 from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
-from comparison import assert_matches, placements, system_of
+from comparison import assert_matches, placements, results_of, system_of
 from ewald import evaluate_periodic, potentials
 from hippynn.graphs import targets
 from seeded import Builder, default_dtype
@@ -209,6 +209,23 @@ def test_the_mesh_has_the_accuracy_asked(lmp, subjects, cell, backend, ranks):
         print(cell, accuracy, "error", error / accuracy / TWO_CHARGES, "of that asked")
         assert max(error, estimate) < accuracy * TWO_CHARGES
         assert error > estimate / 20
+
+
+@on_backends("cpu", "kk")
+def test_ranks_may_outnumber_the_planes(lmp, subjects, backend):
+    backend.executable()
+    keywords = "coul_accuracy 1e-3"
+    state = subjects().state(lmp, "tiny", backend, 12, keywords)
+    assert int(re.search(r"mesh of (\d+) x", state.log)[1]) < 12
+    assert_matches(state, results_of(subjects().state(lmp, "tiny", keywords=keywords)))
+
+
+def test_a_cluster_may_leave_ranks_empty(lmp, subjects):
+    subject, atoms = subjects(), cluster()
+    atoms.center(vacuum=4)
+    atoms.cell[0] *= 3
+    state = lmp.evaluate(system_of(atoms), subject.path, ranks=3, before="processors 3 1 1")
+    assert_matches(state, subject.models[0].evaluate(atoms))
 
 
 TILED = "comm_style tiled\nbalance 1.0 rcb"
