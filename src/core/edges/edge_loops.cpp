@@ -103,18 +103,22 @@ Vec3<double> add_edge_forces(const CentreGradients<S, T>& edges, PaddedVec3* for
                              double* virial) {
   const CentreGradients<S, T> own = edges;
   Four on_centre{};
-  Four moment[3] = {};  // the sum of d (x) g
-  const auto add_edge = [&](std::int64_t edge, int row) __attribute__((always_inline)) {
+  const auto add_force = [&](std::int64_t edge, int row) __attribute__((always_inline)) {
     const Four g = load_three(own.gradient + 3 * edge);
     on_centre += g;
     *reinterpret_cast<Four*>(force + row) -= g;
-    if (virial == nullptr) return;
-    moment[0] += double{own.separation[edge].x} * g;
-    moment[1] += double{own.separation[edge].y} * g;
-    moment[2] += double{own.separation[edge].z} * g;
+    return g;
   };
-  simd::for_each_indexed(own.neighbor, own.count, add_edge);
-  if (virial != nullptr) {
+  if (virial == nullptr) {
+    simd::for_each_indexed(own.neighbor, own.count, add_force);
+  } else {
+    Four moment[3] = {};  // the sum of d (x) g
+    simd::for_each_indexed(own.neighbor, own.count, [&](std::int64_t edge, int row) {
+      const Four g = add_force(edge, row);
+      moment[0] += double{own.separation[edge].x} * g;
+      moment[1] += double{own.separation[edge].y} * g;
+      moment[2] += double{own.separation[edge].z} * g;
+    });
     add_edge_virial<6, double>({1, 0, 0}, {moment[0][0], moment[0][1], moment[0][2]}, virial);
     add_edge_virial<6, double>({0, 1, 0}, {moment[1][0], moment[1][1], moment[1][2]}, virial);
     add_edge_virial<6, double>({0, 0, 1}, {moment[2][0], moment[2][1], moment[2][2]}, virial);
