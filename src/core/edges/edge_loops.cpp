@@ -73,8 +73,8 @@ FoundEdges find_edges(const SearchedAtoms& atoms, int centre, const int* entries
     sum += squared;
     return std::uint64_t{bits_below(squared, own.cutoff_squared)};
   };
-  // All entries are written first, and the gaps closed afterwards. Where a store's address depends
-  // on a distance, many processors let no later load pass it.
+  // All entries are written first, and the gaps closed afterwards. A store whose address depends
+  // on a distance can hold up the loads for the next entries.
   constexpr int kRun = 60;
   int edges = 0;
   for (int first = 0; first < listed; first += kRun) {

@@ -122,8 +122,8 @@ HALO_INLINE V sqrt(V v) {
 #endif
 }
 
-/// Calls `visit(k, index[k])`, which stores at that index. Many processors let no load pass a store
-/// whose address is not yet known, so several indices are loaded ahead.
+/// Calls `visit(k, index[k])`, which stores at that index. A store whose address is not yet known
+/// can hold up later loads, so several indices are loaded ahead.
 template <class Visit>
 HALO_INLINE void for_each_indexed(const int* index, int count, const Visit& visit) {
   std::int64_t k = 0;

@@ -1,5 +1,6 @@
-// Atoms are taken along a space-filling curve, so the hardware cannot foresee whose data come next.
-// Asking for them a little early hides the wait for memory, above all on a server's full socket.
+// A deep model takes atoms along a space-filling curve, so the hardware cannot foresee whose data
+// come next. Asking for them a little early hides the wait for memory, above all on a server's full
+// socket.
 #pragma once
 
 #include <cstddef>

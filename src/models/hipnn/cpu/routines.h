@@ -86,15 +86,15 @@ struct CentreEdges {
 };
 
 /// The edges of up to a vector of centres, for a first layer. A *slot* is a vector with an edge of
-/// each centre, all to one element, and an edge's *place* is where `points` has it. The lists are sorted, so the
-/// edges of a slot have nearly the same length, and a narrow window.
+/// each centre, all to one element, and an edge's *place* is where `points` has it. The lists are
+/// sorted, so the edges of a slot have nearly the same length, and a narrow window.
 template <class T>
 struct Bundle {
   const CentreEdges<T>* edges;
   int centres;
   int first_slot[limits::kElements + 1];  ///< by element
   int* place;                             ///< of each edge, centre after centre
-  T* points;                              ///< [slots][4 lanes]: d at each place, and going backward dE/dd
+  T* points;                              ///< [slots][4 lanes]: d, and going backward dE/dd
   T* geometry;                            ///< [slots][kGeometrySize][lanes]
   T* bells;                               ///< [slots][S][lanes]
 };

@@ -7,8 +7,8 @@
 
 namespace halo::hipnn::cpu::HALO_SIMD {
 
-/// Scalars from one slot's points to the next's. A point is moved as four scalars, and so spoils the
-/// one behind it, which is why a slot has room to spare and its lanes are written in rising order.
+/// Scalars from one slot's points to the next's. A point is moved as four scalars, which spoils the
+/// one behind it. So a slot has room to spare, and its lanes are written in rising order.
 template <class T>
 constexpr int kSlotSize = 4 * kLanes<T>;
 
@@ -121,7 +121,8 @@ T* make_bundle(const Layer<T>& layer, const int* element, bool with_slopes, T* r
   // An empty place stands for an edge beyond the cutoff, whose envelope is zero.
   T* const points = bundle.points;
   const Vector<T> far = broadcast(layer.envelope.cutoff);
-  for (int slot = 0; slot < slots; ++slot) Strip<T, 3>{{far, far, far}}.write(points + slot * kSlotSize<T>);
+  for (int slot = 0; slot < slots; ++slot)
+    Strip<T, 3>{{far, far, far}}.write(points + slot * kSlotSize<T>);
   const int* place = bundle.place;
   for (int lane = 0; lane < bundle.centres; place += bundle.edges[lane++].count) {
     const Vec3<T>* const separation = bundle.edges[lane].separation;
@@ -131,7 +132,8 @@ T* make_bundle(const Layer<T>& layer, const int* element, bool with_slopes, T* r
   }
   EdgeLanes<T>* const geometry = geometry_of(bundle, 0);
   for (int slot = 0; slot < slots; ++slot) {
-    geometry[slot].find_directions(reinterpret_cast<Vec3<T>*>(points + slot * kSlotSize<T>), kLanes<T>);
+    geometry[slot].find_directions(reinterpret_cast<Vec3<T>*>(points + slot * kSlotSize<T>),
+                                   kLanes<T>);
   }
   complete_geometry(layer, geometry, geometry + slots, with_slopes);
 

@@ -29,6 +29,7 @@ class RowsOf {
     }
   }
 
+  /// `column` is the sum of all advances. Only a tall patch moves its pointers.
   HALO_INLINE T* at(int r, std::ptrdiff_t column) const {
     return start_[r / kStep] + r % kStep * stride_ + (kStep > 1 ? 0 : column);
   }
