@@ -28,6 +28,7 @@ from pair_halo.training.model.hipnn_file import Start, content_of, read_start
 from pair_halo.training.model.network import Member, Network
 from pair_halo.training.model.new_member import new_member, with_charges
 from pair_halo.training.model.shapes import SHAPE_OPTIONS, SIZES, Shape
+from pair_halo.training.outliers import far_out
 from pair_halo.training.replay import on_device
 from pair_halo.training.report import write_and_report
 
@@ -35,6 +36,7 @@ _RATE, _RATE_WITH_INIT = 0.008, 0.003
 _LEAST_CUTOFF, _CUTOFF_BONDS = 5.0, 2.15
 _SHORT_BOND = 0.02  # a quantile of the distances to nearest neighbours
 _REPORTS = 20
+_NAMED = 20  # frames in one message
 _SAVE_EVERY = 60  # seconds
 
 say = partial(print, flush=True)
@@ -95,6 +97,13 @@ def _read_frames(arguments: Namespace, start: Start | None) -> Frames:
     return Frames.joined(files, start.elements if start else None)
 
 
+def _name_frames(heading: str, frames: Frames, faults: dict[int, str]) -> None:
+    lines = [f"{frames.names[frame]}: {fault}" for frame, fault in faults.items()]
+    if len(lines) > _NAMED:
+        lines[_NAMED:] = [f"and {len(lines) - _NAMED} more"]
+    say(heading, *lines, sep="\n" + " " * 11)
+
+
 def _shape_of(arguments: Namespace) -> Shape:
     given = {name: getattr(arguments, name) for name in Shape._fields}
     shape = SIZES[arguments.size or "medium"]._replace(
@@ -140,7 +149,7 @@ def _introduction(examples: Examples, member: Member, held: int) -> Iterator[str
     frames, onsets = examples.frames, examples.wall.onsets
     line = f"{len(examples.training)} for training and {held} for validation"
     if unused := len(frames.names) - len(frames.used):
-        line += f"; {unused} left out, as isolated atoms or without labels"
+        line += f"; {unused} left out, as isolated atoms, outliers or without labels"
     yield f"frames     {line}; {np.isfinite(frames.stress[frames.used, 0]).sum()} have a stress"
     yield f"elements   {' '.join(frames.elements)}"
     for b, block in enumerate(member.description["blocks"]):
@@ -202,6 +211,10 @@ def _run(arguments: Namespace) -> None:
     start = read_start_of(arguments, start_path)
     frames = _read_frames(arguments, start)
     frames.require_enough(is_new_model=start is None)
+    if outliers := far_out(frames):
+        _name_frames("outliers   left out, as far beyond all other frames:", frames, outliers)
+        frames.used = np.setdiff1d(frames.used, list(outliers))
+        frames.require_enough(is_new_model=start is None)
     nearest = frames.nearest_distances(arguments.trust_units)
     members = start.members if start else _new_members(arguments, frames, nearest)
     if arguments.long_range:
@@ -239,6 +252,8 @@ def _run(arguments: Namespace) -> None:
     except DivergenceError:
         checkpoint.remove()  # it would lead to the same end, and bar the way of a mended command
         raise
+    if ignored := fits[0].ignored():
+        _name_frames("\noutliers   energies that the fit all but ignored:", frames, ignored)
 
     provenance = {
         "trainer": f"pair-halo {__version__}: {settings}",

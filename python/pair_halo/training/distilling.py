@@ -31,6 +31,7 @@ from pair_halo.training.command import check_outputs_of, device_named, read_star
 from pair_halo.training.examples import rms
 from pair_halo.training.model.graphs import atoms_of
 from pair_halo.training.model.shapes import SHAPE_OPTIONS
+from pair_halo.training.outliers import VIOLENT
 from pair_halo.training.report import speed_of
 
 _FIRST_FRAMES = 60
@@ -40,7 +41,6 @@ _WALK = 1200  # time steps
 _FRICTION = 0.02  # of the velocity, in one time step
 _STRAIN = 0.02
 _TRIAL_RATTLE, _WIDEST_RATTLE = 0.02, 0.15  # angstrom
-_VIOLENT = 50.0  # eV/A; a frame with such a force is not kept
 _GAIN = 0.95  # a round must lower the force error to this share
 _MOST_ROUNDS = 12
 _ROUND_STEPS = {"cpu": 3000, "cuda": 1200}
@@ -167,7 +167,7 @@ class _Sampler:
                 stress = found["stress"] if atoms.pbc.all() else None
                 labels = {"energy": found["energy"], "forces": found["forces"], "stress": stress}
                 atoms.calc = SinglePointCalculator(atoms, **labels)
-                kept += [atoms] * bool(abs(found["forces"]).max() < _VIOLENT)
+                kept += [atoms] * bool(abs(found["forces"]).max() < VIOLENT)
         if len(kept) < len(frames) / 2 or not kept:
             raise HaloError(
                 f"the teacher finds most frames for {path} absurd, or the student's dynamics blew "

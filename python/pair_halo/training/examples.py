@@ -11,11 +11,14 @@ from pair_halo.training.frames import Frames
 from pair_halo.training.model.coulomb import Sites
 from pair_halo.training.model.graphs import Graph, Pairs, Rows, best_width, find_pairs
 from pair_halo.training.model.network import Member
+from pair_halo.training.outliers import TOLERANCE
 from pair_halo.training.repulsion import Squeeze, Wall
 
 _SAMPLE_ATOMS = 2048
 _STRESS_WEIGHT = 0.05
 _COLD = 0.02  # of the mean squared force; see `Examples`
+_HOT = 10  # times the mean squared force
+_UNLIKE = 1.5  # a factor in the number of neighbours
 _SQUEEZED_FRAMES = 300
 
 
@@ -37,7 +40,9 @@ class Examples:
     """All `members` share them. No onset of the wall exceeds `widest`.
 
     The stress of a frame weighs the more, the smaller its forces are. Cold, strained crystals have
-    little else to teach, and their small stresses decide the elastic constants.
+    little else to teach, and their small stresses decide the elastic constants. The tolerance of
+    the energy grows with the forces, which vouch for a high one. There is no limit to it in
+    frames much sparser or denser than most, such as dimers and clusters among crystals.
     """
 
     def __init__(
@@ -64,11 +69,13 @@ class Examples:
         is_deep = any(len(member.description["blocks"]) > 1 for member in members)
         width = best_width([frames.pairs(k, cutoff) for k in frames.sample()], elements)
         self.rows: dict[int, Rows] = {}
+        crowds = np.zeros(len(self.sizes))  # neighbours of an atom
 
         def visit() -> Iterator[tuple[Pairs, np.ndarray]]:
             for frame in frames.used:
                 pairs = frames.pairs(frame, cutoff)
                 self.rows[frame] = Rows.of(pairs, elements, width, is_deep)
+                crowds[frame] = len(pairs.distances) / self.sizes[frame]
                 yield pairs, frames.forces_of(frame)
 
         self.wall = Wall.below(visit(), frames.numbers, cutoff if widest is None else widest)
@@ -83,6 +90,9 @@ class Examples:
         typical = rms(self.labels(training).forces) or 1.0
         heat = np.array([rms(frames.forces_of(k)) / typical for k in range(len(self.sizes))]) ** 2
         self.stress_weights = _STRESS_WEIGHT / (_COLD + np.nan_to_num(heat, nan=1))
+        usual = np.median(crowds[training].repeat(self.sizes[training]))
+        is_alike = (usual < _UNLIKE * crowds) & (crowds < _UNLIKE * usual)
+        self.tolerances = np.where(is_alike, TOLERANCE * np.fmax(heat / _HOT, 1), np.inf)
         self.has_stress = bool(np.isfinite(frames.stress[training]).any())
 
     def labels(self, chosen: np.ndarray) -> Results:

@@ -16,6 +16,7 @@ from pair_halo.training.loss import NO_SQUEEZE, Targets
 from pair_halo.training.model.coulomb import Sites
 from pair_halo.training.model.graphs import Array, Graph
 from pair_halo.training.model.network import Network
+from pair_halo.training.outliers import element_energies
 from pair_halo.training.replay import Replay, on_device
 
 _STEP_ATOMS = 192
@@ -24,8 +25,7 @@ _EVALUATION_ATOMS = 1024
 _WARM_UP = 0.03  # of all steps
 _FIRST_SHARE = 0.05  # of the weights of energy and stress; see `Fit.advance`
 _NOTHING_LEARNT = 0.9  # of the forces' RMS
-_OUTLIER, _LEAST_OUTLIER = 10, 0.1  # times the median error of the energies, and in eV/atom
-_REFITS = 12
+_IGNORED = 5  # tolerances of an energy
 _SQUEEZE_EVERY = 4  # batches
 _WORSE, _WIDER, _STRIKES = 1.01, 1.03, 2  # see `Fit.watch`
 _COOL_DOWN = 0.2  # of the planned steps
@@ -172,13 +172,14 @@ class Fit:
         missing = examples.labels(chosen).energy - self.predict(chosen).energy
         if not np.isfinite(missing).all():
             raise DivergenceError("the energies stopped being finite; lower --learning-rate")
-        weights = np.ones(len(chosen))
-        for _ in range(_REFITS):
-            change = np.linalg.lstsq(shares * weights[:, None], missing * weights, rcond=1e-9)[0]
-            errors = abs(missing - shares @ change)
-            bound = max(_LEAST_OUTLIER, _OUTLIER * np.median(errors))
-            weights = bound / errors.clip(min=bound)
-        self.offsets = self.offsets + change
+        self.offsets = self.offsets + element_energies(shares, missing)
+
+    def ignored(self) -> dict[int, str]:
+        """The training frames whose energies the loss has let go, each with its error."""
+        chosen = self.examples.training
+        errors = abs(self.predict(chosen).energy - self.examples.labels(chosen).energy)
+        far = np.flatnonzero(errors > _IGNORED * self.examples.tolerances[chosen])
+        return {chosen[k]: f"off by {errors[k]:.3g} eV/atom" for k in far}
 
     def require_learning(self) -> None:
         """One violent frame can make up both RMS values, so the frames also vote."""
@@ -230,7 +231,8 @@ class Fit:
             further, atoms = [rows], len(rows.species)
         # While the steps are long, the noise of energies and stresses would drown the forces.
         share = 0 if forces_only else _FIRST_SHARE ** (1 - progress)
-        targets = Targets.of(examples, chosen, self.offsets, share, squeeze, atoms, every)
+        rigour = math.sqrt(share) * (progress > _WARM_UP)  # at first, any energy may be far off
+        targets = Targets.of(examples, chosen, self.offsets, share, rigour, squeeze, atoms, every)
         rate = self._rate * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         factors = _Rate(np.array(soap.step_factors(self.step, rate), np.float32))
         self._replay = self._replay or Replay(self._descend, self.network.device)

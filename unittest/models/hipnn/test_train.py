@@ -336,6 +336,63 @@ def test_a_violent_frame_and_a_failed_calculation_spoil_neither_the_run_nor_the_
     assert (errors("out.hipnn", frames_of(range(7))) < [0.2, 0.5, 0.1]).all()
 
 
+def squeezed(distance, seed=None, **labels):
+    """A dimer, or the frame `seed`, with a pair at this distance. EMT gives the other labels."""
+    atoms = Atoms("Cu2", [(0, 0, 0), (2, 0, 0)]) if seed is None else frames_of([seed])[0]
+    atoms.set_distance(0, 1, distance)
+    atoms.calc = EMT()
+    energy = atoms.get_potential_energy() + sum(OFFSETS[symbol] for symbol in atoms.symbols)
+    labels = {"energy": energy, "forces": atoms.get_forces()} | labels
+    atoms.calc = SinglePointCalculator(atoms, **labels)
+    return atoms
+
+
+def named(printed):
+    return [int(number) for number in re.findall(r"in\.xyz, frame (\d+)", printed)]
+
+
+@pytest.fixture(params=[1, fitting._GPU_BATCHES], ids=["batches of a CPU", "batches of a GPU"])
+def either_batches(request, monkeypatch):
+    monkeypatch.setattr(fitting, "_batches_of_a_step", lambda device: request.param)
+
+
+@pytest.mark.parametrize(
+    "outliers",
+    [
+        lambda: [squeezed(0.8), *frames_of([50], energy=0)],
+        lambda: [squeezed(0.8, forces=np.zeros((2, 3)), energy=2 * OFFSETS["Cu"])],
+        lambda: [squeezed(0.7, 50), squeezed(1.0, 51), squeezed(1.3, 52)],
+        lambda: frames_of(range(50, 55), energy=0),
+        lambda: [frames_of([50], forces=factor)[0] for factor in (7, 25, 1000)],
+        lambda: frames_of([50], stress=1 / units.GPa),
+    ],
+    ids=["violent and failed", "no force", "collapsing", "failed", "forces", "stress"],
+)
+def test_frames_far_out_are_named_and_change_nothing(either_batches, outliers):
+    frames, bad, options = frames_of(range(32)), outliers(), (*QUICK, "--device", "cpu")
+    assert "outliers" not in train(frames, *options, output="clean.hipnn")
+    assert named(train(frames + bad, *options)) == list(range(32, 32 + len(bad)))
+    found, clean = (model_file.read(Path(name)).tensors for name in ("out.hipnn", "clean.hipnn"))
+    np.testing.assert_equal(found, clean)  # the wall too
+
+
+def test_an_energy_that_is_some_ev_off_is_let_go_and_named(either_batches):
+    frames = frames_of(range(32))
+    frames[9].calc.results["energy"] += 8 * 2
+    assert named(train(frames, *QUICK, "--steps", 200)) == [9]
+    assert (errors("out.hipnn", frames_of(range(7))) < [0.04, 0.2, 0.02]).all()
+
+
+def test_a_dimer_curve_is_learnt_as_far_in_as_a_network_can(either_batches):
+    curve = [squeezed(distance) for distance in np.arange(0.6, 4, 0.2)]
+    printed = train(curve + frames_of(range(32)), *QUICK, "--steps", 300)
+    assert named(printed) == [0, 1]  # with 770 and 430 eV/A
+    assert "Cu-Cu 0.93" in printed
+    expected = [atoms.get_forces() for atoms in curve[2:]]
+    found = batch.evaluate("out.hipnn", curve[2:]).forces - np.concatenate(expected)
+    assert found.std() < 0.2 * np.std(expected)
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
