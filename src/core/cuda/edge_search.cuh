@@ -115,6 +115,13 @@ __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, doub
     graph.edge_count[row] = edges.count;
     if (How::kHasInner) graph.inner_count[row] = inner.count;
   }
+  if constexpr (How::kHasGhosts) {
+    auto least = static_cast<float>(closest_squared);
+#pragma unroll
+    for (int bit = 1; bit < kLanes; bit *= 2)
+      least = fminf(least, __shfl_xor_sync(kAllLanes, least, bit));
+    if (lane == 0 && row >= 0 && graph.shortest != nullptr) graph.shortest[row] = sqrtf(least);
+  }
   if (is_owned && left_at_fault > 0) {
     report_bad_pair(totals, row, graph.listed_atom[first + count - left_at_fault]);
   }

@@ -1,8 +1,7 @@
 #include "core/cuda/graph.h"
 
-#include <climits>
-
 #include <cub/device/device_scan.cuh>
+#include <cub/warp/warp_scan.cuh>
 
 #include "core/cuda/edge_search.cuh"
 #include "core/cuda/totals.cuh"
@@ -46,41 +45,66 @@ __global__ void copy_list(GraphView<T> graph) {
   }
 }
 
-/// Sorts each owned atom's entries by element, and then roughly by distance. An entry's place is
-/// the number of smaller keys. A warp for each owned atom, a lane for each entry.
+/// Sorts each owned atom's entries by element, and then roughly by distance, by counting those of
+/// each class. Within a class they keep the list's order, which is kinder to the caches. A warp for
+/// each owned atom, a lane for each entry.
 template <class T>
 __global__ void __launch_bounds__(kBlock) sort_entries(GraphView<T> graph, Atoms atoms) {
-  constexpr int kMost = 512;  // a longer list is sorted in parts
-  struct alignas(16) Entries {
-    unsigned key[kMost];
+  constexpr int kMost = 512;  // classes; and entries, of which more are sorted in parts
+  struct Entries {
     int atom[kMost];
+    short2 key[kMost];  ///< element and distance; then class and place within it
+    int start[kMost];
+    cub::WarpScan<int>::TempStorage scan;
   };
   __shared__ Entries all_shared[kWarpsPerBlock];
   Entries& entries = all_shared[warp_in_block()];
   const int i = warp_in_grid();
+  const int lane = lane_index();
   if (i >= graph.list.owned) return;
   const std::int64_t end = graph.first_slot[i + 1];
   for (std::int64_t first = graph.first_slot[i]; first < end; first += kMost) {
     int* const listed = graph.listed_atom + first;
     const int count = end - first < kMost ? static_cast<int>(end - first) : kMost;
-    for (int k = lane_index(); k < (count + 3) / 4 * 4; k += kWarp) {
-      entries.key[k] = UINT_MAX;
-      if (k >= count) continue;
+    int elements = 1;
+    int longest = 0;
+    for (int k = lane; k < count; k += kWarp) {
       const int j = entries.atom[k] = listed[k];
       const Vec3<double> d = atoms.separation(i, j);
-      // A float's exponent and first three bits. The list's own order is kinder to the caches.
-      const unsigned distance = __float_as_uint(static_cast<float>(dot(d, d))) >> 20 & 0x7ff;
-      entries.key[k] = static_cast<unsigned>(atoms.element(j)) << 20 | distance << 9 | k;
+      // A float's exponent and first three bits.
+      const int distance = __float_as_int(static_cast<float>(dot(d, d))) >> 20 & 0x7ff;
+      const int element = max(atoms.element(j), 0);
+      entries.key[k] = make_short2(element, distance);
+      elements = max(elements, element + 1);
+      longest = max(longest, distance);
+    }
+    elements = __reduce_max_sync(kAllLanes, elements);
+    longest = __reduce_max_sync(kAllLanes, longest);
+    const int distances = min(kMost / elements, 48);
+    for (int c = lane; c < elements * distances; c += kWarp) entries.start[c] = 0;
+    __syncwarp();
+
+    for (int k = lane; k < count + lane; k += kWarp) {
+      const short2 key = entries.key[min(k, count - 1)];
+      const int kind = k < count ? key.x * distances + max(0, distances - 1 - longest + key.y) : -1;
+      const unsigned alike = __match_any_sync(kAllLanes, kind);
+      const int place = k < count ? entries.start[kind] + __popc(alike & ((1U << lane) - 1)) : 0;
+      __syncwarp();
+      if (k < count) entries.key[k] = make_short2(kind, place);
+      if (k < count && alike >> lane == 1) entries.start[kind] = place + 1;
+      __syncwarp();
+    }
+    for (int c = lane, before = 0; c < elements * distances + lane; c += kWarp) {
+      const bool exists = c < elements * distances;
+      int start = 0;
+      int sum = 0;
+      cub::WarpScan<int>(entries.scan).ExclusiveSum(exists ? entries.start[c] : 0, start, sum);
+      if (exists) entries.start[c] = before + start;
+      before += sum;
     }
     __syncwarp();
-    for (int k = lane_index(); k < count; k += kWarp) {
-      const unsigned key = entries.key[k];
-      int place = 0;
-      for (int n = 0; n < count; n += 4) {
-        const uint4 keys = *reinterpret_cast<const uint4*>(entries.key + n);
-        place += (keys.x < key) + (keys.y < key) + (keys.z < key) + (keys.w < key);
-      }
-      listed[place] = entries.atom[k];
+    for (int k = lane; k < count; k += kWarp) {
+      listed[entries.start[entries.key[k].x] + entries.key[k].y] = entries.atom[k];
     }
     __syncwarp();
   }
@@ -107,18 +131,18 @@ __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
 
 template <bool kInner>
 struct AllRows {
-  static constexpr int kLanes = kWarp;
+  static constexpr int kLanes = 16;
   static constexpr int kAtOnce = 2;
   static constexpr bool kHasInner = kInner;
   static constexpr bool kHasGhosts = true;
 };
 
-/// A warp for each row, a lane for each list entry.
+/// Half a warp for each row, a lane for each list entry.
 template <class T, bool kHasInner>
 __global__ void __launch_bounds__(kBlock) pack_edges(const __grid_constant__ GraphView<T> graph,
                                                      double cutoff_squared, TotalsView totals) {
-  if (warp_in_grid() >= graph.rows) return;
-  pack_row<AllRows<kHasInner>>(graph, warp_in_grid(), cutoff_squared, totals);
+  const auto row = static_cast<int>(thread_in_grid() / AllRows<kHasInner>::kLanes);
+  pack_row<AllRows<kHasInner>>(graph, row < graph.rows ? row : -1, cutoff_squared, totals);
 }
 
 /// A thread for each row and axis.
@@ -170,6 +194,7 @@ void DeviceGraph<T>::fill_slots(cudaStream_t stream) {
   view_.element_of_row = element_of_row_.reserve(view_.list.rows);
   view_.edge_count = edge_count_.reserve(std::size_t{1} * copies() * view_.rows);
   view_.edge = edge_.reserve(copies() * slots_);
+  if (lists_ghosts_) view_.shortest = shortest_.reserve(view_.rows);
   view_.inner_count = view_.edge_count + view_.rows;
   view_.inner_edge = view_.edge + slots_;
   if (names_elements_) {
@@ -196,8 +221,9 @@ template <class T>
 void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                                 cudaStream_t stream) const {
   find_sites(atoms, totals, stream);
-  launch(copies() > 1 ? pack_edges<T, true> : pack_edges<T, false>, warp_each(view_.rows), stream,
-         view_, cutoff * cutoff, totals);
+  launch(copies() > 1 ? pack_edges<T, true> : pack_edges<T, false>,
+         thread_each(std::int64_t{view_.rows} * AllRows<true>::kLanes), stream, view_,
+         cutoff * cutoff, totals);
 }
 
 template <class T>
@@ -216,14 +242,15 @@ std::size_t DeviceGraph<T>::needed_bytes() const {
   return slots_ * (sizeof(int) + copies() * (sizeof(Edge<T>) + (names_elements_ ? 1 : 0))) +
          (slots_ - view_.first_ghost_slot) * sizeof(int) + view_.list.atoms * sizeof(Site) +
          view_.list.rows * (sizeof(std::int16_t) + sizeof(ForceSum<T>)) +
-         view_.rows * (copies() * sizeof(int) + sizeof(std::int64_t));
+         view_.rows *
+             (copies() * sizeof(int) + sizeof(std::int64_t) + (lists_ghosts_ ? sizeof(float) : 0));
 }
 
 template <class T>
 std::size_t DeviceGraph<T>::memory_bytes() const {
   return first_slot_.bytes() + listed_atom_.bytes() + listing_ghost_.bytes() + edge_count_.bytes() +
          site_.bytes() + element_of_row_.bytes() + edge_.bytes() + edge_element_.bytes() +
-         force_.bytes();
+         shortest_.bytes() + force_.bytes();
 }
 
 template class DeviceGraph<float>;

@@ -47,6 +47,7 @@ struct GraphView {
   std::int16_t* element_of_row = nullptr;  ///< [list.rows]
   int* edge_count = nullptr;               ///< [rows]
   Edge<T>* edge = nullptr;                 ///< [slots]
+  float* shortest = nullptr;               ///< [rows]: an edge's length; only with `lists_ghosts`
   std::uint8_t* edge_element = nullptr;    ///< [slots]: of the other atom; may be absent
   ForceSum<T>* force = nullptr;  ///< [list.rows]: zero after `find_edges`; see edge_tally.cuh
 
@@ -111,6 +112,7 @@ class DeviceGraph {
   std::int64_t slots_ = 0;
   DeviceBuffer<std::int64_t> first_slot_;
   DeviceBuffer<int> listed_atom_, listing_ghost_, edge_count_;
+  DeviceBuffer<float> shortest_;
   DeviceBuffer<Site> site_;
   DeviceBuffer<std::int16_t> element_of_row_;
   DeviceBuffer<Edge<T>> edge_;
