@@ -125,6 +125,27 @@ TEST_P(LargeSystem, AgreesWithItsCellWholeAndInChunks) {
   }
 }
 
+/// A stretched system leaves the later rows of its tables as the dense one wrote them. Its copies
+/// may also take other kernels than it does.
+TEST_P(LargeSystem, NothingIsLeftOfADenserOrASmallerOne) {
+  constexpr double kStretch = 1.4;
+  Structure stretched = small_structure();
+  for (double& length : stretched.box) length *= kStretch;
+  for (Point& x : stretched.x) x = {kStretch * x[0], kStretch * x[1], kStretch * x[2]};
+  const Result expected = evaluate_reference(stretched);
+  const std::unique_ptr<Evaluator> evaluator = make_evaluator(Precision::mixed);
+  const auto evaluate_copies = [&](const Structure& cell, int side) {
+    System system(replicated(cell, {side, side, side}), range(), Folding::y_and_z);
+    evaluator->set_list(system.list());
+    return system.evaluate(*evaluator, everything(model()));
+  };
+  evaluate_copies(small_structure(), 8);
+  for (const int side : {2, 8}) {
+    expect_close(evaluate_copies(stretched, side), replicated(expected, side * side * side),
+                 kMixedTolerance);
+  }
+}
+
 std::vector<EngineTest::ParamType> shapes_on_the_gpu() {
   std::vector<EngineTest::ParamType> pairs;
   for (const EngineTest::ParamType& pair : shapes_of_every_backend()) {

@@ -204,6 +204,16 @@ TEST_P(SplitList, MayHaveNoInterior) {
   expect_results(system, splitter, evaluate(small_structure()), kMixedTolerance);
 }
 
+/// From some thousand atoms on, a GPU leaves out the rows of Q that no edge reaches.
+TEST_P(SplitList, MayBeLarge) {
+  if (!is_on_gpu()) GTEST_SKIP() << "the host takes a large system as a small one";
+  const Structure thick = disordered({24, 12, 12}, shape().elements, 3);
+  System system(thick, range(), Folding::y_and_z);
+  Splitter splitter(make_evaluator(Precision::mixed), system);
+  splitter.set_list(system.list());
+  expect_results(system, splitter, evaluate(thick), kMixedTolerance);
+}
+
 /// The budget rises from the least that the error names, so the first chunks are the smallest.
 TEST_P(SplitList, WorksInChunks) {
   if (is_on_gpu()) GTEST_SKIP() << "a GPU does not split its chunks";

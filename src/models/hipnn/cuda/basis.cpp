@@ -44,10 +44,10 @@ template <class T>
 std::vector<Window> make_windows(const Interaction& layer, double faintest) {
   const std::vector<double> reach = sensitivity_reaches(layer, std::sqrt(-2 * std::log(faintest)));
   const auto rho_at = [&](int bin) {
-    return radial_coordinate(layer.radial, layer.envelope.cutoff * bin / Basis<T>::kBins).value;
+    return radial_coordinate(layer.radial, layer.envelope.cutoff * bin / kBins).value;
   };
-  std::vector<Window> windows(Basis<T>::kBins + 1, {0, 0});
-  for (int bin = 0; bin < Basis<T>::kBins; ++bin) {
+  std::vector<Window> windows(kBins + 1, {0, 0});
+  for (int bin = 0; bin < kBins; ++bin) {
     const double low = std::min(rho_at(bin), rho_at(bin + 1));
     const double high = std::max(rho_at(bin), rho_at(bin + 1));
     Window& window = windows[bin];
@@ -64,11 +64,18 @@ std::vector<Window> make_windows(const Interaction& layer, double faintest) {
 template <class T>
 std::vector<T> make_horizons(const Interaction& layer, const std::vector<Window>& windows) {
   std::vector<T> horizons(round_up(layer.sensitivities(), kBand) / 4);
-  for (int bin = 0; bin < Basis<T>::kBins; ++bin) {
-    const double r = layer.envelope.cutoff * (bin + 1) / Basis<T>::kBins;
+  for (int bin = 0; bin < kBins; ++bin) {
+    const double r = layer.envelope.cutoff * (bin + 1) / kBins;
     std::fill_n(horizons.begin(), cuda::ceil_div(windows[bin].end, 4), T(r * r));
   }
   return horizons;
+}
+
+std::vector<std::int16_t> count_rows_in_use(const std::vector<Window>& windows, int all) {
+  std::vector<std::int16_t> rows(kBins + 1);
+  for (int bin = kBins - 1; bin > 0; --bin) rows[bin] = std::max(rows[bin + 1], windows[bin].end);
+  rows[0] = static_cast<std::int16_t>(all);
+  return rows;
 }
 
 }  // namespace
@@ -80,10 +87,18 @@ Sensitivities<T>::Sensitivities(const Interaction& layer, bool is_fast)
   const std::vector<Window> windows = make_windows<T>(layer, faintest);
   windows_ = cuda::DeviceBuffer<Window>(windows);
   horizons_ = cuda::DeviceBuffer<T>(make_horizons<T>(layer, windows));
+  rows_in_use_ =
+      cuda::DeviceBuffer<std::int16_t>(count_rows_in_use(windows, layer.sensitivities()));
   basis_ = {layer.envelope.as<T>(), layer.radial,
-            layer.sensitivities(),  T(Basis<T>::kBins / layer.envelope.cutoff),
+            layer.sensitivities(),  T(kBins / layer.envelope.cutoff),
             bells_.data(),          windows_.data(),
             horizons_.data()};
+}
+
+template <class T>
+RowsInUse Sensitivities<T>::rows_in_use(const float* shortest) const {
+  // Each end of an edge rounds its length for itself.
+  return {shortest, rows_in_use_.data(), static_cast<float>(basis_.bins_per_length * (1 - 1e-5))};
 }
 
 template class Sensitivities<float>;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/cuda/runtime.h"
+#include "models/hipnn/cuda/layout.h"
 #include "models/hipnn/parameters.h"
 
 namespace halo::hipnn::gpu {
@@ -27,8 +28,6 @@ struct alignas(4) Window {
 
 template <class T>
 struct Basis {
-  static constexpr int kBins = 128;  ///< of r, up to the cutoff
-
   Envelope<T> envelope;
   Radial radial;
   int count;  ///< S
@@ -47,11 +46,13 @@ class Sensitivities {
  public:
   Sensitivities(const Interaction& layer, bool is_fast);
   const Basis<T>& basis() const { return basis_; }
+  RowsInUse rows_in_use(const float* shortest) const;
 
  private:
   cuda::DeviceBuffer<Bell<T>> bells_;
   cuda::DeviceBuffer<Window> windows_;
   cuda::DeviceBuffer<T> horizons_;
+  cuda::DeviceBuffer<std::int16_t> rows_in_use_;
   Basis<T> basis_;
 };
 

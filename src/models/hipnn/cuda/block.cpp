@@ -42,7 +42,7 @@ DeviceBlock<T>::DeviceBlock(const BlockRole& role, Precision precision)
     : kind_(dense_kind_of(role, precision)),
       fused_(FusedBlock::make(role, precision)),
       neighbors_(kind_, role.block().interaction, role.index == 0) {
-  if (fused_) return;
+  if (fused_ && fused_->suits_few_atoms()) return;
   const Block& block = role.block();
   const std::vector<HeadRole>& heads = role.heads;
   Linear self = block.interaction.self;
@@ -75,7 +75,7 @@ DeviceBlock<T>::DeviceBlock(const BlockRole& role, Precision precision)
 template <class T>
 auto DeviceBlock<T>::take_workspace(Arena& arena, int centres, int tables) const -> Workspace {
   Workspace work;
-  if (fused_) {
+  if (is_fused_) {
     work.saved = arena.take<T>(round_up(centres, fused::kCentres), fused_->saved_floats());
     return work;
   }
@@ -94,7 +94,7 @@ template <class T>
 void DeviceBlock<T>::run(const Step& step, const Stage& stage, bool is_kept, const Piece<T>& piece,
                          const BlockRows<T>& rows, const Workspace& work, Chain<T>& chain) const {
   if constexpr (std::is_same_v<T, float>) {
-    if (fused_)
+    if (is_fused_)
       return fused_->run(step, stage, piece, rows, is_kept ? work.saved : MatrixView<T>{},
                          chain.flush());
   }
@@ -181,7 +181,7 @@ void DeviceBlock<T>::backward(const Step& step, const Piece<T>& piece, const Blo
     if (k == 0 && rows.grad_input.data == nullptr) break;  // a one-hot input has no gradient
     Product<T>& to_input = chain.then(layer.base.backward.product(grad_y, grad_input));
     // Earlier chunks may have added to these rows already, as neighbours of their centres.
-    if (k == 0) to_input.add_too = grad_input;
+    if (k == 0 && !rows.sets_grad_input) to_input.add_too = grad_input;
     to_input.is_scratch = k > 0 || layer.adjust.backward;
     if (layer.adjust.backward) {
       Product<T>& adjust = chain.then(layer.adjust.backward.product(grad_z, grad_input));

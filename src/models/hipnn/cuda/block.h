@@ -23,9 +23,12 @@ class DeviceBlock {
 
   DeviceBlock(const BlockRole& role, Precision precision);
 
+  void choose_kernels(int atoms) {
+    is_fused_ = fused_ && (atoms >= kFewAtoms || fused_->suits_few_atoms());
+  }
   const DenseKind& dense_kind() const { return kind_; }
-  bool finds_edges() const { return fused_ && fused_->finds_edges(); }
-  bool adds_pair_terms() const { return fused_ && fused_->adds_pair_terms(); }
+  bool finds_edges() const { return is_fused_ && fused_->finds_edges(); }
+  bool adds_pair_terms() const { return is_fused_ && fused_->adds_pair_terms(); }
   Workspace take_workspace(Arena& arena, int centres, int tables) const;
   /// `is_kept` says that the workspace still has what the forward pass left in it.
   void run(const Step& step, const Stage& stage, bool is_kept, const Piece<T>& piece,
@@ -50,6 +53,7 @@ class DeviceBlock {
 
   DenseKind kind_;
   std::optional<FusedBlock> fused_;  ///< takes the place of all that follows
+  bool is_fused_ = false;
   NeighborSum<T> neighbors_;
   std::vector<Layer> layers_;  ///< the first one's base is the interaction's self term
   Weights<T> heads_;

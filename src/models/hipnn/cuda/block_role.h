@@ -24,9 +24,10 @@ template <class T>
 struct BlockRows {
   MatrixView<T> input, grad_input;    ///< `grad_input` is added to; the first block has neither
   MatrixView<T> output, grad_output;  ///< a network's last block has neither
-  MatrixView<T> head_terms;  ///< [owned][heads]: weight . output, for each head of the network
-  MatrixView<T> grad_heads;  ///< [owned][heads]: dE/dq; absent without Coulomb terms
-  MomentViews<T> moments;    ///< of `grad_input`
+  MatrixView<T> head_terms;      ///< [owned][heads]: weight . output, for each head of the network
+  MatrixView<T> grad_heads;      ///< [owned][heads]: dE/dq; absent without Coulomb terms
+  MomentViews<T> moments;        ///< of `grad_input`
+  bool sets_grad_input = false;  ///< its centres' rows hold nothing yet
 };
 
 }  // namespace halo::hipnn::gpu

@@ -1,5 +1,6 @@
 // Plans which results of a chain stay on the chip, and launches it.
 #include <algorithm>
+#include <climits>
 #include <type_traits>
 #include <utility>
 
@@ -65,25 +66,37 @@ Product<T>& Chain<T>::then(const Product<T>& step) {
 }
 
 template <class T>
+void Chain<T>::start_with(const Product<T>& step, const TableOperand& table) {
+  then(step);
+  table_ = table;
+}
+
+template <class T>
 cudaStream_t Chain<T>::flush() {
-  launch(std::exchange(steps_, {}), count_, false);
+  launch(std::exchange(steps_, {}), count_, false, std::exchange(table_, {}));
   return stream_;
 }
 
 template <class T>
-void Chain<T>::run_apart(const Product<T>& step, int count) {
+void Chain<T>::run_apart(const Product<T>& step, int count, const TableOperand& table) {
   flush();
-  launch({step}, count, true);
+  launch({step}, count, true, table);
 }
 
 template <class T>
-void Chain<T>::launch(std::vector<Product<T>> steps, int rows, bool is_apart) const {
+void Chain<T>::launch(std::vector<Product<T>> steps, int rows, bool is_apart,
+                      TableOperand table) const {
   if (rows == 0) return;
   plan_sources(steps, kind_);
+  if (table.layout.slices > 1) {
+    table.per_slice = UINT_MAX / (table.layout.rows * table.layout.slice) + 1;
+  }
   const int count = static_cast<int>(steps.size());
   for (int first = 0; first < count; first += kStepsPerLaunch) {
-    Program<T> program{
-        rows, std::min(kStepsPerLaunch, count - first), is_apart, kind_.is_fast, activation_, {}};
+    Program<T> program{rows,        std::min(kStepsPerLaunch, count - first),
+                       is_apart,    kind_.is_fast,
+                       activation_, std::exchange(table, {}),
+                       {}};
     std::copy_n(steps.begin() + first, program.count, program.steps);
     launch_chain(kind_, program, stream_);
   }

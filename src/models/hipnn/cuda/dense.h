@@ -121,6 +121,15 @@ auto transposed(Weight weight) {
 
 constexpr int kStepsPerLaunch = 24;
 
+/// Says that a step's input or output is tables, of which not all rows may be in use. Those go by
+/// the rows of the step's other side.
+struct TableOperand {
+  Sliced layout;
+  RowsInUse in_use;
+  bool is_output = false;
+  unsigned per_slice = 0;  ///< set at the launch: 2^32 over a slice's size, or 0 with only one
+};
+
 /// What one launch does.
 template <class T>
 struct Program {
@@ -129,6 +138,7 @@ struct Program {
   bool is_apart;  ///< one step, as `Chain::run_apart` takes it
   bool is_fast;
   Activation activation;
+  TableOperand table;  ///< of the first step
   Product<T> steps[kStepsPerLaunch];
 };
 
@@ -149,15 +159,18 @@ class Chain {
   /// The reference lasts until the next call.
   Product<T>& then(const Product<T>& step);
 
+  /// The same, for the first step after a `flush`.
+  void start_with(const Product<T>& step, const TableOperand& table);
+
   /// Launches the steps so far, and returns the stream for what comes after them.
   cudaStream_t flush();
 
   /// Launches the steps so far, and then one step on `count` rows of its own. That step is a bare
   /// product, or has its own output as `add`.
-  void run_apart(const Product<T>& step, int count);
+  void run_apart(const Product<T>& step, int count, const TableOperand& table);
 
  private:
-  void launch(std::vector<Product<T>> steps, int rows, bool is_apart) const;
+  void launch(std::vector<Product<T>> steps, int rows, bool is_apart, TableOperand table) const;
 
   DenseKind kind_;
   int count_;
@@ -165,6 +178,7 @@ class Chain {
   Activation activation_;
   cudaStream_t stream_;
   std::vector<Product<T>> steps_;
+  TableOperand table_;
 };
 
 }  // namespace halo::hipnn::gpu

@@ -14,7 +14,18 @@ constexpr int kRows = 16;
 constexpr int kGroupWarps = 4;
 constexpr int kMostWarps = 2 * kGroupWarps;
 
-template <int kTiles>
+__device__ __forceinline__ Picked pick(const Program<float>& program, const int* rows,
+                                       int first_row) {
+  Picked picked;
+#pragma unroll
+  for (int k = 0; k < 2; ++k) {
+    const int row = first_row + lane_index() / 4 + 8 * k;
+    picked[k] = row >= program.rows ? -1 : rows == nullptr ? row : __ldg(rows + row);
+  }
+  return picked;
+}
+
+template <int kTiles, bool kIsApart>
 class WarpRows {
  public:
   using Stage = WeightStage<kTiles>;
@@ -23,22 +34,26 @@ class WarpRows {
                                       int first_row)
       : program_(program),
         ring_(ring),
-        from_(pick(program.steps[0].input_rows, first_row)),
-        to_(pick(program.steps[0].output_rows, first_row)) {}
+        from_(pick(program, program.steps[0].input_rows, first_row)),
+        to_(pick(program, program.steps[0].output_rows, first_row)) {}
 
-  __device__ __forceinline__ void run(const Product<float>& step) {
-    if (step.spreads) return spread(step, {0, step.columns});
+  /// The step's columns take these `stages`.
+  __device__ __forceinline__ void run(const Product<float>& step, const Range& stages) {
+    if (step.spreads) return spread(step, {0, step.columns}, AllUsed{});
     int column = 0;
 #pragma unroll 1
     do {
-      run_column(step, column);
+      run_column(step, column, stages);
     } while ((column += kWidth) < step.outputs);
   }
 
   /// A share of a step as `Chain::run_apart` takes it.
   __device__ __forceinline__ void run_apart(const Product<float>& step, const Range& columns,
                                             const Range& stages) {
-    if (step.spreads) return spread(step, columns);
+    if (step.spreads && has_table(step, true)) {
+      return spread(step, columns, TableUse(program_.table, from_));
+    }
+    if (step.spreads) return spread(step, columns, AllUsed{});
 #pragma unroll 1
     for (int n = columns.begin; n < columns.end; ++n) {
       sum(step, stages);
@@ -55,22 +70,40 @@ class WarpRows {
   static constexpr int kWidth = kTiles * kStepDepth;
   static constexpr int kDepth = stage_tiles(kTiles);
   static constexpr int kStages = kTiles / kDepth;  ///< of kWidth inputs
-  static constexpr bool kHasSpareRegisters = kTiles <= 2;
-  using Picked = Values<int, 2>;  ///< this lane's rows; -1 beyond the last
 
-  __device__ __forceinline__ void spread(const Product<float>& step, const Range& columns) {
+  /// A chain's table is one slice, whose only gap is at the end.
+  __device__ __forceinline__ Gaps gaps() const {
+    return kIsApart ? ring_.gaps : Gaps{};
+  }
+
+  __device__ __forceinline__ bool has_table(const Product<float>& step, bool as_output) const {
+    const TableOperand& table = program_.table;
+    return &step == program_.steps && table.in_use.shortest != nullptr &&
+           table.is_output == as_output;
+  }
+
+  template <class Use>
+  __device__ __forceinline__ void spread(const Product<float>& step, const Range& columns,
+                                         const Use& is_used) {
     const Halves<kTiles> input(input_of(step));
 #pragma unroll 1
-    for (int n = columns.begin; n < columns.end; ++n) {
-      write(step.output, n * kWidth, step.outputs, multiply(input));
+    for (int n = columns.begin; n < columns.end; n = gaps().from(n + 1)) {
+      const Features<kTiles> x = multiply(input);
+      for_each_quad(step.output, to_, n * kWidth, step.outputs, [&](int tile, int k, float* to) {
+        if (is_used(k, n * kWidth + tile * kStepDepth + first_feature())) {
+          ptx::store_whole(to, x[tile][k].value);
+        }
+      });
     }
     kept_ = x_ = {};  // so that neither takes registers meanwhile
   }
 
   /// The product and bias of one column.
   __device__ __forceinline__ void sum(const Product<float>& step, const Range& stages) {
-    if (step.inputs > kWidth) {
-      sum_long_input(step, stages);
+    if (has_table(step, false)) {
+      sum_long_input(step, stages, TableUse(program_.table, to_));
+    } else if (step.inputs > kWidth) {
+      sum_long_input(step, stages, AllUsed{});
     } else if (step.inputs > 0) {
       x_ = multiply(Halves<kTiles>(input_of(step)));
     } else if (step.stages > 0) {
@@ -81,15 +114,17 @@ class WarpRows {
     }
   }
 
-  __device__ __forceinline__ void run_column(const Product<float>& step, int column) {
+  __device__ __forceinline__ void run_column(const Product<float>& step, int column,
+                                             const Range& stages) {
     const int width = step.outputs;
+    constexpr bool kHasSpareRegisters = kTiles <= 2;
     Features<kTiles> factor;
     if constexpr (kHasSpareRegisters) {
       if (step.factor.data != nullptr) factor = read(step.factor, to_, column, width);
     } else {
       if (step.factor.data != nullptr) prefetch_rows<kTiles>(step.factor, to_, column, width);
     }
-    sum(step, {0, step.stages});
+    sum(step, stages);
     if (step.add_source == Source::kept) add(kept_);
     if (step.add_source != Source::kept && step.add.data != nullptr) {
       add(read(step.add, to_, column, width));
@@ -132,34 +167,47 @@ class WarpRows {
 
   /// Each stage starts from zero, and joins the running sum through an ordinary, rounded addition.
   /// That sum takes the registers of `kept_`.
-  __device__ __forceinline__ void sum_long_input(const Product<float>& step, const Range& stages) {
+  template <class Use>
+  __device__ __forceinline__ void sum_long_input(const Product<float>& step, const Range& stages,
+                                                 const Use& is_used) {
     constexpr int kInputs = kDepth * kStepDepth;
     constexpr int kAhead = 128;  // inputs that are on their way to L2
+    constexpr int kInFlight = kIsApart || kTiles > 2 ? 1 : 4 - kTiles;  // stages, to registers
     const int end = min(step.inputs, stages.end * kInputs);
-    prefetch_rows<kAhead / kStepDepth>(step.input, from_, (stages.begin + 1) * kInputs, end);
-    // Beyond the edges it reads the last values again, which meet weights of zero. Under a
-    // condition, the compiler would copy what is read, and so wait for it.
+    prefetch_rows<kAhead / kStepDepth>(step.input, from_, (stages.begin + 1) * kInputs, end,
+                                       is_used);
+    // Beyond the edges it reads the last values again, which meet weights of zero.
     const float* const rows[2] = {step.input[max(from_[0], 0)], step.input[max(from_[1], 0)]};
     const auto read_stage = [&](int n) {
-      Features<kDepth> x;
+      Features<kDepth> x = {};
 #pragma unroll
       for (int k = 0; k < 2 * kDepth; ++k) {
         const int input = min(n * kInputs + k / 2 * kStepDepth + first_feature(), end - kQuad);
-        x[k / 2][k % 2] = load<Quad<float>>(ptx::row_in(rows[k % 2], input, 1));
+        ptx::load_if(is_used(k % 2, input), ptx::row_in(rows[k % 2], input, 1),
+                     x[k / 2][k % 2].value);
       }
       return x;
     };
-    Features<kDepth> ahead = read_stage(stages.begin);
+    Features<kDepth> ahead[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) ahead[k] = read_stage(stages.begin + k);
     kept_ = {};
 #pragma unroll 1
-    for (int n = stages.begin; n < stages.end; ++n) {
-      const Halves<kDepth> input(ahead);
-      ahead = read_stage(n + 1);
-      prefetch_rows<kDepth>(step.input, from_, (n + 1) * kInputs + kAhead, end);
-      const Stage* const stage[1] = {&ring_.take()};
-      if (n == 0) kept_ = bias_of(*stage[0]);
-      add_sums(kept_, TileSums<kTiles>(input, stage, is_fast()), input.unit, stage[0]->unit);
-      ring_.free();
+    for (int first = stages.begin; first < stages.end;) {
+      const int next = gaps().from(first + kInFlight);
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        const int n = first + k;
+        if (k > 0 && n == stages.end) break;
+        const Halves<kDepth> input(ahead[k]);
+        ahead[k] = read_stage(next + k);
+        prefetch_rows<kDepth>(step.input, from_, (n + 1) * kInputs + kAhead, end, is_used);
+        const Stage* const stage[1] = {&ring_.take()};
+        if (n == 0) kept_ = bias_of(*stage[0]);
+        add_sums(kept_, TileSums<kTiles>(input, stage, is_fast()), input.unit, stage[0]->unit);
+        ring_.free();
+      }
+      first = next;
     }
     x_ = kept_;
   }
@@ -184,16 +232,6 @@ class WarpRows {
     for (int n = 0; n < 2 * kTiles; ++n) {
       add_scaled(x[n / 2][n % 2], row_unit[n % 2] * unit, sums.quad(n / 2, n % 2));
     }
-  }
-
-  __device__ __forceinline__ Picked pick(const int* rows, int first_row) const {
-    Picked picked;
-#pragma unroll
-    for (int k = 0; k < 2; ++k) {
-      const int row = first_row + lane_index() / 4 + 8 * k;
-      picked[k] = row >= program_.rows ? -1 : rows == nullptr ? row : __ldg(rows + row);
-    }
-    return picked;
   }
 
   __device__ __forceinline__ static int first_feature() {
@@ -244,14 +282,15 @@ class WarpRows {
   }
 
   /// Brings N tiles into L2. A row's four lanes take a line each.
-  template <int N>
+  template <int N, class Use = AllUsed>
   __device__ __forceinline__ static void prefetch_rows(const MatrixView<float>& matrix,
-                                                       const Picked& rows, int column, int width) {
+                                                       const Picked& rows, int column, int width,
+                                                       const Use& is_used = {}) {
     const int offset = lane_index() % 4 * 2 * kStepDepth;
 #pragma unroll
     for (int k = 0; k < 2; ++k) {
       if (rows[k] < 0 || offset >= min(N * kStepDepth, width - column)) continue;
-      ptx::prefetch_to_l2(matrix[rows[k]] + column + offset);
+      if (is_used(k, column + offset)) ptx::prefetch_to_l2(matrix[rows[k]] + column + offset);
     }
   }
 
@@ -264,54 +303,75 @@ class WarpRows {
 
 /// As many as the registers allow.
 constexpr int blocks_per_processor(int tiles, bool is_apart) {
-  return tiles == 1 ? 4 : tiles == 2 && is_apart ? 3 : tiles <= 3 ? 2 : 1;
+  return tiles <= 2 ? (is_apart ? 5 : 4) - tiles : tiles <= 3 ? 2 : 1;
 }
 
 /// Runs the `Product`s of a chain. A warp for each 16 rows. For a step that runs apart, blocks
-/// along y take a `share` each of its columns, or of the stages of a lone column.
+/// along y take a share each of its columns, or of the stages of a lone column.
 template <int kTiles, bool kIsApart>
 __global__ void __launch_bounds__(kMostWarps* kWarp, blocks_per_processor(kTiles, kIsApart))
-    run_float_chain(const __grid_constant__ Program<float> program, int slots, int share) {
+    run_float_chain(const __grid_constant__ Program<float> program, int slots) {
   using Ring = WeightRing<WeightStage<kTiles>>;
   extern __shared__ __align__(128) char memory[];
   const Product<float>& first = program.steps[0];
-  Range columns{0, first.columns};
-  Range stages{0, first.stages};
-  if constexpr (kIsApart) {
-    const auto mine = [&](int count) {
-      const int begin = static_cast<int>(blockIdx.y) * share;
-      return Range{begin, min(count, begin + share)};
-    };
-    if (first.columns > 1) columns = mine(first.columns);
-    if (first.columns == 1) stages = mine(first.stages);
-  }
   const int first_row = static_cast<int>(blockIdx.x * (blockDim.x / kWarp)) * kRows;
+  // The columns of a step that spreads, or else the stages of a lone column.
+  Range parts{0, first.columns > 1 ? first.columns : first.stages};
+  Gaps gaps;
+  if (const TableOperand& table = program.table;
+      table.in_use.shortest != nullptr && (table.is_output ? first.spreads : first.columns == 1)) {
+    ptx::await_turn();
+    const int* const rows = table.is_output ? first.input_rows : first.output_rows;
+    gaps = TableUse(table, pick(program, rows, first_row + warp_in_block() * kRows))
+               .gaps((table.is_output ? kTiles : stage_tiles(kTiles)) * kStepDepth);
+    if (parts.end < 64) {
+      parts.end = 64 - __clzll(static_cast<long long>(~gaps.bits));
+      gaps.bits &= (std::uint64_t{1} << parts.end) - 1;
+    }
+  }
+  if constexpr (kIsApart) {
+    const auto share = static_cast<int>((parts.end + gridDim.y - 1) / gridDim.y);
+    const int begin = static_cast<int>(blockIdx.y) * share;
+    parts = {gaps.from(begin), min(parts.end, begin + share)};
+    if (parts.begin >= parts.end) return ptx::await_turn();
+  }
+  const Range columns = first.columns > 1 ? parts : Range{0, 1};
+  const Range stages = first.columns > 1 ? Range{0, first.stages} : parts;
   const int warps = program.rows - first_row > kGroupWarps * kRows
                         ? static_cast<int>(blockDim.x / kWarp)
                         : kGroupWarps;
   Ring ring(
       *reinterpret_cast<typename Ring::Shared*>(memory), slots, warps, program,
-      {columns.begin * first.stages + stages.begin, (columns.end - 1) * first.stages + stages.end});
+      {columns.begin * first.stages + stages.begin, (columns.end - 1) * first.stages + stages.end},
+      kIsApart ? gaps : Gaps{});
   ptx::await_turn();
   const int warp = uniform_warp_in_block();
   if (warp >= warps) return;
-  WarpRows<kTiles> rows(program, ring, first_row + warp * kRows);
+  WarpRows<kTiles, kIsApart> rows(program, ring, first_row + warp * kRows);
   if constexpr (kIsApart) {
     rows.run_apart(first, columns, stages);
   } else {
 #pragma unroll 1
-    for (int k = 0; k < program.count; ++k) rows.run(program.steps[k]);
+    for (int k = 0; k < program.count; ++k) {
+      rows.run(program.steps[k], {0, k == 0 ? stages.end : program.steps[k].stages});
+    }
   }
 }
 
-/// Gives the grid as many blocks along y as fill the GPU, and returns the share of each.
-int share_out(const Product<float>& step, int resident, dim3& grid) {
-  if (step.columns == 1 && step.add.data == nullptr) return step.stages;
-  const int blocks = std::max(1, resident * processor_count() / static_cast<int>(grid.x));
+/// The blocks along y that leave the GPU idle the least.
+int count_shares(const Product<float>& step, int resident, const dim3& grid) {
+  if (step.columns == 1 && step.add.data == nullptr) return 1;
   const int count = step.columns > 1 ? step.columns : step.stages;
-  const int share = std::max(step.columns > 1 ? 1 : 2, ceil_div(count, blocks));
-  grid.y = ceil_div(count, share);
-  return share;
+  const auto time = [&](int shares) {
+    const int start = step.columns > 1 ? 1 : 2;  // a block's own cost, in columns or stages
+    const int waves = ceil_div(std::int64_t{grid.x} * shares, resident * processor_count());
+    return waves * (ceil_div(count, shares) + start);
+  };
+  int best = 1;
+  for (int shares = 2; shares <= std::min(count, 32); ++shares) {
+    if (time(shares) < time(best)) best = shares;
+  }
+  return best;
 }
 
 template <int kTiles, bool kIsApart>
@@ -321,14 +381,14 @@ void launch_tiles(const Program<float>& program, cudaStream_t stream) {
   const int groups = ceil_div(program.rows, kGroupWarps * kRows);
   const int warps = kIsApart || groups > processor_count() ? kMostWarps : kGroupWarps;
   dim3 grid(ceil_div(program.rows, warps * kRows));
-  const int share = kIsApart ? share_out(program.steps[0], kResident, grid) : 0;
+  if (kIsApart) grid.y = count_shares(program.steps[0], kResident, grid);
 
-  constexpr int kReserved = 1024;  // by the driver, for each thread block
+  constexpr int kReserved = 1024 + 128;  // by the driver and by `TableUse`, for each thread block
   const int room = most_shared_bytes() / kResident - kReserved;
   int slots = Ring::kMostSlots;
   while (slots > Ring::kFewestSlots && Ring::bytes(slots) > room) --slots;
   launch_early(run_float_chain<kTiles, kIsApart>, {grid, warps * kWarp, Ring::bytes(slots)}, stream,
-               program, slots, share);
+               program, slots);
 }
 
 }  // namespace

@@ -48,13 +48,44 @@ struct Tensors {
   T cusp_reg = 0;
 };
 
+/// The rows of formulas/invariants.h, padded to a power of two.
+constexpr int kPaddedInvariants = 16;
+
+/// HIP-HOP-NN's, of a chunk's centres.
+template <class T>
+struct Invariants {
+  int n_max = 0;
+  int features = 0;  ///< without the padding, which the group norm must not see
+  bool normalised = false;
+  T eps = 0;
+  MatrixView<T> value;    ///< [centres][K][F]: J, and later dE/dJ
+  MatrixView<T> moments;  ///< [centres][2][kPaddedInvariants]: mean I, and 1 / sqrt(var I + eps)
+};
+
 /// An atom's *table* is its Q or dE/dQ, with a row for each sensitivity.
 template <class T>
 struct Tables {
   MatrixView<T> all;
   Sliced layout;
+  RowsInUse in_use;  ///< by the atom's row
 
   HALO_INLINE T* operator[](int table) const { return all[table]; }
+};
+
+/// What `send_backward` needs to add (15) itself, in a layer of one slice. A lane's share of a band
+/// of dE/dQ is a pack of features for each quad of sensitivities, and a *word* is four such values.
+template <class T>
+struct InputGradient {
+  /// [bands][words][tiles][8 steps][2][lanes][4]; see `store_sender_weights`. Null if it is not to.
+  const T* weights = nullptr;
+  int words = 0;
+  int inputs = 0;  ///< padded
+  MatrixView<T> sums;
+
+  HALO_INLINE static constexpr int words_for(int rows, int slice) {
+    return ((rows + kQuad - 1) / kQuad * (slice / kOctet) + kQuad - 1) / kQuad;
+  }
+  HALO_INLINE int tiles() const { return (inputs + 15) / 16; }
 };
 
 /// Calls run(tensors, tables) for a later layer. A tensor layer whose last slice is cut short has
@@ -73,8 +104,9 @@ void for_each_part(Tensors<T> tensors, Tables<T> tables, const Run& run) {
   tensors.scalars = tensors.scalars.from(0, done);
   tensors.higher = tensors.higher.from(0, done * tensors.layout.rows);
   if (tensors.norm_scales != nullptr) tensors.norm_scales += done;
-  run(tensors,
-      Tables<T>{tables.all.from(0, done * whole.rows), {whole.rows, 2, whole.slice, whole.cut}});
+  run(tensors, Tables<T>{tables.all.from(0, done * whole.rows),
+                         {whole.rows, 2, whole.slice, whole.cut},
+                         tables.in_use});
 }
 
 /// The first layer's V, as [elements][S][F] and [elements][F / 4][S][4], with S in whole octets.
@@ -88,10 +120,12 @@ struct ElementWeights {
 /// The first layer, whose input is one-hot. Its environment never leaves the chip.
 template <class T>
 struct FirstLayerKernels {
-  /// Writes the tensors, and the one-hot input itself as [centres][elements].
-  static void forward(const Piece<T>& piece, const Basis<T>& basis,
+  /// Writes the tensors, and the one-hot input itself as [centres][elements]. Returns whether it
+  /// has written the invariants too, if there are any.
+  static bool forward(const Piece<T>& piece, const Basis<T>& basis,
                       const ElementWeights<T>& weights, const Tensors<T>& tensors,
-                      const MatrixView<T>& one_hot, cudaStream_t stream);
+                      const Invariants<T>& invariants, const MatrixView<T>& one_hot,
+                      cudaStream_t stream);
   /// Adds the forces that follow from G.
   static void backward(const Piece<T>& piece, const Basis<T>& basis,
                        const ElementWeights<T>& weights, const Tensors<T>& tensors,
@@ -103,7 +137,7 @@ template <class T>
 struct EnvsumKernels {
   /// env_i[nu][b] = sum over j of s_nu(r_ij) z_j[b], for the piece's centres; z is by row.
   static void sum_environment(const Piece<T>& piece, const Basis<T>& basis, const MatrixView<T>& z,
-                              int width, const MatrixView<T>& env, cudaStream_t stream);
+                              const Tables<T>& env, cudaStream_t stream);
 };
 
 /// The backward sums of a later layer.
@@ -112,8 +146,10 @@ struct SenderKernels {
   /// For the piece's senders, replaces Q by dE/dQ and adds the forces that follow from G.
   /// With an `axis` from 0 to 2, it adds no forces, and writes the first moment of dE/dQ along that
   /// axis, whatever Q was.
-  static void backward(const Piece<T>& piece, const Basis<T>& basis, const Tensors<T>& tensors,
-                       const Tables<T>& q, int axis, cudaStream_t stream);
+  /// Returns whether it has added to the input's gradient instead of writing dE/dQ.
+  static bool backward(const Piece<T>& piece, const Basis<T>& basis, const Tensors<T>& tensors,
+                       const Tables<T>& q, const InputGradient<T>& input, int axis,
+                       cudaStream_t stream);
   static constexpr int kNoAxis = -1;
 };
 

@@ -14,7 +14,7 @@ struct Job {
   int first_centre;
   Basis<T> basis;
   MatrixView<T> z;
-  MatrixView<T> env;
+  Tables<T> env;
   int width;
 };
 
@@ -48,6 +48,7 @@ __global__ void __launch_bounds__(kBlock, 3) envsum(const __grid_constant__ Job<
   const int centre = place < job.centres.count ? job.centres[static_cast<int>(place)] : -1;
   const Edge<T>* edges = job.graph.edge + job.graph.first_slot[max(centre, 0)] + lane;
   int left = centre < 0 ? 0 : job.graph.edge_count[centre];
+  const int in_use = job.env.in_use[max(centre, 0)];
   Edge<T> ahead[kOwn];
   const auto read_ahead = [&] {
 #pragma unroll
@@ -130,8 +131,8 @@ __global__ void __launch_bounds__(kBlock, 3) envsum(const __grid_constant__ Job<
   T* const first = job.env[centre - job.first_centre] + first_nu * job.width + feature;
 #pragma unroll
   for (int nu = 0; nu < kBand; ++nu) {
-    if (nu % kQuad == 0 && first_nu + nu >= job.basis.count) break;
-    if (first_nu + nu < job.basis.count) store(ptx::row_in(first, nu, job.width), env[nu]);
+    if (nu % kQuad == 0 && first_nu + nu >= in_use) break;
+    if (first_nu + nu < in_use) store(ptx::row_in(first, nu, job.width), env[nu]);
   }
 }
 
@@ -139,8 +140,9 @@ __global__ void __launch_bounds__(kBlock, 3) envsum(const __grid_constant__ Job<
 
 template <class T>
 void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& basis,
-                                       const MatrixView<T>& z, int width, const MatrixView<T>& env,
+                                       const MatrixView<T>& z, const Tables<T>& env,
                                        cudaStream_t stream) {
+  const int width = env.layout.slice;
   const int packs = width * static_cast<int>(sizeof(T)) / 16;
   const int shift = packs <= 4 ? 0 : packs <= 8 ? 1 : packs <= 16 ? 2 : 3;
   with_constant<sizeof(T) == 8 ? 1 : 0, 3>(shift, [&](auto doublings) {

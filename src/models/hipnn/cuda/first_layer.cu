@@ -17,6 +17,7 @@ struct Job {
   Basis<T> basis;
   ElementWeights<T> weights;
   Tensors<T> tensors;
+  Invariants<T> invariants;
   MatrixView<T> one_hot;
   ForceTarget target;
 
@@ -40,7 +41,7 @@ class Runs {
     const std::int64_t k = thread_in_grid() / kLanes;
     if (k >= job.centres.count) return;
     row = job.centres[static_cast<int>(k)];
-    edges_ = job.graph.edge + job.graph.first_slot[row];
+    first_ = job.graph.first_slot[row] + lane;
     count_ = job.graph.edge_count[row];
   }
 
@@ -53,17 +54,18 @@ class Runs {
   __device__ __forceinline__ bool next_run() {
     is_open_ = done_ < count_;
     if (job_.weights.elements > 1) {
-      element = __shfl_sync(kAllLanes, element_ahead(), 0, kLanes);
+      element = __shfl_sync(kAllLanes, element_ahead_, 0, kLanes);
     }
     return __any_sync(kAllLanes, is_open_);
   }
 
-  /// Gives each lane an edge of the run, as long as any subwarp's run goes on.
+  /// Gives each lane an edge of the run, as long as any subwarp's run goes on. Call `read_ahead`
+  /// once for each batch, behind other reads: those return in order.
   __device__ __forceinline__ bool next_batch() {
     if (!__any_sync(kAllLanes, is_open_)) return false;
     int taken = is_open_ ? min(kLanes, count_ - done_) : 0;
     if (job_.weights.elements > 1) {
-      const unsigned others = __ballot_sync(kAllLanes, element_ahead() != element);
+      const unsigned others = __ballot_sync(kAllLanes, element_ahead_ != element);
       const unsigned mine = others >> (lane_index() - lane);
       if (mine != 0) taken = min(taken, __ffs(mine) - 1);
     }
@@ -71,31 +73,31 @@ class Runs {
     has_edge = lane < taken;
     done_ += taken;
     is_open_ = taken == kLanes && done_ < count_;
-    read_ahead();
     return true;
   }
 
- private:
   __device__ __forceinline__ void read_ahead() {
-    ahead_ = no_edge<T>();
-    if (done_ + lane < count_) ahead_ = edges_[done_ + lane];
-  }
-  __device__ __forceinline__ int element_ahead() const {
-    return max(0, int{job_.graph.element_of_row[ahead_.row]});  // `no_edge` may name an unseen atom
+    const bool exists = done_ + lane < count_;
+    if (exists) ahead_ = load_once<Edge<T>>(job_.graph.edge + first_ + done_);
+    if (exists && job_.weights.elements > 1)
+      element_ahead_ = job_.graph.edge_element[first_ + done_];
   }
 
+ private:
   const Job<T>& job_;
-  const Edge<T>* edges_ = nullptr;
+  std::int64_t first_ = 0;  ///< this lane's slot
   int count_ = 0;
   int done_ = 0;
   bool is_open_ = false;
-  Edge<T> ahead_;
+  // Beyond the last edge these stay as they are.
+  Edge<T> ahead_ = no_edge<T>();
+  int element_ahead_ = 0;
 };
 
 /// For each run: env[m][nu] = sum over its edges of Y_m s_nu, and out[m][a] += env V[nu][a].
 /// In the first sum, eight lanes share eight edges and take a sensitivity of each octet. In the
 /// second, a lane takes a quad of features; blocks along y take 4 kLanes features each.
-template <class T, int L, int kLanes>
+template <class T, int L, int kLanes, bool kInvariants>
 __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ Job<T> job) {
   constexpr int kM = components(L);
   using Entry = Values<T, L == 0 ? 2 : padded(kM + 1)>;  // envelope times Y, and rho
@@ -133,6 +135,7 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
         mine[kM] = edge.radius.rho;
         entries[lane_index() % kOctet] = mine;
         const int needed = __reduce_max_sync(kAllLanes, edge.end) - first_nu;
+        runs.read_ahead();
         used = max(used, needed);
         __syncwarp();
         with_constant<1, kOctetsInBand>((needed + kOctet - 1) / kOctet, [&](auto octets) {
@@ -172,8 +175,10 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
     }
   }
 
-  if (runs.row < 0) return;
   const int centre = runs.row - job.first_centre;
+  if constexpr (kInvariants)
+    write_invariants<L, kLanes>(job.invariants, centre, tensors.width, out);
+  if (runs.row < 0) return;
   for (int k = runs.lane; k < job.one_hot.stride && blockIdx.y == 0; k += kLanes) {
     job.one_hot[centre][k] = k == job.graph.element_of_row[runs.row] ? 1 : 0;
   }
@@ -268,11 +273,11 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
   const int first_nu = static_cast<int>(blockIdx.y) * kBand;
   const int count = min(kBand, job.basis.count - first_nu);
   Runs<T, kLanes> runs(job);
+  const int centre = (runs.row < 0 ? job.centres[0] : runs.row) - job.first_centre;
   runs.rewind();
   basis.fill(job.basis, first_nu);
   auto& shared = all_shared[threadIdx.x / kLanes];
   EdgeTally<T, kLanes> tally(job.graph, job.target);
-  const int centre = (runs.row < 0 ? job.centres[0] : runs.row) - job.first_centre;
 
   while (runs.next_run()) {
     with_constant<1, kOctetsInBand>((count + kOctet - 1) / kOctet, [&](auto octets) {
@@ -280,6 +285,7 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
     });
     __syncwarp();
     while (runs.next_batch()) {
+      runs.read_ahead();
       const Geometry<T> edge(job.basis, basis.window, runs.edge.d, runs.has_edge);
       const int first = __reduce_min_sync(kAllLanes, edge.end > 0 ? edge.first : job.basis.count);
       const int end = min(count, __reduce_max_sync(kAllLanes, edge.end) - first_nu);
@@ -344,22 +350,31 @@ void with_shape(const Job<T>& job, const Run& run) {
 }  // namespace
 
 template <class T>
-void FirstLayerKernels<T>::forward(const Piece<T>& piece, const Basis<T>& basis,
+bool FirstLayerKernels<T>::forward(const Piece<T>& piece, const Basis<T>& basis,
                                    const ElementWeights<T>& weights, const Tensors<T>& tensors,
-                                   const MatrixView<T>& one_hot, cudaStream_t stream) {
-  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis,
-                   weights,     tensors,       one_hot,           {}};
+                                   const Invariants<T>& invariants, const MatrixView<T>& one_hot,
+                                   cudaStream_t stream) {
+  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights,
+                   tensors,     invariants,    one_hot,           {}};
+  bool has_invariants = false;
   with_shape(job, [&](auto l, auto lanes, dim3 grid) {
     grid.y = ceil_div(tensors.width, lanes * kQuad);
-    launch(first_forward<T, decltype(l)::value, decltype(lanes)::value>, grid, stream, job);
+    constexpr int kL = decltype(l)::value;
+    constexpr int kLanes = decltype(lanes)::value;
+    constexpr bool kCan = sizeof(T) == 4 && kL >= 2;
+    has_invariants = kCan && grid.y == 1 && invariants.n_max > 0;
+    launch(
+        has_invariants ? first_forward<T, kL, kLanes, kCan> : first_forward<T, kL, kLanes, false>,
+        grid, stream, job);
   });
+  return has_invariants;
 }
 
 template <class T>
 void FirstLayerKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
                                     const ElementWeights<T>& weights, const Tensors<T>& tensors,
                                     cudaStream_t stream) {
-  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors,
+  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors, {},
                    {},          piece.target};
   with_shape(job, [&](auto l, auto lanes, dim3 grid) {
     grid.y = basis.bands();

@@ -157,9 +157,11 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
     gather_tables(const __grid_constant__ Job<T> job) {
   extern __shared__ __align__(16) char memory[];
   __shared__ SharedBasis<T, limits::kSensitivities + kBand> basis;
+  __shared__ int taken;
+  if (threadIdx.x == 0) taken = 0;
   basis.fill(job.basis, 0);
   ptx::await_turn();
-  Walker<T> walker(job.graph, job.walk);
+  Walker<T> walker(job.graph, job.walk, taken);
   auto* const entries =
       reinterpret_cast<Entry<T, kRows>*>(memory) + uniform_warp_in_block() * kWarp;
   Entry<T, kRows>& mine = entries[lane_index()];
@@ -179,13 +181,13 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
         length = max(length, __shfl_xor_sync(kAllLanes, length, bit));
       }
       const int longest = __reduce_max_sync(kAllLanes, length);
+      mine.table = tables[table];  // first, or it would wait for the next batch too
       walker.look_ahead();
 
 #pragma unroll 1
       for (int done = 0; done < longest; done += kRows) {
         const int first = edge.first + done;
         mine.edge = {edge.u, first << 16 | max(edge.end - first, 0)};
-        mine.table = tables[table];
         const Bell<T>* const bells = basis.bell + min(first, job.basis.count);
 #pragma unroll
         for (int k = 0; k < kRows; k += 2) {

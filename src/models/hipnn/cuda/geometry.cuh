@@ -48,7 +48,7 @@ struct Geometry {
     const T guess = squared * inverse_r;
     const T r =
         counts ? fma(fma(-guess, guess, squared), inverse_r / 2, guess) : 2 * basis.envelope.cutoff;
-    const int bin = min(static_cast<int>(r * basis.bins_per_length), Basis<T>::kBins);
+    const int bin = min(static_cast<int>(r * basis.bins_per_length), kBins);
     const Window window = windows[bin];
     first = window.first;
     end = window.end;
@@ -70,14 +70,14 @@ __device__ __forceinline__ Edge<T> no_edge() {
 template <class T, int kBells = kBand>
 struct alignas(16) SharedBasis {
   Bell<T> bell[kBells];
-  Window window[Basis<T>::kBins + 1];
+  Window window[kBins + 1];
 
   /// Takes the bells from `first` on. The whole thread block calls it.
   __device__ __forceinline__ void fill(const Basis<T>& basis, int first) {
     const int last = basis.bands() * kBand - 1;
     for (int k = threadIdx.x; k < kBells; k += blockDim.x)
       bell[k] = basis.bell[min(first + k, last)];
-    for (int k = threadIdx.x; k <= Basis<T>::kBins; k += blockDim.x) window[k] = basis.window[k];
+    for (int k = threadIdx.x; k <= kBins; k += blockDim.x) window[k] = basis.window[k];
     __syncthreads();
   }
 };

@@ -89,6 +89,13 @@ __device__ __forceinline__ float cut_to_tf32(float x) {
   return x;
 }
 
+/// threadIdx.x. For the same reason, what follows from it stays where it is used.
+__device__ __forceinline__ unsigned thread_here() {
+  unsigned thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
+}
+
 /// Reads global memory without taking room in L1.
 __device__ __forceinline__ int4 load_past_l1(const int4* from) {
   int4 x;

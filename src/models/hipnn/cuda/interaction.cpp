@@ -78,11 +78,49 @@ void NeighborSum<T>::store_table_weights(const DenseKind& kind, const Interactio
   const auto on_z = [&](int k, int b) { return layer.weight(q_.row_at(k), q_.feature_at(k), b); };
   z_to_q_ = Weights<T>(kind, q_.size(), inputs_, on_z);
   q_to_z_ = Weights<T>(kind, inputs_, q_.size(), transposed(on_z));
+  // In a wider layer, reading the weights for so few senders would cost more than it saves.
+  if (q_.slices == 1 && inputs_ <= 32) store_sender_weights(layer);
+  if (layer.l_max == 0) env_ = {layer.sensitivities(), 1, inputs_};
+  // Only float32's products with several stages or columns know how.
+  skips_rows_ =
+      sizeof(T) == 4 && q_.size() > kind.width() && (layer.l_max > 0 || env_.size() > kind.width());
   if (layer.l_max > 0) return;
-  env_ = {layer.sensitivities(), 1, inputs_};
   env_to_out_ = Weights<T>(kind, width, env_.size(), [&](int a, int k) {
     return layer.weight(env_.row_at(k), a, env_.feature_at(k));
   });
+}
+
+/// As the left operands of sender_product.cuh, whose rows g and g + 8 are adjacent inputs.
+template <class T>
+void NeighborSum<T>::store_sender_weights(const Interaction& layer) {
+  const int pack = q_.slice / kOctet;
+  input_.inputs = inputs_;
+  input_.words = InputGradient<T>::words_for(std::min(q_.rows, kBand), q_.slice);
+  std::vector<T> weights;
+  for (int word = 0; word < sensitivities_.basis().bands() * input_.words; ++word) {
+    for (int square = 0; square < input_.tiles() * kOctet * 2; ++square) {
+      const int tile = square / (2 * kOctet);
+      const int step = square / 2 % kOctet;
+      for (int k = 0; k < 32 * kQuad; ++k) {
+        const int lane = k / kQuad;
+        const int value = word % input_.words * kQuad + square % 2 * 2 + k / 2 % 2;
+        const int nu = word / input_.words * kBand + value / pack * kQuad + lane % 4;
+        weights.push_back(
+            T(layer.weight(nu, step * pack + value % pack, 16 * tile + lane / 4 * 2 + k % 2)));
+      }
+    }
+  }
+  sender_weights_ = cuda::DeviceBuffer<T>(weights);
+  input_.weights = sender_weights_.data();
+}
+
+template <class T>
+Tables<T> NeighborSum<T>::tables(const Piece<T>& piece, const Workspace& work,
+                                 const Sliced& layout) const {
+  const bool skips = skips_rows_ && piece.graph.list.owned >= kFewAtoms;
+  return {{work.tables, layout.size()},
+          layout,
+          sensitivities_.rows_in_use(skips ? piece.graph.shortest : nullptr)};
 }
 
 template <class T>
@@ -109,33 +147,36 @@ auto NeighborSum<T>::take_workspace(Arena& arena, int centres, int tables) const
 template <class T>
 void NeighborSum<T>::find_q(const Piece<T>& piece, const RowList& rows, const MatrixView<T>& z,
                             const Workspace& work, Chain<T>& chain) const {
-  Product<T> step =
-      z_to_q_.product(z.from(rows.first), MatrixView<T>{work.tables, q_.size()}.from(rows.first));
+  const Tables<T> q = tables(piece, work, q_);
+  Product<T> step = z_to_q_.product(z.from(rows.first), q.all.from(rows.first));
   step.input_rows = rows.rows;
   step.output_rows = piece.table_of_row == nullptr ? rows.rows : nullptr;
-  chain.run_apart(step, rows.count);
+  chain.run_apart(step, rows.count, {q_, q.in_use.from(rows.first), true});
 }
 
 template <class T>
 void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
                              Chain<T>& chain) const {
+  bool has_invariants = false;
   if (is_first_) {
-    FirstLayerKernels<T>::forward(piece, sensitivities_.basis(),
-                                  {inputs_, element_forward_.data(), element_backward_.data()},
-                                  work.tensors, work.one_hot, chain.flush());
+    has_invariants = FirstLayerKernels<T>::forward(
+        piece, sensitivities_.basis(), {inputs_, element_forward_.data(), element_backward_.data()},
+        work.tensors, work.invariants, work.one_hot, chain.flush());
   } else if (env_to_out_) {
-    EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, inputs_,
-                                      {work.tables, env_.size()}, chain.flush());
-    chain.then(env_to_out_.product({work.tables, env_.size()}, work.tensors.scalars));
+    const Tables<T> env = tables(piece, work, env_);
+    EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, env, chain.flush());
+    chain.start_with(env_to_out_.product(env.all, work.tensors.scalars),
+                     {env_, env.in_use.from(piece.chunk.begin)});
   } else {
     find_q(piece, piece.new_tables, z, work, chain);
-    GatherKernels<T>::gather(piece, sensitivities_.basis(), {{work.tables, q_.size()}, q_},
-                             work.tensors, chain.flush());
+    GatherKernels<T>::gather(piece, sensitivities_.basis(), tables(piece, work, q_), work.tensors,
+                             chain.flush());
   }
-  if (mixing_) {
+  if (!mixing_) return;
+  if (!has_invariants) {
     ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, piece, chain.flush());
-    chain.then(mixing_.product(work.invariants.value, work.y));
   }
+  chain.then(mixing_.product(work.invariants.value, work.y));
 }
 
 template <class T>
@@ -156,14 +197,18 @@ void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
   const RowList& rows = piece.new_tables;
   if (env_to_out_) find_q(piece, piece.senders, z, work, chain);
   const auto send_back = [&](int axis, const MatrixView<T>& sums) {
-    SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors,
-                               {{work.tables, q_.size()}, q_}, axis, chain.flush());
-    Product<T> step = q_to_z_.product(MatrixView<T>{work.tables, q_.size()}.from(rows.first),
-                                      sums.from(rows.first));
+    const Tables<T> q = tables(piece, work, q_);
+    InputGradient<T> input = input_;
+    input.sums = sums;
+    if (SenderKernels<T>::backward(piece, sensitivities_.basis(), work.tensors, q, input, axis,
+                                   chain.flush())) {
+      return;
+    }
+    Product<T> step = q_to_z_.product(q.all.from(rows.first), sums.from(rows.first));
     step.add = step.output;
     step.input_rows = piece.table_of_row == nullptr ? rows.rows : nullptr;
     step.output_rows = rows.rows;
-    chain.run_apart(step, rows.count);
+    chain.run_apart(step, rows.count, {q_, q.in_use.from(rows.first)});
   };
   send_back(SenderKernels<T>::kNoAxis, grad_z);
   for (int axis = 0; axis < 3; ++axis) {

@@ -41,13 +41,17 @@ class NeighborSum {
  private:
   void store_element_weights(const Interaction& layer);
   void store_table_weights(const DenseKind& kind, const Interaction& layer);
+  void store_sender_weights(const Interaction& layer);
+  Tables<T> tables(const Piece<T>& piece, const Workspace& work, const Sliced& layout) const;
   void find_q(const Piece<T>& piece, const RowList& rows, const MatrixView<T>& z,
               const Workspace& work, Chain<T>& chain) const;
 
   bool is_first_;
   int inputs_;  ///< elements for the first layer; else padded
   Sensitivities<T> sensitivities_;
-  cuda::DeviceBuffer<T> element_forward_, element_backward_, norm_scales_;
+  cuda::DeviceBuffer<T> element_forward_, element_backward_, norm_scales_, sender_weights_;
+  InputGradient<T> input_;
+  bool skips_rows_ = false;  ///< of the tables, that are not in use
   Sliced env_, q_;
   Weights<T> env_to_out_, z_to_q_, q_to_z_, mixing_, unmixing_;
   Tensors<T> tensors_;

@@ -1,6 +1,7 @@
 // What a lane holds, and how kernels are chosen by shape.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <type_traits>
 
@@ -80,15 +81,18 @@ __device__ __forceinline__ void multiply_by(Values<T, N>& values, const Values<T
 }
 
 /// Adds to global memory, in one instruction where the GPU has it.
-template <int N>
-__device__ __forceinline__ void add_atomically(float* to, const Values<float, N>& x) {
+template <class T, int N>
+__device__ __forceinline__ void add_atomically(T* to, const Values<T, N>& x) {
   __builtin_assume(__isGlobal(to));
 #if __CUDA_ARCH__ >= 900
-  using Vector = std::conditional_t<N == 4, float4, float2>;
-  atomicAdd(reinterpret_cast<Vector*>(to), load<Vector>(x.value));
-#else
-  for (int c = 0; c < N; ++c) atomicAdd(to + c, x[c]);
+  if constexpr (sizeof(T) == 4) {
+    using Vector = std::conditional_t<N == 4, float4, float2>;
+    atomicAdd(reinterpret_cast<Vector*>(to), load<Vector>(x.value));
+  } else
 #endif
+  {
+    for (int c = 0; c < N; ++c) atomicAdd(to + c, x[c]);
+  }
 }
 
 /// Has the warp bring `count` values into L2.
@@ -109,11 +113,16 @@ inline bool can_launch_early(const void* any_kernel) {
   return can;
 }
 
+/// The shared memory that a kernel with dynamic shared memory declares besides, at most.
+constexpr int kMostDeclared = 6 << 10;
+
 template <class Kernel>
 void reserve_shared(Kernel kernel, int bytes) {
   constexpr int kUnasked = 32 << 10;  // beside what a kernel declares
   if (bytes <= kUnasked) return;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+  // The most, since a kernel's recorded launches share this limit.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             std::max(bytes, most_shared_bytes() - kMostDeclared)),
         "reserving shared memory");
 }
 

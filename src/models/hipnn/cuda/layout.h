@@ -1,6 +1,8 @@
 // How features lie in device memory.
 #pragma once
 
+#include <cstdint>
+
 #include "core/cuda/runtime.h"
 #include "models/hipnn/features.h"
 
@@ -13,6 +15,9 @@ constexpr int kQuad = 4;
 constexpr int padded(int count) {
   return round_up(count, kQuad);
 }
+
+/// With fewer owned atoms the GPU is not full, and the least delay counts, not the least work.
+constexpr int kFewAtoms = 2048;
 
 /// The `count` rows that `rows` names, or where that is null those from `first` on.
 struct RowList {
@@ -44,6 +49,29 @@ struct Sliced {
   int feature_at(int place) const {
     const int n = place / (rows * slice);
     return n * slice + place % (rows * slice) % stride(n);
+  }
+};
+
+/// The ranges of r, up to the cutoff, for which a layer lists the sensitivities that matter.
+constexpr int kBins = 128;
+
+/// The rows of an atom's Q, dE/dQ or env that are *in use* end with the last sensitivity that
+/// reaches any of its edges. The others are neither written nor read. A ghost, whose edges are few
+/// and long, uses about half.
+struct RowsInUse {
+  const float* shortest = nullptr;       ///< of each atom's edges; without it, all rows are in use
+  const std::int16_t* by_bin = nullptr;  ///< [kBins + 1]; the first has all rows
+  float bins_per_length = 0;
+
+  HALO_INLINE int bin(float length) const {
+    const float place = length * bins_per_length;
+    return place < kBins ? static_cast<int>(place) : kBins;
+  }
+  HALO_INLINE int operator[](int atom) const {
+    return by_bin[shortest == nullptr ? 0 : bin(shortest[atom])];
+  }
+  RowsInUse from(int atom) const {
+    return {shortest == nullptr ? nullptr : shortest + atom, by_bin, bins_per_length};
   }
 };
 

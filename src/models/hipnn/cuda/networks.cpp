@@ -45,6 +45,7 @@ std::size_t Networks<T>::take_rows(Arena arena, const NeighborList& list) {
   list_ = list;
   features_.take(arena, list);
   for (Net& net : nets_) {
+    net.blocks[0].choose_kernels(list.owned);
     const int heads = padded(static_cast<int>(net.heads.size()));
     net.head_terms = arena.take<T>(net.blocks.size() * list.owned, heads);
     if (net.feeds_coulomb) net.grad_heads = arena.take<T>(list.owned, heads);
@@ -104,8 +105,10 @@ void Networks<T>::run(const Step& step, const Stage& stage, const Portion& porti
                       cudaStream_t stream) const {
   const Cut& cut = plan.chosen();
   const bool is_moment = step.pass == Pass::moment;
+  const bool sets_gradients = !is_moment && cut.chunks.size() == 1 && nets_.size() == 1;
   if (stage.goes_backward() && !is_moment && stage.block > 0 && portion.centres != Group::none) {
-    clear(features_.gradient(0, stage.block - 1), list_.rows, stream);
+    const int first = sets_gradients ? list_.owned : 0;
+    clear(features_.gradient(0, stage.block - 1).from(first), list_.rows - first, stream);
   }
 
   // Networks with workspaces of their own run side by side, which fills the GPU in a small system.
@@ -126,7 +129,9 @@ void Networks<T>::run(const Step& step, const Stage& stage, const Portion& porti
         Chain<T> chain(block.dense_kind(), piece.centres.count, piece.centres.rows,
                        network.activation, branches ? net.stream.get() : stream);
         piece.graph = whole.graph.within(network.blocks[b].interaction.envelope.cutoff);
-        block.run(step, stage, cut.keeps_workspaces, piece, rows_of(step, n, b), work, chain);
+        BlockRows<T> rows = rows_of(step, n, b);
+        rows.sets_grad_input = sets_gradients;
+        block.run(step, stage, cut.keeps_workspaces, piece, rows, work, chain);
       }
     }
   }

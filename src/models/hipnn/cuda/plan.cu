@@ -36,6 +36,19 @@ struct HasStamp {
   __device__ bool operator()(int row) const { return stamps[row] == stamp; }
 };
 
+struct IsWithin {
+  const float* shortest;
+  float length;
+
+  __device__ bool operator()(int row) const { return shortest[row] < length; }
+};
+
+struct HasEdges {
+  const int* edge_count;
+
+  __device__ bool operator()(int row) const { return edge_count[row] > 0; }
+};
+
 /// A thread for each sender.
 __global__ void number_tables(RowList senders, int* table_of_row) {
   const std::int64_t k = thread_in_grid();
@@ -54,19 +67,26 @@ Plan<T>::Plan(const Parameters& parameters) : has_senders_(deepest_network(param
   for (int block = 1; block < deepest_network(parameters); ++block) {
     reaches_.emplace_back().cutoff = block_cutoff(parameters, block);
   }
+  for (const Network& network : parameters.networks) {
+    const Interaction& layer = network.blocks.back().interaction;
+    if (network.blocks.size() == 1 || layer.radial != Radial::inverse) continue;
+    // From this peak outward an edge uses less than half of the rows.
+    near_ = static_cast<float>(1 / layer.peak[layer.peak.size() / 4]);
+  }
   ghost_counts_.reserve(reaches_.size());
 }
 
 template <class T>
 std::size_t Plan<T>::needed_bytes(const NeighborList& list, const Cut& cut) const {
-  if (seeks_ghosts(list, cut)) return sizeof(int) * reaches_.size() * list.rows;
+  if (seeks_ghosts(list, cut))
+    return sizeof(int) * (reaches_.size() * list.rows + list.rows - list.owned);
   if (!lists_senders(cut)) return 0;
   return sizeof(int) * (cut.chunks.back().first_sender + cut.chunks.back().senders + list.rows);
 }
 
 template <class T>
 std::size_t Plan<T>::memory_bytes() const {
-  std::size_t bytes = senders_.bytes() + table_of_row_.bytes();
+  std::size_t bytes = senders_.bytes() + table_of_row_.bytes() + ghost_order_.bytes();
   for (const Reach& reach : reaches_) bytes += reach.rows.bytes();
   return bytes;
 }
@@ -121,6 +141,8 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
   list_ = graph.list;
   cut_ = std::move(cut);
   search_ = Search::none;
+  has_ghost_order_ = false;
+  if (seeks_ghosts(list_, cut_)) ghost_order_.reserve(list_.rows - list_.owned);
   for (Reach& reach : reaches_) {
     reach.ghosts = 0;
     if (seeks_ghosts(list_, cut_)) {
@@ -142,13 +164,20 @@ void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, cudaStream_t strea
   const int owned = list_.owned;
   int* count = ghost_counts_.data();
   beside_.follow(stream);
-  for (const Reach& reach : reaches_) {
+  const auto partition = [&](auto rows, int* sorted, auto comes_first) {
     with_scratch(select_space_, "listing the ghosts", [&](void* scratch, std::size_t& bytes) {
-      return cub::DevicePartition::Flagged(scratch, bytes, thrust::counting_iterator<int>(owned),
-                                           graph.within(reach.cutoff).edge_count + owned,
-                                           reach.rows.data() + owned, count, list_.rows - owned,
-                                           beside_.get());
+      return cub::DevicePartition::If(scratch, bytes, rows, sorted, count, list_.rows - owned,
+                                      comes_first, beside_.get());
     });
+  };
+  // A product leaves out the rows of Q that none of a thread block's atoms uses.
+  if (!std::exchange(has_ghost_order_, true)) {
+    partition(thrust::counting_iterator<int>(owned), ghost_order_.data(),
+              IsWithin{graph.shortest, near_});
+  }
+  for (const Reach& reach : reaches_) {
+    partition(ghost_order_.data(), reach.rows.data() + owned,
+              HasEdges{graph.within(reach.cutoff).edge_count});
     ++count;
   }
   found_.record(beside_.get());

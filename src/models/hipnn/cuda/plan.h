@@ -89,6 +89,10 @@ class Plan {
   cuda::DeviceBuffer<int> senders_, sender_counts_, table_of_row_;
   cuda::DeviceBuffer<char> select_space_;
   std::vector<Reach> reaches_;
+  /// First the ghosts that had an edge within `near_` in the list's first step.
+  cuda::DeviceBuffer<int> ghost_order_;
+  bool has_ghost_order_ = false;
+  float near_ = 0;
   Buffer<int> ghost_counts_{cuda::kPinnedMemory};
   cuda::Stream beside_{true};
   cuda::Event found_;

@@ -1,21 +1,9 @@
 #include "models/hipnn/cuda/reduction.h"
 
-#include "models/hipnn/cuda/lanes.cuh"
-#include "models/hipnn/formulas/harmonics.h"
-#include "models/hipnn/formulas/invariants.h"
+#include "models/hipnn/cuda/tensors.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
-
-/// Calls visit(row, k) for the model's k-th invariant, with `row` known at compile time.
-template <int L, class Visit>
-__device__ __forceinline__ void for_each_invariant(int n_max, Visit visit) {
-  int k = 0;
-#pragma unroll
-  for (int row = 0; row < kInvariantRows; ++row) {
-    if (keeps_invariant(row, L, n_max)) visit(row, k++);
-  }
-}
 
 template <class T>
 struct Job {

@@ -83,8 +83,10 @@ class SenderTable {
 
   __device__ __forceinline__ static int first_nu() { return static_cast<int>(blockIdx.z) * kBand; }
 
-  __device__ __forceinline__ SenderTable(const Tables<T>& tables, int table)
-      : layout_(tables.layout), data_(tables[table] + S::first_slice() * layout_.rows * S::kSlice) {
+  __device__ __forceinline__ SenderTable(const Tables<T>& tables, int table, int rows_in_use)
+      : layout_(tables.layout),
+        rows_(rows_in_use),
+        data_(tables[table] + S::first_slice() * layout_.rows * S::kSlice) {
 #pragma unroll
     for (int octet = 0; octet < kHeld && kReadsQ; ++octet) q_[octet] = read(octet);
   }
@@ -101,11 +103,21 @@ class SenderTable {
     return split(octet < kHeld ? q_[octet % kHeld] : arranged(read(octet)));
   }
 
+  /// Brings the same share of another table into L2.
+  __device__ __forceinline__ static void prefetch_other(const Tables<T>& tables, int table,
+                                                        int rows_in_use) {
+    const Sliced& layout = tables.layout;
+    S::for_each_slice([&](int n, auto /*size*/) {
+      const int slice = S::first_slice() + n;
+      prefetch(tables[table] + slice * layout.rows * S::kSlice, rows_in_use * layout.stride(slice));
+    });
+  }
+
   /// Puts dE/dQ in the place of Q.
   __device__ __forceinline__ void write() {
 #pragma unroll
     for (int octet = 0; octet < kOctetsInBand; ++octet) {
-      if (first_nu() + octet * kOctet >= layout_.rows) break;
+      if (first_nu() + octet * kOctet >= rows_) break;
       for_each_row(octet, [&](int n, auto size, int k, bool exists, T* place) {
         Values<T, size> pack;
 #pragma unroll
@@ -137,7 +149,7 @@ class SenderTable {
 #pragma unroll
       for (int k = 0; k < 2; ++k) {
         const int row = octet * kOctet + 4 * k;
-        visit(n, size, k, feature < stride && nu + row < layout_.rows, first + row * stride);
+        visit(n, size, k, feature < stride && nu + row < rows_, first + row * stride);
       }
     });
   }
@@ -170,6 +182,7 @@ class SenderTable {
   }
 
   const Sliced& layout_;
+  int rows_;  ///< in use
   T* data_;
   Columns q_[kHeld];
   Values<Left<P>, S::kTiles> first_;

@@ -2,7 +2,7 @@
 // the G of each centre that it sends to. The edges to a sender are its own edges, turned around.
 // A first moment of dE/dQ takes the same steps without `kForces`, and then needs no Q.
 #include "core/cuda/edge_tally.cuh"
-#include "models/hipnn/cuda/sender_table.cuh"
+#include "models/hipnn/cuda/sender_product.cuh"
 #include "models/hipnn/cuda/walk.cuh"
 #include "models/hipnn/formulas/harmonics.h"
 
@@ -17,6 +17,7 @@ struct Job {
   Range chunk;  ///< the centres whose edges count
   Tensors<T> g;
   Tables<T> q;
+  InputGradient<T> input;
   const int* table_of_row;
   ForceTarget target;
   int axis;
@@ -302,29 +303,42 @@ __device__ __forceinline__ int keep_centres(const Range& chunk, Walker<T>& walke
   return count;
 }
 
-/// A warp for each sender. Each slice and band adds its own share of the forces.
-template <class Edges, class S, int L, int kWarps, bool kForces, class T = typename Edges::T>
+/// A warp for each sender. Each slice and band adds its own share of the forces, and with `kAdds`
+/// of the input's gradient.
+template <class Edges, class P, class S, int L, int kWarps, bool kForces, bool kAdds,
+          class T = typename Edges::T>
 __global__ void __launch_bounds__(kWarps* kWarp, 1)
     send_backward(const __grid_constant__ Job<T> job) {
   using Table = typename Edges::Table;
   constexpr int kRun = Edges::kRun;
   extern __shared__ __align__(16) char memory[];
   __shared__ SharedBasis<T> basis;
+  __shared__ typename SenderProduct<P, S, kWarps>::Header header;
+  __shared__ std::int16_t in_use_by_bin[kBins + 1];
+  __shared__ int taken;
+  const RowsInUse& in_use = job.q.in_use;
+  SenderProduct<P, S, kWarps> product(job.input, header,
+                                      memory + kWarps * sizeof(typename Edges::Shared));
+  if (threadIdx.x == 0) taken = 0;
+  if (threadIdx.x <= kBins)
+    in_use_by_bin[threadIdx.x] = in_use.by_bin[in_use.shortest == nullptr ? 0 : threadIdx.x];
   basis.fill(job.basis, Table::first_nu());
   ptx::await_turn();
-  Walker<T> walker(job.graph, job.walk);
+  Walker<T> walker(job.graph, job.walk, taken);
   auto& batch = reinterpret_cast<typename Edges::Shared*>(memory)[uniform_warp_in_block()];
   EdgeTally<T> tally(job.graph, job.target);
   const int lane = lane_index();
 
-  while (walker.next_atom()) {
-    Table table(job.q, job.table_of(walker.row));
-    if (kForces && walker.next_row >= 0) {
-      const Sliced& layout = job.q.layout;
-      const int first = S::first_slice() * layout.rows * layout.slice;
-      prefetch(job.q[job.table_of(walker.next_row)] + first,
-               min(S::kFeatures * layout.rows, layout.size() - first));
-    }
+  const auto rows_of_next = [&] {
+    return __shfl_sync(kAllLanes, int{in_use_by_bin[in_use.bin(walker.next_shortest)]}, 0);
+  };
+  int next_rows = rows_of_next();
+  const auto take_sender = [&] {
+    const int rows = next_rows;
+    Table table(job.q, job.table_of(walker.row), rows);
+    next_rows = rows_of_next();
+    if (kForces && walker.next_row >= 0)
+      Table::prefetch_other(job.q, job.table_of(walker.next_row), next_rows);
 
     bool is_arranged = false;
     while (walker.next_batch()) {
@@ -371,14 +385,27 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
       }
     }
     if constexpr (kForces) tally.end_atom(walker.row);
-    table.write();
+    if constexpr (kAdds) {
+      product.give(walker.row, min(max(rows - Table::first_nu(), 0), kBand), table.grad_q);
+    } else {
+      table.write();
+    }
+  };
+  while (true) {
+    if (walker.next_atom()) {
+      take_sender();
+    } else if (!kAdds || !product.give_nothing()) {
+      break;
+    }
+    if constexpr (kAdds) product.end_round();
   }
   if constexpr (kForces) tally.end_warp();
 }
 
-/// With as many warps as the registers allow.
+/// With as many warps as the registers allow. Returns whether it adds to the input's gradient,
+/// which takes much shared memory.
 template <class P, int L, bool kNorms, bool kForces, class T>
-void launch_senders(const RowList& senders, Job<T> job, cudaStream_t stream) {
+bool launch_senders(const RowList& senders, Job<T> job, cudaStream_t stream) {
   const Sliced& layout = job.q.layout;
   const auto run = [&](auto span, auto warps) {
     using S = Strip<T, decltype(span)>;
@@ -388,42 +415,50 @@ void launch_senders(const RowList& senders, Job<T> job, cudaStream_t stream) {
     dim3 grid(1, ceil_div(layout.slices, S::kSlices), job.basis.bands());
     job.walk = Walk(senders, kWarps, grid.y * grid.z);
     grid.x = job.walk.blocks;
-    launch_with_shared(send_backward<Edges, S, L, kWarps, kForces>,
-                       {grid, kWarps * kWarp, kWarps * sizeof(typename Edges::Shared)}, stream,
-                       job);
+    constexpr int kForEdges = kWarps * sizeof(typename Edges::Shared);
+    const int both = kForEdges + SenderProduct<P, S, kWarps>::bytes(job.input);
+    constexpr bool kCan = kForces && S::kSlices == 1;
+    const bool adds =
+        kCan && job.input.weights != nullptr && both + kMostDeclared <= most_shared_bytes();
+    launch_with_shared(adds ? send_backward<Edges, P, S, L, kWarps, kForces, kCan>
+                            : send_backward<Edges, P, S, L, kWarps, kForces, false>,
+                       {grid, kWarps * kWarp, adds ? both : kForEdges}, stream, job);
+    return adds;
   };
   constexpr int kSlice = slice_for<T>(32);
   if constexpr (L == 0) {
     if (layout.slices > 1) return run(Span<kSlice, 2>{}, Constant<8>{});
   }
   if constexpr (sizeof(T) == 8) {
-    run(Span<kSlice, 1>{}, Constant<8>{});
+    return run(Span<kSlice, 1>{}, Constant<8>{});
   } else if (layout.slice == 16) {
-    run(Span<16, 1>{}, Constant < L < 2 ? 20 : 16 > {});
+    return run(Span<16, 1>{}, Constant < L < 2 ? 20 : 16 > {});
   } else if constexpr (L == 0) {
-    run(Span<32, 1>{}, Constant<12>{});
+    return run(Span<32, 1>{}, Constant<12>{});
   } else if (layout.cut > 0) {
-    run(Span<32, 2, 16>{}, Constant < L == 3 ? 8 : 12 > {});
+    return run(Span<32, 2, 16>{}, Constant < L == 3 ? 8 : 12 > {});
   } else {
-    run(Span<32, 1>{}, Constant < L == 3 ? 12 : 16 > {});
+    return run(Span<32, 1>{}, Constant < L == 3 ? 12 : 16 > {});
   }
 }
 
 }  // namespace
 
 template <class T>
-void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
-                                const Tensors<T>& tensors, const Tables<T>& q, int axis,
-                                cudaStream_t stream) {
+bool SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
+                                const Tensors<T>& tensors, const Tables<T>& q,
+                                const InputGradient<T>& input, int axis, cudaStream_t stream) {
+  bool has_added = false;
   for_each_part(tensors, q, [&](const Tensors<T>& g, const Tables<T>& part) {
-    const Job<T> job{piece.graph,        {},           basis, piece.chunk, g, part,
+    const Job<T> job{piece.graph,        {},           basis, piece.chunk, g, part, input,
                      piece.table_of_row, piece.target, axis};
     with_product<T>(piece.is_fast, [&](auto product) {
       const auto run = [&](auto l, auto has_norms) {
         using P = decltype(product);
         constexpr int kL = decltype(l)::value;
         constexpr bool kNorms = decltype(has_norms)::value;
-        axis == kNoAxis ? launch_senders<P, kL, kNorms, true>(piece.senders, job, stream)
+        has_added = axis == kNoAxis
+                        ? launch_senders<P, kL, kNorms, true>(piece.senders, job, stream)
                         : launch_senders<P, kL, kNorms, false>(piece.senders, job, stream);
       };
       if (tensors.norm_scales == nullptr) {
@@ -433,6 +468,7 @@ void SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
       }
     });
   });
+  return has_added;
 }
 
 template struct SenderKernels<float>;

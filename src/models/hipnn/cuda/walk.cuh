@@ -1,8 +1,8 @@
 // How the kernels of the later layers go through atoms and edges. The atoms of a `RowList` are cut
-// into *tiles*. The thread blocks take tiles in turn, and a block's warps take a tile's atoms in
-// turn. So each processor works on one small region, and the whole GPU on one larger region, which
-// suits L1 and L2. A warp takes an atom's edges in *batches* of 32, and first works out their
-// geometry with a lane for each edge.
+// into *tiles*. The thread blocks take tiles in turn, and each warp takes its block's next atom.
+// With fixed shares the warps would drift apart in a large system. So each processor works on one
+// small region, and the whole GPU on one larger region, which suits L1 and L2. A warp takes an
+// atom's edges in *batches* of 32, and first works out their geometry with a lane for each edge.
 #pragma once
 
 #include <algorithm>
@@ -49,10 +49,14 @@ struct Walk {
 template <class T>
 class Walker {
  public:
-  __device__ __forceinline__ Walker(const GraphView<T>& graph, const Walk& walk)
-      : graph_(graph), walk_(walk), tile_start_(static_cast<int>(blockIdx.x) * walk.tile) {
+  /// `taken` is in shared memory, and starts at zero.
+  __device__ __forceinline__ Walker(const GraphView<T>& graph, const Walk& walk, int& taken)
+      : graph_(graph),
+        walk_(walk),
+        taken_(taken),
+        tile_start_(static_cast<int>(blockIdx.x) * walk.tile) {
     next_row = step(uniform_warp_in_block());
-    later_row_ = step(warps());
+    later_row_ = step(number_ + warps());
     start_next();
     read_ahead(next_slot_, next_count_);
   }
@@ -63,8 +67,9 @@ class Walker {
     slot_ = next_slot_;
     left_ = next_count_;
     next_row = later_row_;
-    later_row_ = step(warps());
     start_next();
+    const int taken = lane_index() == 0 ? atomicAdd(&taken_, 1) : 0;
+    later_row_ = step(2 * warps() + __shfl_sync(kAllLanes, taken, 0));
     if (left_ == 0) read_ahead(next_slot_, next_count_);
     return true;
   }
@@ -86,16 +91,19 @@ class Walker {
   __device__ __forceinline__ bool has_edge() const { return lane_index() < count; }
 
   int row;
-  int next_row;  ///< or -1
-  int count;     ///< of the batch's edges
+  int next_row;         ///< or -1
+  float next_shortest;  ///< of that atom's edges
+  int count;            ///< of the batch's edges
   Edge<T> edge;
 
  private:
   __device__ __forceinline__ static int warps() { return static_cast<int>(blockDim.x / kWarp); }
 
-  /// Goes on through this block's tiles, and returns the row there.
-  __device__ __forceinline__ int step(int atoms) {
-    for (in_tile_ += atoms; in_tile_ >= walk_.tile; in_tile_ -= walk_.tile) {
+  /// Goes on to the thread block's atom with this number, and returns its row.
+  __device__ __forceinline__ int step(int number) {
+    in_tile_ += number - number_;
+    number_ = number;
+    for (; in_tile_ >= walk_.tile; in_tile_ -= walk_.tile) {
       tile_start_ += walk_.blocks * walk_.tile;
     }
     const int place = tile_start_ + in_tile_;
@@ -104,6 +112,7 @@ class Walker {
 
   __device__ __forceinline__ void start_next() {
     next_slot_ = __ldg(graph_.first_slot + max(next_row, 0));
+    next_shortest = __ldg(graph_.shortest + max(next_row, 0));
     next_count_ = next_row < 0 ? 0 : __ldg(graph_.edge_count + next_row);
   }
 
@@ -114,7 +123,9 @@ class Walker {
 
   const GraphView<T>& graph_;
   const Walk& walk_;
+  int& taken_;
   int tile_start_;
+  int number_ = 0;
   int in_tile_ = 0;
   int later_row_;
   std::int64_t slot_;

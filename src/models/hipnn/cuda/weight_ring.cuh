@@ -5,7 +5,7 @@
 #include "core/parallel.h"
 #include "models/hipnn/cuda/dense.h"
 #include "models/hipnn/cuda/group_instructions.cuh"
-#include "models/hipnn/cuda/lanes.cuh"
+#include "models/hipnn/cuda/table_use.cuh"
 
 namespace halo::hipnn::gpu {
 
@@ -20,13 +20,17 @@ class WeightRing {
     Stage slot[1];  ///< and the others
   };
 
+  const Gaps gaps;  ///< only in a program of one step
+
   static int bytes(int slots) { return sizeof(Shared) + (slots - 1) * sizeof(Stage); }
 
   /// The whole thread block calls it. Its first `warps` go on to take these `stages` of the first
   /// step, and all of the others.
   __device__ __forceinline__ WeightRing(Shared& shared, int slots, int warps,
-                                        const Program<float>& program, const Range& stages)
-      : shared_(shared),
+                                        const Program<float>& program, const Range& stages,
+                                        const Gaps& left_out)
+      : gaps(left_out),
+        shared_(shared),
         program_(program),
         slots_(slots),
         asks_(uniform_warp_in_block() == 0),
@@ -70,7 +74,7 @@ class WeightRing {
 
   __device__ __forceinline__ void ask() {
 #pragma unroll 1
-    while (left_.begin == left_.end) {
+    while (left_.begin >= left_.end) {
       if (step_ + 1 == program_.count) return;
       const Product<float>& step = program_.steps[++step_];
       left_ = {0, step.columns * step.stages};
@@ -80,6 +84,10 @@ class WeightRing {
         shared_.slot[asked_.slot],
         static_cast<const Stage*>(program_.steps[step_].weights)[left_.begin++]);
     asked_.advance(slots_);
+    if (gaps.bits == 0) return;
+    const Product<float>& step = program_.steps[0];
+    const int in_pairs = step.spreads && step.stages == 2 ? 1 : 0;  // such a column has one or two
+    if ((left_.begin & in_pairs) == 0) left_.begin = gaps.from(left_.begin >> in_pairs) << in_pairs;
   }
 
   Shared& shared_;

@@ -18,6 +18,11 @@ class FusedBlock {
   /// terms.
   bool finds_edges() const { return finds_edges_; }
   bool adds_pair_terms() const { return walls_.reach_squared != nullptr; }
+  /// A warp takes its centres through a wide block one product after another. The separate kernels
+  /// spread that work, and may be faster below `kFewAtoms`.
+  bool suits_few_atoms() const {
+    return goes_straight_back_ && (shape_.l_max == 0 || shape_.tiles < 4 || shape_.elements > 6);
+  }
   /// What the way back needs for each centre, if it is a stage of its own.
   int saved_floats() const { return goes_straight_back_ ? 0 : shape_.saved_tiles() * kOctet; }
 

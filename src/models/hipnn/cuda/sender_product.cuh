@@ -1,0 +1,159 @@
+// (15) inside `send_backward`, so that dE/dQ never leaves the chip. One sender is too few for a
+// tensor-core product, so the warps of a thread block work in *rounds*. In each, a warp leaves its
+// sender's dE/dQ in shared memory, and then takes its share of the product for the round before,
+// which the others have ended by then.
+#pragma once
+
+#include "models/hipnn/cuda/group_instructions.cuh"
+#include "models/hipnn/cuda/sender_table.cuh"
+
+namespace halo::hipnn::gpu {
+
+template <class P, class S, int kWarps>
+class SenderProduct {
+ public:
+  using T = typename P::Real;
+
+  struct Sender {
+    int row;  ///< or -1
+    int words;
+  };
+  struct Header {
+    ptx::Barrier filled;
+    Sender senders[2][kWarps];
+  };
+
+  static int bytes(const InputGradient<T>& job) {
+    return 2 * kWarps * stride(job) * sizeof(Quad<T>);
+  }
+
+  /// A barrier of the thread block must follow.
+  __device__ __forceinline__ SenderProduct(const InputGradient<T>& job, Header& header,
+                                           void* tables)
+      : job_(job), header_(header), tables_(static_cast<Quad<T>*>(tables)) {
+    if (threadIdx.x == 0) header.filled.start(kWarps * kWarp);
+  }
+
+  /// `rows` of the band are in use.
+  __device__ __forceinline__ void give(int row, int rows, S (&grad_q)[kOctetsInBand]) {
+    begin_round({row, InputGradient<T>::words_for(rows, S::kSlice)});
+    const unsigned thread = ptx::thread_here();
+    Quad<T>* const mine = table(round_, thread / kWarp) + thread % kWarp;
+#pragma unroll
+    for (int word = 0; word < InputGradient<T>::words_for(kBand, S::kSlice); ++word) {
+      if (word >= job_.words) break;
+      Quad<T> values;
+#pragma unroll
+      for (int c = 0; c < kQuad; ++c) {
+        const int quad = (word * kQuad + c) / S::kOwn;
+        values[c] = grad_q[quad / 2].at(quad % 2, (word * kQuad + c) % S::kOwn);
+      }
+      mine[word * kWarp] = values;
+    }
+  }
+
+  /// For a warp without a sender. Returns whether the round before had any.
+  __device__ __forceinline__ bool give_nothing() {
+    begin_round({-1, 0});
+    return __any_sync(
+        kAllLanes,
+        round_ == 0 || header_.senders[(round_ - 1) % 2][lane_index() % kWarps].row >= 0);
+  }
+
+  /// A warp arrives only when it has read the round before, whose room the next one takes.
+  __device__ __forceinline__ void end_round() {
+    const int tiles = job_.tiles();
+    const int shares = round_ == 0 ? 0 : job_.words * tiles;
+#pragma unroll 1
+    for (int k = (uniform_warp_in_block() + round_ * shares) % kWarps; k < shares; k += kWarps) {
+      multiply(k / tiles, k % tiles);
+    }
+    header_.filled.arrive();
+    ++round_;
+  }
+
+ private:
+  static constexpr int kOctets = (kWarps + kOctet - 1) / kOctet;  ///< of senders
+
+  /// The spare quads stagger the senders over the banks.
+  HALO_INLINE static int stride(const InputGradient<T>& job) {
+    return job.words * kWarp + 4;
+  }
+
+  __device__ __forceinline__ Quad<T>* table(unsigned round, int warp) const {
+    return tables_ + (round % 2 * kWarps + warp) * stride(job_);
+  }
+
+  __device__ __forceinline__ void begin_round(const Sender& sender) {
+    header_.filled.wait((round_ + 1) % 2);
+    __syncwarp();  // or the compiler gives up the registers that a warp's lanes share
+    const unsigned thread = ptx::thread_here();
+    if (thread % kWarp == 0) header_.senders[round_ % 2][thread / kWarp] = sender;
+  }
+
+  /// One word of all lanes. The product's rows are a tile of the layer's inputs, and its columns
+  /// the senders.
+  __device__ __forceinline__ void multiply(int word, int tile) const {
+    const auto lane = static_cast<int>(ptx::thread_here() % kWarp);
+    const Sender* const senders = header_.senders[(round_ - 1) % 2];
+    if (__all_sync(kAllLanes, word >= senders[min(lane, kWarps - 1)].words)) return;
+    const Quad<T>* words[kOctets];
+#pragma unroll
+    for (int n = 0; n < kOctets; ++n) {
+      words[n] =
+          table(round_ - 1, min(n * kOctet + lane / 4, kWarps - 1)) + word * kWarp + lane % 4;
+    }
+    const int share = (static_cast<int>(blockIdx.z) * job_.words + word) * job_.tiles() + tile;
+    const auto* weights =
+        reinterpret_cast<const Quad<T>*>(job_.weights) + (share * 2 * kOctet * kWarp + lane);
+
+    constexpr int kAtOnce = sizeof(T) == 4 ? 4 : 2;  // steps, whose weights are read together
+    Quad<T> sums[kOctets] = {};
+#pragma unroll 1
+    for (int first = 0; first < kOctet; first += kAtOnce, weights += 2 * kAtOnce * kWarp) {
+      Quad<T> squares[kAtOnce][2];
+#pragma unroll
+      for (int k = 0; k < 2 * kAtOnce; ++k)
+        squares[k / 2][k % 2] = load_once<Quad<T>>(weights + k * kWarp);
+#pragma unroll
+      for (int step = 0; step < kAtOnce; ++step) add_step(sums, squares[step], words, first + step);
+    }
+    const int input = tile * 2 * kOctet + lane / 4 * 2;
+#pragma unroll
+    for (int k = 0; k < 2 * kOctets; ++k) {
+      const int warp = k / 2 * kOctet + lane % 4 * 2 + k % 2;
+      const Sender sender = senders[min(warp, kWarps - 1)];
+      if (warp >= kWarps || word >= sender.words || input >= job_.inputs) continue;
+      add_atomically(job_.sums[sender.row] + input,
+                     Values<T, 2>{{sums[k / 2][k % 2], sums[k / 2][k % 2 + 2]}});
+    }
+  }
+
+  /// A step's depth is the words of four lanes. Tensor cores truncate as they add, so the small
+  /// terms come first, and the last addition is a plain one.
+  __device__ __forceinline__ static void add_step(Quad<T> (&sums)[kOctets],
+                                                  const Quad<T> (&squares)[2],
+                                                  const Quad<T>* (&words)[kOctets], int step) {
+    Left<P> left[2];
+#pragma unroll
+    for (int k = 0; k < 2 * kQuad; ++k)
+      left[k / kQuad].template set<Split::cut>(k % kQuad, squares[k / kQuad][k % kQuad]);
+#pragma unroll
+    for (int n = 0; n < kOctets; ++n) {
+      const Quad<T> word = words[n][4 * step];
+      const Right<P> right[2] = {as_right<P>(word[0], word[1]), as_right<P>(word[2], word[3])};
+      Quad<T> product{};
+#pragma unroll
+      for (int k = 0; k < 2 * P::kTerms; ++k)
+        P::add_term(k / 2, product, left[k % 2], right[k % 2]);
+      add_scaled(sums[n], T(1), product);
+    }
+  }
+
+  const InputGradient<T>& job_;
+  Header& header_;
+  Quad<T>* tables_;
+  unsigned round_ = 0;
+};
+
+}  // namespace halo::hipnn::gpu
