@@ -70,7 +70,7 @@ class Runs {
       if (mine != 0) taken = min(taken, __ffs(mine) - 1);
     }
     edge = ahead_;
-    has_edge = lane < taken;
+    has_edge = lane < taken && has_row(edge);
     done_ += taken;
     is_open_ = taken == kLanes && done_ < count_;
     return true;
@@ -179,8 +179,10 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
   if constexpr (kInvariants)
     write_invariants<L, kLanes>(job.invariants, centre, tensors.width, out);
   if (runs.row < 0) return;
+  const int own_element = job.graph.element_of_row[runs.row];
+#pragma unroll 1
   for (int k = runs.lane; k < job.one_hot.stride && blockIdx.y == 0; k += kLanes) {
-    job.one_hot[centre][k] = k == job.graph.element_of_row[runs.row] ? 1 : 0;
+    job.one_hot[centre][k] = k == own_element ? 1 : 0;
   }
   if (!has_features) return;
 #pragma unroll

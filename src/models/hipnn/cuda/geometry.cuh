@@ -66,6 +66,13 @@ __device__ __forceinline__ Edge<T> no_edge() {
   return {{1, 0, 0}, 0};
 }
 
+/// Always true. A kernel that reads edges ahead must use all of each, or the compiler hands out the
+/// row's register meanwhile, and the warp waits for the read.
+template <class T>
+__device__ __forceinline__ bool has_row(const Edge<T>& edge) {
+  return edge.row >= 0;
+}
+
 /// A `Basis`'s arrays in shared memory, where other reads cannot hold them up or push them out.
 template <class T, int kBells = kBand>
 struct alignas(16) SharedBasis {

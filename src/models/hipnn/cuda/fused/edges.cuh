@@ -46,22 +46,22 @@ class Runs {
     const unsigned ours = others >> (lane_index() & -kLanes) | 1U << kLanes;
     const int taken = __popc(~ours & (ours - 1));
     edge = ahead_;
-    has_edge = lane_in_centre() < taken;
+    has_edge = lane_in_centre() < taken && has_row(edge);
     squared = has_edge ? dot(edge.d, edge.d) : INFINITY;
     place_ += taken;
-    read_ahead();
     return true;
   }
 
- private:
-  static constexpr int kNone = INT_MAX;
-
+  /// Call once for each batch. After its last use, the next one can take its registers.
   __device__ __forceinline__ void read_ahead() {
     const bool exists = place_ < count_;
     element_ahead_ = exists ? 0 : kNone;
     if (exists) ahead_ = load_once<Edge<float>>(edges_ + place_);
     if (exists && has_elements_) element_ahead_ = elements_[place_];
   }
+
+ private:
+  static constexpr int kNone = INT_MAX;
 
   const Edge<float>* edges_;
   const std::uint8_t* elements_;
@@ -155,9 +155,13 @@ class ForwardSums {
           touches |= runs.squared < wall;
           shortest = fminf(shortest, runs.squared);
           const int bells = band.reach(runs.squared);
-          if (bells == 0) continue;
-          add_batch(env, band, bells, {job.basis, job.basis.window, runs.edge.d, runs.has_edge},
-                    chip.planes);
+          if (bells == 0) {
+            runs.read_ahead();
+            continue;
+          }
+          const Geometry<float> edge(job.basis, job.basis.window, runs.edge.d, runs.has_edge);
+          runs.read_ahead();
+          add_batch(env, band, bells, edge, chip.planes);
           most = max(most, bells);
         }
         if (most == 0) continue;
@@ -265,6 +269,7 @@ class BackwardSums {
         Table grad_env = {};
         int known = 0;  // octets of it
         while (runs.next_batch()) {
+          runs.read_ahead();
           shortest = fminf(shortest, runs.squared);
           const int bells = band.reach(runs.squared);
           if (bells == 0) continue;
