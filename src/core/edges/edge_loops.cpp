@@ -1,9 +1,6 @@
 // Compiled once for each SIMD level.
 #include "core/edges/edge_loops.h"
 
-// GCC notes that without AVX a call would pass 32 bytes otherwise, but all such calls are inlined.
-#pragma GCC diagnostic ignored "-Wpsabi"
-
 #include "core/edges/edge_tally.h"
 #include "core/neighbor_list.h"
 #include "core/simd/simd.h"
@@ -11,10 +8,26 @@
 namespace halo::HALO_SIMD {
 namespace {
 
+#ifdef __AVX2__
 using Four = simd::Pack<double, 4>;
+#else
+/// GCC would keep a vector of two registers in memory.
+struct Four {
+  Four() = default;
+  HALO_INLINE Four(double a, double b, double c, double d) : low{a, b}, high{c, d} {}
+  HALO_INLINE Four(simd::Pack<double, 2> a, simd::Pack<double, 2> b) : low(a), high(b) {}
+  HALO_INLINE double operator[](int k) const { return k < 2 ? low[k] : high[k - 2]; }
+  HALO_INLINE Four operator+(const Four& v) const { return {low + v.low, high + v.high}; }
+  HALO_INLINE Four operator-(const Four& v) const { return {low - v.low, high - v.high}; }
+  HALO_INLINE Four operator*(const Four& v) const { return {low * v.low, high * v.high}; }
+  HALO_INLINE Four operator*(double factor) const { return {low * factor, high * factor}; }
+
+  simd::Pack<double, 2> low, high;
+};
+#endif
 
 HALO_INLINE Four as_four(const PaddedVec3& v) {
-  return *reinterpret_cast<const Four*>(&v);
+  return Four{v.value.x, v.value.y, v.value.z, v.padding};
 }
 
 template <class T>
@@ -26,6 +39,25 @@ HALO_INLINE Four load_three(const T* from) {
   }
 #endif
   return Four{from[0], from[1], from[2], 0};
+}
+
+/// May spoil the scalar behind `to`.
+template <class T>
+HALO_INLINE void store_three(const Four& v, Vec3<T>* to) {
+#ifdef __AVX2__
+  const auto rounded = __builtin_convertvector(v, simd::Pack<T, 4>);
+  __builtin_memcpy(to, &rounded, sizeof rounded);
+#else
+  *to = {T(v[0]), T(v[1]), T(v[2])};
+#endif
+}
+
+HALO_INLINE Four least_of(const Four& a, const Four& b) {
+#ifdef __AVX2__
+  return simd::min(a, b);
+#else
+  return {simd::min(a.low, b.low), simd::min(a.high, b.high)};
+#endif
 }
 
 /// Lane k is the sum over the lanes of `v[k]`.
@@ -53,7 +85,7 @@ FoundEdges find_edges(const SearchedAtoms& atoms, int centre, const int* entries
                       std::int64_t stride, int listed, int* neighbor, Vec3<T>* separation) {
   const SearchedAtoms own = atoms;  // a copy, which the stores cannot change
   const Four origin = as_four(own.position[centre]);
-  Four closest = __builtin_inf() - Four{};
+  Four closest = Four{1, 1, 1, 1} * __builtin_inf();
   Four sum{};
   // Returns a bit for each edge.
   const auto write_four = [&](std::int64_t slot, int count) __attribute__((always_inline)) {
@@ -63,14 +95,13 @@ FoundEdges find_edges(const SearchedAtoms& atoms, int centre, const int* entries
       const std::int64_t atom =
           k < count ? entries[(slot + k) * stride] & NeighborList::kIndexMask : own.nowhere;
       const Four d = as_four(own.position[atom]) - origin;
-      const auto rounded = __builtin_convertvector(d, simd::Pack<T, 4>);
-      __builtin_memcpy(separation + slot + k, &rounded, sizeof rounded);
+      store_three(d, separation + slot + k);
       neighbor[slot + k] = own.row[atom];
       squares[k] = d * d;
     }
     const Four squared = sum_each(squares);
-    closest = squared < closest ? squared : closest;
-    sum += squared;
+    closest = least_of(closest, squared);
+    sum = sum + squared;
     return std::uint64_t{bits_below(squared, own.cutoff_squared)};
   };
   // All entries are written first, and the gaps closed afterwards. A store whose address depends
@@ -105,8 +136,9 @@ Vec3<double> add_edge_forces(const CentreGradients<S, T>& edges, PaddedVec3* for
   Four on_centre{};
   const auto add_force = [&](std::int64_t edge, int row) __attribute__((always_inline)) {
     const Four g = load_three(own.gradient + 3 * edge);
-    on_centre += g;
-    *reinterpret_cast<Four*>(force + row) -= g;
+    on_centre = on_centre + g;
+    const Four sum = as_four(force[row]) - g;
+    force[row] = {{sum[0], sum[1], sum[2]}, sum[3]};
     return g;
   };
   if (virial == nullptr) {
@@ -115,9 +147,9 @@ Vec3<double> add_edge_forces(const CentreGradients<S, T>& edges, PaddedVec3* for
     Four moment[3] = {};  // the sum of d (x) g
     simd::for_each_indexed(own.neighbor, own.count, [&](std::int64_t edge, int row) {
       const Four g = add_force(edge, row);
-      moment[0] += double{own.separation[edge].x} * g;
-      moment[1] += double{own.separation[edge].y} * g;
-      moment[2] += double{own.separation[edge].z} * g;
+      moment[0] = moment[0] + g * double{own.separation[edge].x};
+      moment[1] = moment[1] + g * double{own.separation[edge].y};
+      moment[2] = moment[2] + g * double{own.separation[edge].z};
     });
     add_edge_virial<6, double>({1, 0, 0}, {moment[0][0], moment[0][1], moment[0][2]}, virial);
     add_edge_virial<6, double>({0, 1, 0}, {moment[1][0], moment[1][1], moment[1][2]}, virial);
