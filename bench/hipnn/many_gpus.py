@@ -192,7 +192,10 @@ class RankAmongMany:
         copies = (math.ceil(planes) + SPLINE_ORDER - 1) / planes
         others = network.ranks - 1
         readers = min(others, network.side**2 + SPLINE_ORDER)
-        counts = network.round_seconds(others, 0)
+        # The counts are acknowledged, and a barrier follows.
+        counts = (
+            network.round_seconds(readers, 0) + (1 + math.log2(network.ranks)) * network.latency
+        )
         charges = network.round_seconds(readers, CHARGE_BYTES * self.atoms * copies)
         transpose = network.round_seconds(others, MESH_POINT_BYTES * self.mesh_side**3 * share)
         return counts + 2 * charges + 2 * transpose + (share - 1) * self.mesh_seconds

@@ -41,7 +41,7 @@ void add_shapes(std::vector<Case>& cases) {
   add(cases, "hop_260", {260}, 1, 2).sensitivities = 3;  // more features than a block has threads
   for (const int l_max : {0, 2}) {
     const std::string kind = l_max == 0 ? "plain_" : "ts2_";
-    for (const int count : {5, 33, 45}) {
+    for (const int count : {5, 33, 45, 70}) {
       add(cases, kind + std::to_string(count) + "_sensitivities", {20, 20}, l_max).sensitivities =
           count;
     }
@@ -56,6 +56,7 @@ void add_shapes(std::vector<Case>& cases) {
     add(cases, kind + "no_atom_layers", {20, 20}, l_max).atom_layers = 0;
     add(cases, kind + "no_resnet", {20, 9}, l_max).resnet = false;
     add(cases, kind + "middle_width", {12, 40}, l_max).middle = 24;
+    add(cases, kind + "wide_around_the_middle", {160, 160}, l_max).middle = 24;
     add(cases, kind + "one_element", {20, 20}, l_max).elements = 1;
     add(cases, kind + "five_elements", {20, 20}, l_max).elements = 5;
     add(cases, kind + "twenty_elements", {20}, l_max).elements = 20;

@@ -125,6 +125,22 @@ TEST_P(LargeSystem, AgreesWithItsCellWholeAndInChunks) {
   }
 }
 
+// The second of these steps is recorded, and the third replayed. `fast` keeps 11 bits or more.
+TEST_P(LargeSystem, ThePlainStepAgreesWithItsCell) {
+  const Result expected = replicated(evaluate_reference(small_structure()), 20 * 7 * 5);
+  System system(replicated(small_structure(), {20, 7, 5}), range());
+  Query forces{false, Request::kMean, {}};
+  forces.totals = false;
+  for (const auto& [precision, tolerance] :
+       {std::pair(Precision::mixed, kMixedTolerance), {Precision::fast, 1e-2}}) {
+    const std::unique_ptr<Evaluator> evaluator = make_evaluator(precision);
+    evaluator->set_list(system.list());
+    for (int step = 0; step < 3; ++step) {
+      EXPECT_TRUE(is_close(system.evaluate(*evaluator, forces).force, expected.force, tolerance));
+    }
+  }
+}
+
 /// A stretched system leaves the later rows of its tables as the dense one wrote them. Its copies
 /// may also take other kernels than it does.
 TEST_P(LargeSystem, NothingIsLeftOfADenserOrASmallerOne) {

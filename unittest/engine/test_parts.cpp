@@ -211,6 +211,8 @@ TEST_P(SplitList, MayBeLarge) {
   System system(thick, range(), Folding::y_and_z);
   Splitter splitter(make_evaluator(Precision::mixed), system);
   splitter.set_list(system.list());
+  ASSERT_GE(system.list().owned, 2048);
+  EXPECT_LT(splitter.boundary(), system.list().owned);
   expect_results(system, splitter, evaluate(thick), kMixedTolerance);
 }
 

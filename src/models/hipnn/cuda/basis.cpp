@@ -74,6 +74,7 @@ std::vector<T> make_horizons(const Interaction& layer, const std::vector<Window>
 std::vector<std::int16_t> count_rows_in_use(const std::vector<Window>& windows, int all) {
   std::vector<std::int16_t> rows(kBins + 1);
   for (int bin = kBins - 1; bin > 0; --bin) rows[bin] = std::max(rows[bin + 1], windows[bin].end);
+  rows[kBins] = rows[kBins - 1];  // at the cutoff, only one end of an edge may have it
   rows[0] = static_cast<std::int16_t>(all);
   return rows;
 }

@@ -142,7 +142,11 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
   cut_ = std::move(cut);
   search_ = Search::none;
   has_ghost_order_ = false;
-  if (seeks_ghosts(list_, cut_)) ghost_order_.reserve(list_.rows - list_.owned);
+  if (seeks_ghosts(list_, cut_)) {
+    ghost_order_.reserve(list_.rows - list_.owned);
+  } else {
+    ghost_order_.release();
+  }
   for (Reach& reach : reaches_) {
     reach.ghosts = 0;
     if (seeks_ghosts(list_, cut_)) {
