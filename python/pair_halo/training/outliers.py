@@ -62,7 +62,8 @@ def far_out(frames: Frames) -> dict[int, str]:
     # Wrong forces of many sizes leave no gap. But true ones come with closer pairs.
     is_roomy = (sizes > 2) & (closeness <= closeness[forces <= usual].max())
     is_violent |= is_roomy & (forces > max(VIOLENT, _GAP * usual))
-    is_violent |= (forces > _ABSURD_FORCE) & (usual <= _ABSURD_FORCE)
+    if np.nanmedian(forces) <= _ABSURD_FORCE:  # otherwise the unit is at fault
+        is_violent |= forces > _ABSURD_FORCE
     is_collapsed = _beyond_a_gap(closeness, 1 / _COLLAPSED, _DISTANCE_GAP)
     found: dict[int, str] = {}
     for is_far, values, words in (

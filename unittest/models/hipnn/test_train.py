@@ -393,6 +393,16 @@ def test_a_dimer_curve_is_learnt_as_far_in_as_a_network_can(either_batches):
     assert found.std() < 0.2 * np.std(expected)
 
 
+def test_forces_beyond_a_networks_reach_are_left_out_however_many(monkeypatch):
+    monkeypatch.setattr(fitting, "_STEP_ATOMS", 192)
+    curve = [squeezed(distance) for distance in np.arange(0.4, 1.5, 0.04)]
+    steep = [k for k, atoms in enumerate(curve) if abs(atoms.get_forces()).max() > 300]
+    frames = curve + frames_of(range(32))
+    assert len(steep) ** 2 > len(frames)
+    assert named(train(frames, *QUICK, "--steps", 300, "--device", "cpu")) == steep
+    assert (errors("out.hipnn", frames_of(range(7))) < [0.04, 0.2, 0.02]).all()
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
