@@ -114,6 +114,8 @@ def parse_arguments() -> argparse.Namespace:
             add(
                 "--workloads", nargs="+", choices=[*WORKLOADS, *SHIPPED], default=[], help="instead"
             )
+            add("--model", type=Path, nargs="+", default=[], help="instead: .hipnn files")
+            add("--material", choices=MATERIALS, default="silicon", help="of those files")
             add("--count", type=positive, default=12)
             add("--seed", type=int, default=0)
             add("--widths", nargs=2, type=positive, default=[8, 48], metavar=("LEAST", "MOST"))

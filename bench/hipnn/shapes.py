@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from modes import Row, named_case
+from nep import MATERIALS
 from pair_halo import model_file
 from random_models import random_shapes, write_model, write_version_1
 from session import LIST_INTERVAL, Case, Session
@@ -66,7 +67,13 @@ def _cases(options: Namespace, folder: Path) -> Iterator[tuple[Row, Case]]:
         case = named_case(options, name, atoms)
         write_version_1(model_file.read(case.model), folder / case.model.name)
         yield {"workload": name}, replace(case, model=folder / case.model.name)
-    count = 0 if options.workloads else options.count
+    for path, atoms in product(options.model, options.atoms):
+        system = MATERIALS[options.material].build(atoms)
+        yield (
+            {"workload": path.name},
+            Case(path.name, path.resolve(), system, options.style, options.keywords),
+        )
+    count = 0 if options.workloads or options.model else options.count
     for index, shape in enumerate(random_shapes(count, options.seed, *options.widths)):
         model = folder / f"shape-{index}.hipnn"
         write_model(shape, model)

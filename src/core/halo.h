@@ -94,7 +94,8 @@ class Halo {
                           std::size_t /*row_bytes*/, Device /*device*/) {}
 
   /// Under the selection that this returns, only ghosts within the reach of an owned atom need
-  /// travel: `forward` may give the others zeros, and a later `reverse` may drop them.
+  /// travel: `forward` may give the others zeros, and a later `reverse` may drop them. A GPU
+  /// chooses beside the caller's next work.
   virtual int select(const Neighborhood& /*around*/) { return Rows::kAll; }
 
   /// Each lets the messages of the next `forward`, or of the next `reverse` or `return_forces`,

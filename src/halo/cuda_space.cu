@@ -48,11 +48,9 @@ struct Counting {
   int* counts;
 };
 
-/// A few lanes share each place's edges, and then its row. Slots are handed out in any order.
-template <class Word>
+/// A few lanes share each place's edges. Slots are handed out in any order.
 __global__ void __launch_bounds__(kSelectors)
-    select_rows(Neighborhood around, Packing sent, Counting counting, int width, char* buffer,
-                const void* rows) {
+    select_rows(Neighborhood around, Packing sent, Counting counting) {
   // Atomics on one address queue up, so the places of the block's first message count together.
   __shared__ int first_message, in_block, before_block;
   const Item item(kLanesPerPlace);
@@ -79,14 +77,7 @@ __global__ void __launch_bounds__(kSelectors)
   if (threadIdx.x == 0) before_block = atomicAdd(counting.counters + message, in_block);
   __syncthreads();
   if (is_needed && counts_together) slot += before_block;
-  slot = __shfl_sync(cuda::kAllLanes, slot, 0, kLanesPerPlace);
-
-  if (has_place) {
-    auto* const to = reinterpret_cast<Word*>(
-        sent.on_leaving(buffer, message, place, slot, width * sizeof(Word), item.scalar == 0));
-    const Word* from = static_cast<const Word*>(rows) + sent.row(place) * width;
-    for (int k = item.scalar; is_needed && k < width; k += kLanesPerPlace) to[k] = from[k];
-  }
+  if (has_place && item.scalar == 0) sent.slot[place] = slot;
 
   // The last block to have counted tells the host.
   if (threadIdx.x != 0) return;
@@ -105,7 +96,7 @@ __global__ void gather_rows(Packing packing, int width, char* buffer, void* rows
   if (item.atom >= packing.places) return;
   const auto place = static_cast<int>(item.atom);
   const Word word = static_cast<const Word*>(rows)[packing.row(place) * width + item.scalar];
-  char* const to = packing.find(buffer, place, width * sizeof(Word));
+  char* const to = packing.on_leaving(buffer, place, width * sizeof(Word), item.scalar == 0);
   if (to != nullptr) reinterpret_cast<Word*>(to)[item.scalar] = word;
 }
 
@@ -277,20 +268,15 @@ class CudaSpace final : public MemorySpace {
     return *boundary;
   }
 
-  void select(const Rows& rows, const Neighborhood& around, const Packing& sent, char* buffer,
-              int* counts, Queue queue) override {
+  void select(const Neighborhood& around, const Packing& sent, int* counts) override {
     const cuda::DeviceScope scope = memory_.enter();
     if (counters_.capacity() <= static_cast<std::size_t>(sent.message_count)) {
       counters_.reserve(sent.message_count + 1);
-      memory_.zero(counters_.data(), counters_.bytes());
-      memory_.wait();
+      side_.zero(counters_.data(), counters_.bytes());
     }
     const int blocks = cuda::ceil_div(std::int64_t{sent.places} * kLanesPerPlace, kSelectors);
-    const std::size_t word = is_aligned(rows) ? sizeof(int4) : sizeof(int);
-    cuda::launch(is_aligned(rows) ? select_rows<int4> : select_rows<int>,
-                 {dim3(blocks), kSelectors}, stream_of(queue), around, sent,
-                 Counting{counters_.data(), counts}, static_cast<int>(rows.row_bytes() / word),
-                 buffer, rows.data);
+    cuda::launch(select_rows, {dim3(blocks), kSelectors}, side_.stream, around, sent,
+                 Counting{counters_.data(), counts});
   }
 
   void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) override {

@@ -17,28 +17,29 @@ HaloPlan::HaloPlan(MemorySpace& atoms, const Memory& model, int rank)
       atoms_by_part_(atoms.memory()) {}
 
 // LAMMPS appends ghosts swap by swap, so they come in long runs. Returns whether any is folded.
-bool HaloPlan::find_runs(const NeighborList& list, const double* origins, bool fold) {
+bool HaloPlan::find_runs(const NeighborList& list, const Origin* origins, bool fold) {
   ghost_marks_.assign(list.atoms - owned_, Mark::none);
   row_of_atom_.count_to(owned_);
   row_of_atom_.host.resize(list.atoms, NeighborList::kNoRow);
   runs_.clear();
   bool folds_any = false;
   for (int begin = owned_, end = 0; begin < list.atoms; begin = end) {
-    const int rank = Origin::decode(origins[begin]).rank;
-    const double lowest = Origin{rank, 0}.encoded();
-    const double beyond = Origin{rank + 1, 0}.encoded();
-    double highest = lowest;
-    for (end = begin; end < list.atoms && origins[end] >= lowest && origins[end] < beyond; ++end) {
-      highest = std::max(highest, origins[end]);
-    }
+    const int rank = origins[begin].rank;
+    const auto is_foreign = [rank](const Origin& origin) { return origin.rank != rank; };
+    end =
+        static_cast<int>(std::find_if(origins + begin, origins + list.atoms, is_foreign) - origins);
     if (!fold || rank != rank_) {
-      runs_.push_back({rank, {begin, end}, static_cast<int>(highest - lowest)});
+      int last_index = 0;
+      for (int ghost = begin; ghost < end; ++ghost) {
+        last_index = std::max(last_index, origins[ghost].index);
+      }
+      runs_.push_back({rank, {begin, end}, last_index});
       continue;
     }
     folds_any = true;
     std::fill_n(ghost_marks_.begin() + (begin - owned_), end - begin, Mark::folded);
     std::transform(origins + begin, origins + end, row_of_atom_.host.begin() + begin,
-                   [&](double origin) { return static_cast<int>(origin - lowest); });
+                   [](const Origin& origin) { return origin.index; });
   }
   // Within an owner this keeps LAMMPS's order, in which neighbours lie close together.
   std::stable_sort(runs_.begin(), runs_.end(),
@@ -56,9 +57,8 @@ void HaloPlan::mark_listed(const NeighborList& list, bool folds_any) {
 
 // `first_place` is the owner's, and `place` the next free one; it returns the next after the run.
 // Listed ghosts and others alternate at random, so the loop has no branch on that.
-int HaloPlan::number_run(const Run& run, const double* origins, int first_place, int place) {
+int HaloPlan::number_run(const Run& run, const Origin* origins, int first_place, int place) {
   place_of_index_.resize(std::max<std::size_t>(place_of_index_.size(), run.last_index + 1));
-  const double lowest = Origin{run.rank, 0}.encoded();
   // Unfolded images of its own atoms each keep a row, so that one rank works as one of many.
   const int first_shared = run.rank == rank_ ? INT_MAX : first_place;
   const int owned = owned_;
@@ -66,7 +66,7 @@ int HaloPlan::number_run(const Run& run, const double* origins, int first_place,
   int* const places = place_of_index_.data();
   for (int ghost = run.ghosts.begin; ghost < run.ghosts.end; ++ghost) {
     const int is_listed = ghost_marks_[ghost - owned] == Mark::in_halo ? 1 : 0;
-    const int index = static_cast<int>(origins[ghost] - lowest);
+    const int index = origins[ghost].index;
     const int known = places[index] - stamp;
     if (known >= first_shared) {
       if (is_listed != 0) row_of_atom_.host[ghost] = owned + known;
@@ -82,7 +82,7 @@ int HaloPlan::number_run(const Run& run, const double* origins, int first_place,
   return place;
 }
 
-const Requests& HaloPlan::number_rows(NeighborList& list, const double* origins, bool fold) {
+const Requests& HaloPlan::number_rows(NeighborList& list, const Origin* origins, bool fold) {
   owned_ = list.owned;
   const bool folds_any = find_runs(list, origins, fold);
   const int most_places = runs_.empty() ? 0 : list.atoms - owned_;

@@ -13,18 +13,10 @@
 
 namespace halo::lammps {
 
-/// Where an atom is owned. It travels through LAMMPS as one double, which holds it exactly.
-struct Origin {
+/// Where an atom is owned. It travels through LAMMPS in the bits of a double.
+struct alignas(double) Origin {
   int rank = 0;
   int index = 0;
-
-  static constexpr std::int64_t kAtomsPerRank = NeighborList::kIndexMask + std::int64_t{1};
-
-  double encoded() const { return static_cast<double>(rank * kAtomsPerRank + index); }
-  static Origin decode(double value) {
-    const std::uint64_t bits = static_cast<std::int64_t>(value);
-    return {static_cast<int>(bits / kAtomsPerRank), static_cast<int>(bits % kAtomsPerRank)};
-  }
 };
 
 /// Atoms that ranks want of each other, by their indices at their owners: a run for each rank.
@@ -40,7 +32,7 @@ class HaloPlan {
 
   /// Gives each ghost in the list a row, in the order of the owners' ranks. The images of another
   /// rank's atom share one. `origins` is by atom. Returns what to ask of each owner.
-  const Requests& number_rows(NeighborList& list, const double* origins, bool fold);
+  const Requests& number_rows(NeighborList& list, const Origin* origins, bool fold);
   /// Takes what the readers have asked of this rank.
   void grant(const Requests& asked);
   /// Splits the owned atoms into boundary and interior.
@@ -67,9 +59,9 @@ class HaloPlan {
     Buffer<Message> copy;
   };
 
-  bool find_runs(const NeighborList& list, const double* origins, bool fold);
+  bool find_runs(const NeighborList& list, const Origin* origins, bool fold);
   void mark_listed(const NeighborList& list, bool folds_any);
-  int number_run(const Run& run, const double* origins, int first_place, int place);
+  int number_run(const Run& run, const Origin* origins, int first_place, int place);
 
   MemorySpace& atoms_;
   int rank_;

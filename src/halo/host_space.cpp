@@ -49,23 +49,20 @@ class HostSpace final : public MemorySpace {
     return boundary;
   }
 
-  void select(const Rows& rows, const Neighborhood& around, const Packing& sent, char* buffer,
-              int* counts, Queue /*queue*/) override {
+  void select(const Neighborhood& around, const Packing& sent, int* counts) override {
     for (int message = 0; message < sent.message_count; ++message) {
       const Message& reader = sent.messages[message];
       counts[message] = 0;
       for (int place = reader.first; place < reader.first + reader.rows; ++place) {
         const bool is_needed = around.reaches(sent.rows[place], reader.ghost_rows, 0, 1);
-        const int slot = is_needed ? counts[message]++ : Packing::kLeftOut;
-        char* const to = sent.on_leaving(buffer, message, place, slot, rows.row_bytes(), true);
-        if (is_needed) std::memcpy(to, row_at(rows, sent, place), rows.row_bytes());
+        sent.slot[place] = is_needed ? counts[message]++ : Packing::kLeftOut;
       }
     }
   }
 
   void gather(const Rows& rows, const Packing& packing, char* buffer, Queue /*queue*/) override {
     for (int place = 0; place < packing.places; ++place) {
-      char* const to = packing.find(buffer, place, rows.row_bytes());
+      char* const to = packing.on_leaving(buffer, place, rows.row_bytes(), true);
       if (to != nullptr) std::memcpy(to, row_at(rows, packing, place), rows.row_bytes());
     }
   }
@@ -92,7 +89,9 @@ class HostSpace final : public MemorySpace {
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
     if (is_one_double(rows) && !atoms.are_ghosts()) {
-      for (int i = 0; i < atoms.count; ++i) buffer[i] = *rows.values<double>(atoms.listed[i]);
+      for (int i = 0; i < atoms.count; ++i) {
+        std::memcpy(buffer + i, rows.data + atoms.listed[i] * sizeof(double), sizeof(double));
+      }
       return;
     }
     for (int i = 0; i < atoms.count; ++i, buffer += rows.slots) {
@@ -106,7 +105,7 @@ class HostSpace final : public MemorySpace {
 
   void unpack(const RowSlice& rows, const MessageAtoms& atoms, const double* buffer) override {
     if (is_one_double(rows) && atoms.are_ghosts()) {
-      std::copy_n(buffer, atoms.count, rows.values<double>(atoms.first_ghost));
+      std::memcpy(rows.values<char>(atoms.first_ghost), buffer, atoms.count * sizeof(double));
       return;
     }
     for (int i = 0; i < atoms.count; ++i, buffer += rows.slots) {

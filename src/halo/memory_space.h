@@ -91,10 +91,9 @@ class MemorySpace {
   /// others, and returns how many were marked. It waits.
   virtual int split_atoms(const Packing& sent, int owned, Mark* marks, int* atoms_by_part) = 0;
 
-  /// Gathers those of the places `sent` whose readers are within reach, and gives them their slots.
-  /// `counts` lies in `pinned()`, and gets their number in each message.
-  virtual void select(const Rows& rows, const Neighborhood& around, const Packing& sent,
-                      char* buffer, int* counts, Queue queue) = 0;
+  /// Gives slots to those of the places `sent` whose readers are within reach. `counts` lies in
+  /// `pinned()`, and gets their number in each message. It runs on the side.
+  virtual void select(const Neighborhood& around, const Packing& sent, int* counts) = 0;
   virtual void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) = 0;
   /// Gives zeros to the rows that were left out. It runs on the side.
   virtual void scatter(char* buffer, const Packing& packing, const Rows& rows) = 0;

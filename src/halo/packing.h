@@ -61,10 +61,12 @@ struct Packing {
     if (slot == nullptr) return buffer + place * row_bytes;
     return row_in(buffer, message_of(place), slot[place], row_bytes);
   }
-  HALO_INLINE char* on_leaving(char* buffer, int message, int place, int number,
-                               std::size_t row_bytes, bool is_first) const {
-    if (is_first) slot[place] = slot_in(buffer, message, place, row_bytes) = number;
-    return row_in(buffer, message, number, row_bytes);
+  HALO_INLINE char* on_leaving(char* buffer, int place, std::size_t row_bytes,
+                               bool is_first) const {
+    if (slot != nullptr && is_first) {
+      slot_in(buffer, message_of(place), place, row_bytes) = slot[place];
+    }
+    return find(buffer, place, row_bytes);
   }
   HALO_INLINE char* on_arrival(char* buffer, int place, std::size_t row_bytes,
                                bool is_first) const {

@@ -38,6 +38,11 @@ void add_shapes(std::vector<Case>& cases) {
   add(cases, "ts1_36", {36, 36}, 1);
   add(cases, "ts2_72", {72, 72}, 2).sensitivities = 9;
   add(cases, "hop_44", {44, 44}, 3, 4).sensitivities = 7;
+  // The widest and longest table that a GPU multiplies inside `envsum`.
+  add(cases, "plain_16", {16, 16}, 0).sensitivities = 24;
+  // A GPU differentiates a wide first layer's invariants inside `first_backward`.
+  add(cases, "hop_l2_52_no_group_norm", {52, 10}, 2, 3).group_norm = false;
+  add(cases, "hop_50_two_bands", {50, 10}, 3, 4).sensitivities = 26;
   add(cases, "hop_260", {260}, 1, 2).sensitivities = 3;  // more features than a block has threads
   for (const int l_max : {0, 2}) {
     const std::string kind = l_max == 0 ? "plain_" : "ts2_";

@@ -207,11 +207,11 @@ TEST_P(SplitList, MayHaveNoInterior) {
 /// From some thousand atoms on, a GPU leaves out the rows of Q that no edge reaches.
 TEST_P(SplitList, MayBeLarge) {
   if (!is_on_gpu()) GTEST_SKIP() << "the host takes a large system as a small one";
-  const Structure thick = disordered({24, 12, 12}, shape().elements, 3);
+  const Structure thick = disordered({30, 12, 12}, shape().elements, 3);
   System system(thick, range(), Folding::y_and_z);
   Splitter splitter(make_evaluator(Precision::mixed), system);
   splitter.set_list(system.list());
-  ASSERT_GE(system.list().owned, 2048);
+  ASSERT_GE(system.list().owned, 4096);
   EXPECT_LT(splitter.boundary(), system.list().owned);
   expect_results(system, splitter, evaluate(thick), kMixedTolerance);
 }

@@ -15,8 +15,8 @@ class HaloPlanTest : public testing::Test {
   static constexpr int kOwned = 5;
 
   NeighborList plan(bool fold) {
-    std::vector<double> origins(kOwned);
-    for (const Origin& ghost : ghosts_) origins.push_back(ghost.encoded());
+    std::vector<Origin> origins(kOwned);
+    origins.insert(origins.end(), ghosts_.begin(), ghosts_.end());
     NeighborList list;
     list.owned = kOwned;
     list.atoms = static_cast<int>(origins.size());
@@ -104,8 +104,8 @@ TEST_F(HaloPlanTest, ARowTravelsOnlyToReadersWithAnAtomInReach) {
   Packing sent = plan_.sent(Device::cpu);
   sent.slot = slots.data();
   std::vector<char> buffer(sent.bytes(sizeof(float)));
-  host_space().select({rows.data(), 1, Scalar::float32}, around, sent, buffer.data(), counts.data(),
-                      Queue::main);
+  host_space().select(around, sent, counts.data());
+  host_space().gather({rows.data(), 1, Scalar::float32}, sent, buffer.data(), Queue::main);
   EXPECT_EQ(slots, (Ints{0, Packing::kLeftOut, 0}));
   EXPECT_EQ(counts, (Ints{1, 1}));
 

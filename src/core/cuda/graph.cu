@@ -4,6 +4,7 @@
 #include <cub/warp/warp_scan.cuh>
 
 #include "core/cuda/edge_search.cuh"
+#include "core/cuda/launch.cuh"
 #include "core/cuda/totals.cuh"
 #include "core/cuda/warp.cuh"
 #include "core/edges/edge_tally.h"
@@ -114,13 +115,14 @@ __global__ void __launch_bounds__(kBlock) sort_entries(GraphView<T> graph, Atoms
 template <class T>
 __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
   const NeighborList& list = graph.list;
+  await_turn();
   if (thread_in_grid() >= list.atoms) return;
   const auto i = static_cast<int>(thread_in_grid());
   const double* x = atoms.x + 3L * i;
   // The row's element counts: a ghost's own type may lag behind its owner's.
   const int row = list.row(i);
   const Site site{{x[0], x[1], x[2]}, row, atoms.element(row < 0 ? i : list.atom_in(row))};
-  graph.site[i] = site;
+  write_site(graph, i, site);
   if (i < list.rows) {
     graph.element_of_row[i] = atoms.element(list.atom_in(i));
     graph.force[i] = {};
@@ -141,6 +143,7 @@ struct AllRows {
 template <class T, bool kHasInner>
 __global__ void __launch_bounds__(kBlock) pack_edges(const __grid_constant__ GraphView<T> graph,
                                                      double cutoff_squared, TotalsView totals) {
+  await_turn();
   const auto row = static_cast<int>(thread_in_grid() / AllRows<kHasInner>::kLanes);
   pack_row<AllRows<kHasInner>>(graph, row < graph.rows ? row : -1, cutoff_squared, totals);
 }
@@ -150,6 +153,7 @@ template <class T>
 __global__ void add_force_sums(GraphView<T> graph, Range rows, ForceTarget target) {
   const std::int64_t row = rows.begin + thread_in_grid() / 3;
   const auto axis = static_cast<int>(thread_in_grid() % 3);
+  await_turn();
   if (row >= rows.end) return;
   const double force = target.scale * reinterpret_cast<const T*>(graph.force + row)[axis];
   report_unless_finite(target.totals, force);
@@ -181,16 +185,20 @@ void DeviceGraph<T>::count_slots(const NeighborList& list, cudaStream_t stream) 
   with_scratch(scan_space_, "numbering the neighbour list", [&](void* scratch, std::size_t& bytes) {
     return cub::DeviceScan::ExclusiveSum(scratch, bytes, first, first, ends, stream);
   });
-  slots_ = download(first + view_.rows, 1, stream)[0];
-  view_.first_ghost_slot =
-      view_.rows == list.owned ? slots_ : download(first + list.owned, 1, stream)[0];
+  std::int64_t* const found = counts_.reserve(2);
+  copy(found, first + list.owned, 1, stream);
+  if (view_.rows > list.owned) copy(found + 1, first + view_.rows, 1, stream);
+  wait_for(stream);
+  view_.first_ghost_slot = found[0];
+  slots_ = found[view_.rows > list.owned ? 1 : 0];
 }
 
 template <class T>
 void DeviceGraph<T>::fill_slots(cudaStream_t stream) {
   view_.listed_atom = listed_atom_.reserve(slots_);
   view_.listing_ghost = listing_ghost_.reserve(slots_ - view_.first_ghost_slot);
-  view_.site = site_.reserve(view_.list.atoms);
+  view_.site[0] = site_.reserve(std::size_t{2} * view_.list.atoms);
+  view_.site[1] = view_.site[0] + view_.list.atoms;
   view_.element_of_row = element_of_row_.reserve(view_.list.rows);
   view_.edge_count = edge_count_.reserve(std::size_t{1} * copies() * view_.rows);
   view_.edge = edge_.reserve(copies() * slots_);
@@ -214,21 +222,21 @@ void DeviceGraph<T>::sort(const Atoms& atoms, cudaStream_t stream) const {
 template <class T>
 void DeviceGraph<T>::find_sites(const Atoms& atoms, const TotalsView& totals,
                                 cudaStream_t stream) const {
-  launch(make_sites<T>, thread_each(view_.list.atoms), stream, view_, atoms, totals);
+  launch_early(make_sites<T>, thread_each(view_.list.atoms), stream, view_, atoms, totals);
 }
 
 template <class T>
 void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                                 cudaStream_t stream) const {
   find_sites(atoms, totals, stream);
-  launch(copies() > 1 ? pack_edges<T, true> : pack_edges<T, false>,
-         thread_each(std::int64_t{view_.rows} * AllRows<true>::kLanes), stream, view_,
-         cutoff * cutoff, totals);
+  launch_early(copies() > 1 ? pack_edges<T, true> : pack_edges<T, false>,
+               thread_each(std::int64_t{view_.rows} * AllRows<true>::kLanes), stream, view_,
+               cutoff * cutoff, totals);
 }
 
 template <class T>
 void DeviceGraph<T>::add_forces(Range rows, const ForceTarget& target, cudaStream_t stream) const {
-  launch(add_force_sums<T>, thread_each(3L * rows.size()), stream, view_, rows, target);
+  launch_early(add_force_sums<T>, thread_each(3L * rows.size()), stream, view_, rows, target);
 }
 
 template <class T>

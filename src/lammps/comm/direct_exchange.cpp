@@ -25,17 +25,19 @@ void DirectExchange::plan(NeighborList& list, bool fold) {
 
 int DirectExchange::select(const Neighborhood& around) {
   const Device device = around.device;
-  while (static_cast<int>(selections_.size()) <= around.number) {
-    selections_.emplace_back(device == Device::cpu ? host_space() : context_.model);
-  }
+  MemorySpace& space = device == Device::cpu ? host_space() : context_.model;
+  while (static_cast<int>(selections_.size()) <= around.number) selections_.emplace_back(space);
   Selection& selection = selections_[around.number];
-  selection.around = around;
   const auto make_room = [](Travellers& travellers, const Packing& packing) {
     travellers.slots.reserve(packing.places);
     travellers.counts.reserve(packing.message_count);
   };
   make_room(selection.sent, plan_.sent(device));
   make_room(selection.ghosts, plan_.ghosts(device));
+  Packing sent = plan_.sent(device);
+  sent.slot = selection.sent.slots.data();
+  space.fork();
+  space.select(around, sent, selection.sent.counts.data());
   return around.number;
 }
 
@@ -73,13 +75,8 @@ void DirectExchange::start(Way way, const Rows& rows) {
 
   // Little work hides the features, and beside that they would take longer to pack.
   const Queue queue = way == Way::reverse ? Queue::side : Queue::main;
-  if (queue == Queue::side) space.fork();
-  char* const out = packed(rows).out.data();
-  if (way == Way::forward && rows.selection != Rows::kAll) {
-    space.select(rows, selections_[rows.selection].around, from.packing, out, from.counts, queue);
-  } else {
-    space.gather(rows, from.packing, out, queue);
-  }
+  queue == Queue::side ? space.fork() : space.join();  // the selection was made on the side
+  space.gather(rows, from.packing, packed(rows).out.data(), queue);
   if (queue == Queue::main) space.fork();
   if (is_staged(rows)) space.side().copy(pinned_.out.data(), device_.out.data(), bytes);
   state_ = State::packed;

@@ -52,7 +52,6 @@ class DirectExchange final : public GhostExchange {
   /// The owner chooses, and its first message tells the reader.
   struct Selection {
     explicit Selection(const MemorySpace& space) : sent(space), ghosts(space) {}
-    Neighborhood around;
     Travellers sent, ghosts;
   };
 

@@ -49,11 +49,11 @@ int RelayExchange::buffer_slots(int width, Scalar scalar) {
 }
 
 // One forward exchange tells each ghost where it came from, which needs no atom IDs.
-const double* RelayExchange::find_origins(const NeighborList& list) {
+const Origin* RelayExchange::find_origins(const NeighborList& list) {
   owned_ = list.owned;
   origins_.resize(list.atoms);
   for (int atom = known_origins_; atom < owned_; ++atom) {
-    origins_[atom] = Origin{context_.lmp->comm->me, atom}.encoded();
+    origins_[atom] = {context_.lmp->comm->me, atom};
   }
   known_origins_ = owned_;
   relay({origins_.data(), 1, Scalar::float64, Device::cpu}, false, Direction::forward);
@@ -71,11 +71,11 @@ void RelayExchange::plan(NeighborList& list, bool fold) {
 }
 
 void RelayExchange::fold_own_images(const NeighborList& list) {
-  const double* origins = find_origins(list);
+  const Origin* origins = find_origins(list);
   row_of_atom_.count_to(owned_);
   atom_of_row_.count_to(owned_);
   for (int ghost = owned_; ghost < list.atoms; ++ghost) {
-    const Origin origin = Origin::decode(origins[ghost]);
+    const Origin origin = origins[ghost];
     const bool is_own = origin.rank == context_.lmp->comm->me;
     row_of_atom_.host.push_back(is_own ? origin.index : static_cast<int>(atom_of_row_.host.size()));
     if (!is_own) atom_of_row_.host.push_back(ghost);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "halo/halo_plan.h"
 #include "halo/index_list.h"
 #include "lammps/comm/ghost_exchange.h"
 
@@ -23,8 +24,8 @@ class RelayExchange final : public GhostExchange {
   /// The doubles for each atom that LAMMPS's buffers need. Wider rows go in slices.
   static int buffer_slots(int width, Scalar scalar);
 
-  /// Collective. The encoded `Origin` of each atom, on the host and valid until the next call.
-  const double* find_origins(const NeighborList& list);
+  /// Collective. The origin of each atom, on the host and valid until the next call.
+  const Origin* find_origins(const NeighborList& list);
 
   void plan(NeighborList& list, bool fold) override;
   void forward(const Rows& rows) override;
@@ -47,7 +48,7 @@ class RelayExchange final : public GhostExchange {
 
   int owned_ = 0;
   bool folds_ = false;
-  std::vector<double> origins_;
+  std::vector<Origin> origins_;
   int known_origins_ = 0;  ///< an owned atom's depends on its index alone, and outlasts a list
   IndexList row_of_atom_;
   IndexList atom_of_row_;

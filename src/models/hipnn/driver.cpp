@@ -195,8 +195,9 @@ class Driver final : public Evaluator {
       rows.selection = selections_[stage.block];
       return rows;
     };
-    if (stage.kind == StageKind::send_features) {
-      if (starts || step.overlap == Overlap::none) select(stage.block, halo);
+    if (stage.kind == StageKind::select_rows) {
+      for (int block = 1; block < deepest_network(parameters_); ++block) select(block, halo);
+    } else if (stage.kind == StageKind::send_features) {
       const Rows rows = selected(backend_->features(stage.block - 1));
       starts ? halo.start_forward(rows) : halo.forward(rows);
     } else if (stage.kind == StageKind::return_gradients) {

@@ -13,7 +13,7 @@ namespace halo::hipnn {
 enum class Overlap : std::uint8_t {
   none,
   tables,     ///< a later layer's products with V are made apart for ghosts and owned atoms
-  last_sums,  ///< the first layer's backward sums take the boundary first
+  last_sums,  ///< the way back through the first block takes the boundary first
   senders,    ///< a later layer's backward sums take the ghosts first
   full,       ///< the forward pass of each block but the last takes the boundary first
 };

@@ -24,6 +24,7 @@ enum class StageKind : std::uint8_t {
   results,           ///< the energy heads and per-atom outputs
   start_moment,      ///< puts the moments along one axis in the place of the gradients
   end_moment,        ///< adds the edge gradients of that pass to the centroid virial
+  select_rows,       ///< the halo chooses the rows that each later block needs
   send_features,     ///< halo forward of the input of block `block`
   return_gradients,  ///< halo reverse of the gradients of that input
   send_charges,      ///< halo forward of the charges
@@ -43,7 +44,7 @@ struct Stage {
   int block = -1;
   Part part = Part::all;  ///< an exchange starts as `boundary`, and is finished as `all`
 
-  bool is_exchange() const { return kind >= StageKind::send_features; }
+  bool is_exchange() const { return kind >= StageKind::select_rows; }
   bool ends(StageKind exchange) const { return kind == exchange && part == Part::all; }
   bool serves_pair_terms() const {
     return kind == StageKind::charges || kind == StageKind::send_charges ||

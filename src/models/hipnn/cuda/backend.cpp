@@ -16,9 +16,6 @@ namespace halo::hipnn {
 namespace gpu {
 namespace {
 
-/// With more, a list's second step is recorded and not its first, for which the GPU would wait.
-constexpr int kMostAtomsToRecordAtOnce = 4096;
-
 template <class T>
 class CudaBackend final : public Backend {
  public:
@@ -48,15 +45,16 @@ class CudaBackend final : public Backend {
       plan.count_ghosts_in_reach();
     }
     const auto leaves_stream_open = [&](const Stage& stage) {
-      return stage.block == 0 && splits_last_sums(step) && is_shallow();
+      return is_last_sum(stage) && splits_last_sums(step);
     };
     const bool can_record = std::none_of(schedule.begin() + stages.begin,
                                          schedule.begin() + stages.end, leaves_stream_open);
     can_record ? replay(step, stages, work) : work();
-    if (stages.end < static_cast<int>(schedule.size()) &&
-        schedule[stages.end].kind == StageKind::send_features) {
-      plan.find_ghosts_in_reach(graph(), stream());
-    }
+    if (stages.end == static_cast<int>(schedule.size())) return;
+    // The search for ghosts needs only the edges, but the first block is queued before it.
+    const Stage& next = schedule[stages.end];
+    if (next.kind == StageKind::select_rows) plan.follow_edges(stream());
+    if (next.ends(StageKind::send_features)) plan.find_ghosts_in_reach(graph());
   }
 
   void find_edges(const Step& step) override {
@@ -72,11 +70,10 @@ class CudaBackend final : public Backend {
 
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
     const bool is_boundary = part == Part::boundary;
-    const bool is_last_sum = stage.block == 0 && stage.goes_backward();
     if (part == Part::all || !storage_.plan().has_parts() ||
-        (is_last_sum && !splits_last_sums(step))) {
+        (is_last_sum(stage) && !splits_last_sums(step))) {
       if (part != Part::interior) run(step, stage, {}, stream());
-    } else if (is_last_sum) {
+    } else if (is_last_sum(stage)) {
       run_last_sums_part(step, stage, is_boundary);
     } else if (!stage.goes_backward()) {
       run_forward_part(step, stage, is_boundary);
@@ -94,9 +91,11 @@ class CudaBackend final : public Backend {
     if (networks_.adds_pair_terms()) return;
     for (const auto& [term, share] : terms) {
       const auto* coulomb = std::get_if<CoulombTerm>(&term);
-      TermKernels<T>::add_pairs(job(step, share), term,
-                                coulomb ? potentials(step, coulomb->head) : Potentials<T>{},
-                                stream());
+      TermJob<T> pairs = job(step, share);
+      const double reach = std::visit([](const auto& any) { return any.cutoff; }, term);
+      if (reach > network_cutoff(parameters_)) pairs.graph.shortest = nullptr;  // of edges alone
+      TermKernels<T>::add_pairs(
+          pairs, term, coulomb ? potentials(step, coulomb->head) : Potentials<T>{}, stream());
     }
   }
 
@@ -145,7 +144,9 @@ class CudaBackend final : public Backend {
     return as_rows(networks_.features().value(0, block), Device::cuda);
   }
   Rows grad_features(int block) const override {
-    return as_rows(networks_.features().gradient(0, block), Device::cuda);
+    Rows sums = as_rows(networks_.features().gradient(0, block), Device::cuda);
+    sums.takes_atomics = sizeof(T) == 4;  // in float64, (15) adds plainly
+    return sums;
   }
   Rows forces(const Step& /*step*/) const override {
     Rows sums{graph().force, sizeof(cuda::ForceSum<T>) / sizeof(T), kScalarOf<T>, Device::cuda};
@@ -198,7 +199,8 @@ class CudaBackend final : public Backend {
     cuda::Replay& replay = replays_[{stages.begin, request.totals, tallies.are_per_atom(),
                                      step.pass, step.axis, request.quantity, step.overlap}];
     // A list may see only one step with per-atom tallies, and the first allocates the moments.
-    const bool is_large = graph().list.owned > kMostAtomsToRecordAtOnce;
+    // In a large system the GPU would wait for the recording of a list's first step.
+    const bool is_large = graph().list.owned >= kFewAtoms;
     if ((tallies.are_per_atom() || is_large) && !replay.comes_again(key)) return work();
     replay.run(key, memory_.stream, recorder_, work);
   }
@@ -210,6 +212,8 @@ class CudaBackend final : public Backend {
     whole.is_fast = settings_.precision == Precision::fast;
     networks_.run(step, stage, portion, storage_.plan(), whole, storage_.workspace(), queue);
   }
+
+  static bool is_last_sum(const Stage& stage) { return stage.block == 0 && stage.goes_backward(); }
 
   bool splits_last_sums(const Step& step) {
     return step.overlap >= Overlap::last_sums && step.returns_forces && storage_.plan().has_parts();
@@ -228,20 +232,15 @@ class CudaBackend final : public Backend {
     run(step, next, {Group::owned, Group::none}, stream());
   }
 
-  bool is_shallow() const { return deepest_network(parameters_) == 1; }
-
-  /// In a model of one block these are most of the step. The parts then run side by side, so that
-  /// neither leaves the GPU half empty; a deeper model gains more from recording them.
+  /// The parts run side by side, so that neither leaves the GPU half empty.
   void run_last_sums_part(const Step& step, const Stage& stage, bool is_boundary) {
-    if (is_boundary) run(step, stage, {Group::none, Group::all, Group::none}, stream());
-    const Portion sums{Group::none, Group::none, is_boundary ? Group::boundary : Group::interior};
-    if (!is_shallow()) return run(step, stage, sums, stream());
     if (is_boundary) {
       for_boundary_.follow(stream());
       for_interior_.follow(stream());
     }
     const cuda::Stream& own = is_boundary ? for_boundary_ : for_interior_;
-    run(step, stage, sums, own.get());
+    const Group part = is_boundary ? Group::boundary : Group::interior;
+    run(step, stage, {Group::none, part, part}, own.get());
     own.join(stream());
   }
 
@@ -253,7 +252,8 @@ class CudaBackend final : public Backend {
                  stream());
     }
     const Stage back{StageKind::backward, stage.name, stage.block};
-    run(step, back, {Group::owned, Group::none, splits ? Group::owned : Group::none}, stream());
+    run(step, back, {Group::owned, Group::none, splits ? Group::owned : Group::none, true},
+        stream());
   }
 
   void drop_plan() {

@@ -56,6 +56,19 @@ void plan_sources(std::vector<Product<T>>& steps, const DenseKind& kind) {
   }
 }
 
+template <class T>
+Form form_of(const Product<T>& step) {
+  const bool adds = step.add.data != nullptr;
+  const bool scales = step.factor.data != nullptr;
+  const bool activates = step.slope.data != nullptr;
+  if (step.input_source != Source::last || step.inputs == 0 || step.columns > 1 ||
+      step.add_too.data != nullptr || adds + scales + activates != 1 || (step.is_kept && !adds)) {
+    return Form::other;
+  }
+  if (adds) return step.add_source == Source::kept ? Form::residual : Form::other;
+  return scales ? Form::scaled : Form::activated;
+}
+
 }  // namespace
 
 template <class T>
@@ -96,8 +109,11 @@ void Chain<T>::launch(std::vector<Product<T>> steps, int rows, bool is_apart,
     Program<T> program{rows,        std::min(kStepsPerLaunch, count - first),
                        is_apart,    kind_.is_fast,
                        activation_, std::exchange(table, {}),
-                       {}};
+                       0,           {}};
     std::copy_n(steps.begin() + first, program.count, program.steps);
+    for (int k = 0; k < program.count; ++k) {
+      program.forms |= static_cast<std::uint64_t>(form_of(program.steps[k])) << 2 * k;
+    }
     launch_chain(kind_, program, stream_);
   }
 }

@@ -130,6 +130,14 @@ struct TableOperand {
   unsigned per_slice = 0;  ///< set at the launch: 2^32 over a slice's size, or 0 with only one
 };
 
+/// Most steps of a chain take the last result, have one column, and do one more thing.
+enum class Form : std::uint8_t {
+  other,
+  activated,  ///< with a `slope`
+  residual,   ///< adds the kept result
+  scaled,     ///< with a `factor`
+};
+
 /// What one launch does.
 template <class T>
 struct Program {
@@ -138,7 +146,8 @@ struct Program {
   bool is_apart;  ///< one step, as `Chain::run_apart` takes it
   bool is_fast;
   Activation activation;
-  TableOperand table;  ///< of the first step
+  TableOperand table;   ///< of the first step
+  std::uint64_t forms;  ///< two bits for each step, which spare the kernel reading most of it
   Product<T> steps[kStepsPerLaunch];
 };
 

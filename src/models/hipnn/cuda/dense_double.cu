@@ -206,7 +206,7 @@ class Tile {
 __global__ void __launch_bounds__(kThreads, 2)
     run_double_chain(const __grid_constant__ Program<double> program) {
   extern __shared__ __align__(16) double panels[];
-  ptx::await_turn();
+  await_turn();
   Tile tile(panels, program.rows);
   for (int k = 0; k < program.count; ++k) tile.run(program.steps[k], program.activation);
 }

@@ -13,6 +13,8 @@ namespace {
 constexpr int kRows = 16;
 constexpr int kGroupWarps = 4;
 constexpr int kMostWarps = 2 * kGroupWarps;
+/// With more, the second way through a step would spill registers.
+constexpr int kMostTilesForForms = 6;
 
 __device__ __forceinline__ Picked pick(const Program<float>& program, const int* rows,
                                        int first_row) {
@@ -23,6 +25,10 @@ __device__ __forceinline__ Picked pick(const Program<float>& program, const int*
     picked[k] = row >= program.rows ? -1 : rows == nullptr ? row : __ldg(rows + row);
   }
   return picked;
+}
+
+HALO_INLINE constexpr bool has_spare_registers(int tiles) {
+  return tiles <= 2;
 }
 
 template <int kTiles, bool kIsApart>
@@ -45,6 +51,22 @@ class WarpRows {
     do {
       run_column(step, column, stages);
     } while ((column += kWidth) < step.outputs);
+  }
+
+  /// A shorter way, for a step of any form but `other`.
+  __device__ __forceinline__ void run(const Product<float>& step, Form form) {
+    Features<kTiles> factor;
+    if (form == Form::scaled) fetch_factor(step, 0, factor);
+    x_ = multiply(Halves<kTiles>(x_));
+    if (form == Form::scaled) {
+      scale(step, 0, factor);
+    } else if (form == Form::activated) {
+      activate(step, 0);
+    } else {
+      add(kept_);
+      if (step.is_kept) kept_ = x_;
+    }
+    if (step.is_stored) write(step.output, 0, step.outputs, x_);
   }
 
   /// A share of a step as `Chain::run_apart` takes it.
@@ -117,31 +139,43 @@ class WarpRows {
   __device__ __forceinline__ void run_column(const Product<float>& step, int column,
                                              const Range& stages) {
     const int width = step.outputs;
-    constexpr bool kHasSpareRegisters = kTiles <= 2;
     Features<kTiles> factor;
-    if constexpr (kHasSpareRegisters) {
-      if (step.factor.data != nullptr) factor = read(step.factor, to_, column, width);
-    } else {
-      if (step.factor.data != nullptr) prefetch_rows<kTiles>(step.factor, to_, column, width);
-    }
+    if (step.factor.data != nullptr) fetch_factor(step, column, factor);
     sum(step, stages);
     if (step.add_source == Source::kept) add(kept_);
     if (step.add_source != Source::kept && step.add.data != nullptr) {
       add(read(step.add, to_, column, width));
     }
     if (step.add_too.data != nullptr) add(read(step.add_too, to_, column, width));
-    if (step.factor.data != nullptr) {
-      if constexpr (!kHasSpareRegisters) factor = read(step.factor, to_, column, width);
-      for_all([&](Quad<float>& x, int tile, int k) { multiply_by(x, factor[tile][k]); });
-    }
-    if (step.slope.data != nullptr) {
-      with_activation<float>(program_.activation, [&](auto phi) {
-        for_all([&](Quad<float>& x, int tile, int k) { factor[tile][k] = phi(x); });
-      });
-      write(step.slope, column, width, factor);
-    }
+    if (step.factor.data != nullptr) scale(step, column, factor);
+    if (step.slope.data != nullptr) activate(step, column);
     if (step.is_stored) write(step.output, column, width, x_);
     if (step.is_kept) kept_ = x_;
+  }
+
+  /// Into registers if there are any to spare, and otherwise into L2.
+  __device__ __forceinline__ void fetch_factor(const Product<float>& step, int column,
+                                               Features<kTiles>& factor) const {
+    if constexpr (has_spare_registers(kTiles)) {
+      factor = read(step.factor, to_, column, step.outputs);
+    } else {
+      prefetch_rows<kTiles>(step.factor, to_, column, step.outputs);
+    }
+  }
+
+  __device__ __forceinline__ void scale(const Product<float>& step, int column,
+                                        Features<kTiles>& factor) {
+    if constexpr (!has_spare_registers(kTiles))
+      factor = read(step.factor, to_, column, step.outputs);
+    for_all([&](Quad<float>& x, int tile, int k) { multiply_by(x, factor[tile][k]); });
+  }
+
+  __device__ __forceinline__ void activate(const Product<float>& step, int column) {
+    Features<kTiles> slope;
+    with_activation<float>(program_.activation, [&](auto phi) {
+      for_all([&](Quad<float>& x, int tile, int k) { slope[tile][k] = phi(x); });
+    });
+    write(step.slope, column, step.outputs, slope);
   }
 
   __device__ __forceinline__ const Features<kTiles>& input_of(const Product<float>& step) {
@@ -301,9 +335,11 @@ class WarpRows {
   Features<kTiles> kept_ = {};
 };
 
-/// As many as the registers allow.
+/// As many as the registers allow. A step that runs apart keeps no results.
 constexpr int blocks_per_processor(int tiles, bool is_apart) {
-  return tiles <= 2 ? (is_apart ? 5 : 4) - tiles : tiles <= 3 ? 2 : 1;
+  if (tiles == 1) return is_apart ? 4 : 3;
+  if (tiles == 2) return is_apart ? 3 : 2;
+  return tiles == 3 ? 2 : 1;
 }
 
 /// Runs the `Product`s of a chain. A warp for each 16 rows. For a step that runs apart, blocks
@@ -320,7 +356,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, blocks_per_processor(kTiles
   Gaps gaps;
   if (const TableOperand& table = program.table;
       table.in_use.shortest != nullptr && (table.is_output ? first.spreads : first.columns == 1)) {
-    ptx::await_turn();
+    await_turn();
     const int* const rows = table.is_output ? first.input_rows : first.output_rows;
     gaps = TableUse(table, pick(program, rows, first_row + warp_in_block() * kRows))
                .gaps((table.is_output ? kTiles : stage_tiles(kTiles)) * kStepDepth);
@@ -333,7 +369,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, blocks_per_processor(kTiles
     const auto share = static_cast<int>((parts.end + gridDim.y - 1) / gridDim.y);
     const int begin = static_cast<int>(blockIdx.y) * share;
     parts = {gaps.from(begin), min(parts.end, begin + share)};
-    if (parts.begin >= parts.end) return ptx::await_turn();
+    if (parts.begin >= parts.end) return await_turn();
   }
   const Range columns = first.columns > 1 ? parts : Range{0, 1};
   const Range stages = first.columns > 1 ? Range{0, first.stages} : parts;
@@ -344,16 +380,20 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, blocks_per_processor(kTiles
       *reinterpret_cast<typename Ring::Shared*>(memory), slots, warps, program,
       {columns.begin * first.stages + stages.begin, (columns.end - 1) * first.stages + stages.end},
       kIsApart ? gaps : Gaps{});
-  ptx::await_turn();
+  await_turn();
   const int warp = uniform_warp_in_block();
   if (warp >= warps) return;
   WarpRows<kTiles, kIsApart> rows(program, ring, first_row + warp * kRows);
   if constexpr (kIsApart) {
     rows.run_apart(first, columns, stages);
   } else {
+    std::uint64_t forms = program.forms;  // the first step's is `other`
 #pragma unroll 1
     for (int k = 0; k < program.count; ++k) {
       rows.run(program.steps[k], {0, k == 0 ? stages.end : program.steps[k].stages});
+#pragma unroll 1
+      while (kTiles <= kMostTilesForForms && (forms >>= 2) % 4 != 0)
+        rows.run(program.steps[++k], static_cast<Form>(forms % 4));
     }
   }
 }

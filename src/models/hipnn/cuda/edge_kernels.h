@@ -24,6 +24,7 @@ struct Piece {
   RowList new_tables;  ///< rows whose Q is made first; going backward, whose dE/dQ is used last
   /// Rows whose edges go backward, once the centres have. In the first layer these are centres.
   RowList senders;
+  bool leaves_room = false;  ///< for the halo's kernels, which run meanwhile
 
   /// For the first layer's backward sums.
   Piece of_senders() const {
@@ -126,10 +127,22 @@ struct FirstLayerKernels {
                       const ElementWeights<T>& weights, const Tensors<T>& tensors,
                       const Invariants<T>& invariants, const MatrixView<T>& one_hot,
                       cudaStream_t stream);
+  /// Whether `backward` finds G itself, from the tensors and dE/dJ.
+  static bool differentiates(const Tensors<T>& tensors, const Invariants<T>& invariants);
   /// Adds the forces that follow from G.
   static void backward(const Piece<T>& piece, const Basis<T>& basis,
                        const ElementWeights<T>& weights, const Tensors<T>& tensors,
-                       cudaStream_t stream);
+                       const Invariants<T>& invariants, cudaStream_t stream);
+};
+
+/// What `envsum` needs to take (2) itself, so that env never leaves the chip. It can in float32,
+/// with one band, and with up to kWidest inputs and features.
+template <class T>
+struct EnvProduct {
+  static constexpr int kWidest = 16;
+
+  const T* weights = nullptr;  ///< [kBand][2][lanes][4]; null if it is not to
+  MatrixView<T> out;
 };
 
 /// The forward sums of a later scalar layer.
@@ -137,7 +150,8 @@ template <class T>
 struct EnvsumKernels {
   /// env_i[nu][b] = sum over j of s_nu(r_ij) z_j[b], for the piece's centres; z is by row.
   static void sum_environment(const Piece<T>& piece, const Basis<T>& basis, const MatrixView<T>& z,
-                              const Tables<T>& env, cudaStream_t stream);
+                              const Tables<T>& env, const EnvProduct<T>& product,
+                              cudaStream_t stream);
 };
 
 /// The backward sums of a later layer.

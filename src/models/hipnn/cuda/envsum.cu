@@ -3,6 +3,7 @@
 
 #include "models/hipnn/cuda/edge_kernels.h"
 #include "models/hipnn/cuda/geometry.cuh"
+#include "models/hipnn/cuda/octet_product.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
@@ -15,8 +16,36 @@ struct Job {
   Basis<T> basis;
   MatrixView<T> z;
   Tables<T> env;
-  int width;
+  EnvProduct<T> product;
 };
+
+/// (2) for a warp's 8 centres. They hold their env just as the tensor cores take a right operand.
+__device__ __forceinline__ void multiply(const EnvProduct<float>& product,
+                                         const Quad<float> (&env)[kBand], int in_use, int centre) {
+  const int rows = __reduce_max_sync(kAllLanes, in_use);
+  const auto* const weights = reinterpret_cast<const Quad<float>*>(product.weights) + lane_index();
+  Quad<float> sums[1] = {};
+#pragma unroll
+  for (int first = 0; first < kBand; first += kQuad) {
+    if (first >= rows) break;
+    Quad<float> squares[kQuad][2];
+#pragma unroll
+    for (int k = 0; k < 2 * kQuad; ++k) {
+      squares[k / 2][k % 2] = load_constant<Quad<float>>(weights + (2 * first + k) * kWarp);
+    }
+#pragma unroll
+    for (int c = 0; c < kQuad; ++c) {
+      add_products<Tf32Product<2>>(sums, squares[c], [&](int) { return env[first + c]; });
+    }
+  }
+  const int output = lane_index() / 4 * 2;
+#pragma unroll
+  for (int k = 0; k < 2; ++k) {
+    const int row = __shfl_sync(kAllLanes, centre, (lane_index() % 4 * 2 + k) * 4);
+    if (row < 0 || output >= product.out.stride) continue;
+    store(product.out[row] + output, Values<float, 2>{{sums[0][k], sums[0][k + 2]}});
+  }
+}
 
 /// env[nu][b] = sum over j of s_nu z_j[b]. A subwarp of kLanes lanes for each centre, and a lane
 /// for each 16 bytes of features. Blocks along y share out the features, and along z the bands. A
@@ -38,12 +67,13 @@ __global__ void __launch_bounds__(kBlock, 3) envsum(const __grid_constant__ Job<
   __shared__ SharedBasis<T> basis;
   Shared& shared = all_shared[threadIdx.x / kLanes];
   const int lane = lane_index() % kLanes;
+  const int width = job.env.layout.slice;
   const int first_nu = static_cast<int>(blockIdx.z) * kBand;
   const int feature = (static_cast<int>(blockIdx.y) * kLanes + lane) * kPack;
-  const T* const z = job.z.data + min(feature, job.width - kPack);
+  const T* const z = job.z.data + min(feature, width - kPack);
 
   basis.fill(job.basis, first_nu);
-  ptx::await_turn();
+  await_turn();
   const std::int64_t place = thread_in_grid() / kLanes;
   const int centre = place < job.centres.count ? job.centres[static_cast<int>(place)] : -1;
   const Edge<T>* edges = job.graph.edge + job.graph.first_slot[max(centre, 0)] + lane;
@@ -127,12 +157,17 @@ __global__ void __launch_bounds__(kBlock, 3) envsum(const __grid_constant__ Job<
     __syncwarp();
   }
 
-  if (centre < 0 || feature >= job.width) return;
-  T* const first = job.env[centre - job.first_centre] + first_nu * job.width + feature;
+  if constexpr (kLanes == kQuad && sizeof(T) == 4) {
+    if (job.product.weights != nullptr) {
+      return multiply(job.product, env, in_use, centre < 0 ? -1 : centre - job.first_centre);
+    }
+  }
+  if (centre < 0 || feature >= width) return;
+  T* const first = job.env[centre - job.first_centre] + first_nu * width + feature;
 #pragma unroll
   for (int nu = 0; nu < kBand; ++nu) {
     if (nu % kQuad == 0 && first_nu + nu >= in_use) break;
-    if (first_nu + nu < in_use) store(ptx::row_in(first, nu, job.width), env[nu]);
+    if (first_nu + nu < in_use) store(ptx::row_in(first, nu, width), env[nu]);
   }
 }
 
@@ -141,9 +176,8 @@ __global__ void __launch_bounds__(kBlock, 3) envsum(const __grid_constant__ Job<
 template <class T>
 void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& basis,
                                        const MatrixView<T>& z, const Tables<T>& env,
-                                       cudaStream_t stream) {
-  const int width = env.layout.slice;
-  const int packs = width * static_cast<int>(sizeof(T)) / 16;
+                                       const EnvProduct<T>& product, cudaStream_t stream) {
+  const int packs = env.layout.slice * static_cast<int>(sizeof(T)) / 16;
   const int shift = packs <= 4 ? 0 : packs <= 8 ? 1 : packs <= 16 ? 2 : 3;
   with_constant<sizeof(T) == 8 ? 1 : 0, 3>(shift, [&](auto doublings) {
     constexpr int kLanes = kQuad << decltype(doublings)::value;
@@ -151,7 +185,7 @@ void EnvsumKernels<T>::sum_environment(const Piece<T>& piece, const Basis<T>& ba
     grid.y = ceil_div(packs, kLanes);
     grid.z = basis.bands();
     launch_early(envsum<T, kLanes>, grid, stream,
-                 Job<T>{piece.graph, piece.centres, piece.chunk.begin, basis, z, env, width});
+                 Job<T>{piece.graph, piece.centres, piece.chunk.begin, basis, z, env, product});
   });
 }
 

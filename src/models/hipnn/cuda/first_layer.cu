@@ -4,10 +4,14 @@
 // the fewest runs.
 #include "core/cuda/edge_tally.cuh"
 #include "models/hipnn/cuda/geometry.cuh"
+#include "models/hipnn/cuda/invariants.cuh"
 #include "models/hipnn/cuda/tensors.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
+
+/// The most features for which centres share a warp going backward.
+constexpr int kMostNarrow = 48;
 
 template <class T>
 struct Job {
@@ -111,6 +115,7 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
   auto& entries = all_shared[warp_in_block()].entries[lane_index() / kOctet];
   auto& shared_env = all_shared[warp_in_block()].env[lane_index() / kLanes];
   const Tensors<T>& tensors = job.tensors;
+  await_turn();
   Runs<T, kLanes> runs(job);
   const int feature = (static_cast<int>(blockIdx.y) * kLanes + runs.lane) * kQuad;
   const bool has_features = feature < tensors.width;
@@ -176,8 +181,11 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
   }
 
   const int centre = runs.row - job.first_centre;
-  if constexpr (kInvariants)
-    write_invariants<L, kLanes>(job.invariants, centre, tensors.width, out);
+  if constexpr (kInvariants) {
+    const PackOfInvariants<L, T, kQuad> pack(feature, [&](int m, int c) { return out[m][c]; });
+    write_invariants<L, kLanes, kQuad>(job.invariants, centre, tensors.width,
+                                       [&](auto visit) { visit(pack); });
+  }
   if (runs.row < 0) return;
   const int own_element = job.graph.element_of_row[runs.row];
 #pragma unroll 1
@@ -201,41 +209,62 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
 }
 
 /// A subwarp's shared memory going backward. The spare quads stagger the subwarps over the banks.
-template <class T, int L, int kLanes>
-union Shared {
+/// dE/d env takes the place of G, unless that is kept for all runs.
+template <class T, int L, int kLanes, bool kKeepsG>
+struct Shared {
   static constexpr int kFeatures = std::min<int>(kLanes * kQuad, 512 / sizeof(T));
-  Quad<T> g[components(L) * kFeatures / kQuad + 1];  ///< [M][kFeatures]
-  Values<T, kBand> grad_env[components(L)];
+  static constexpr int kOfG = components(L) * kFeatures / kQuad;
+  Quad<T> g[kOfG + (kKeepsG ? components(L) * kBand / kQuad : 0) + 1];  ///< [M][kFeatures]
+
+  __device__ __forceinline__ T* grad_env(int m) {
+    return reinterpret_cast<T*>(g + (kKeepsG ? kOfG : 0)) + m * kBand;
+  }
+
+  /// Takes the features from `first` on, with a lane for each quad.
+  __device__ __forceinline__ void read(const Tensors<T>& tensors, int centre, int first) {
+    constexpr int kM = components(L);
+    const int lane = lane_index() % kLanes;
+    const int a = first + lane * kQuad;
+    if (lane * kQuad >= kFeatures || a >= tensors.width) return;
+    const int slice = tensors.layout.slice;
+    const auto scalar = load_constant<Quad<T>>(tensors.scalars[centre] + a);
+    const T* const higher = tensors.higher[centre] + (a & -slice) * (kM - 1) + (a & (slice - 1));
+    g[lane] = scalar;
+#pragma unroll
+    for (int m = 1; m < kM; ++m) {
+      auto row = load_constant<Quad<T>>(higher + (m - 1) * slice);
+      if (L < 3 && tensors.norm_scales != nullptr) multiply_by(row, scalar);
+      g[m * kFeatures / kQuad + lane] = row;
+    }
+  }
+
+  /// The components of one feature.
+  struct Column {
+    T* first;
+    __device__ __forceinline__ T& operator[](int m) const { return first[m * kFeatures]; }
+  };
+  __device__ __forceinline__ Column column(int feature) {
+    return {reinterpret_cast<T*>(g) + feature};
+  }
 };
 
-/// dE/d env[m][nu] = sum over a of G[m][a] V[nu][a], for the octets from `first_nu` on. G comes
-/// through shared memory with a lane for each quad of features. In the sum, a lane takes a
-/// sensitivity of each octet, and each eight lanes take their share of the features.
-template <int kOctets, class T, int L, int kLanes>
+/// dE/d env[m][nu] = sum over a of G[m][a] V[nu][a], for the octets from `first_nu` on. A lane
+/// takes a sensitivity of each octet, and each eight lanes take their share of the features.
+template <int kOctets, class T, int L, int kLanes, bool kKeepsG>
 __device__ __forceinline__ void differentiate_weights(const Job<T>& job, int centre, int element,
-                                                      int first_nu, Shared<T, L, kLanes>& shared) {
+                                                      int first_nu,
+                                                      Shared<T, L, kLanes, kKeepsG>& shared) {
   constexpr int kM = components(L);
-  constexpr int kQuads = Shared<T, L, kLanes>::kFeatures / kQuad;
+  constexpr int kQuads = Shared<T, L, kLanes, kKeepsG>::kFeatures / kQuad;
   const Tensors<T>& tensors = job.tensors;
   const int lane = lane_index() % kLanes;
   const int count = round_up(job.basis.count, kOctet);
-  const int slice = tensors.layout.slice;
   const T* const v =
       job.weights.backward + job.weights_of(element) + (first_nu + lane % kOctet) * kQuad;
   T sum[kOctets][kM] = {};
 #pragma unroll 1
   for (int first = 0; first < tensors.width; first += kQuads * kQuad) {
-    if (const int a = first + lane * kQuad; lane < kQuads && a < tensors.width) {
-      const auto scalar = load_constant<Quad<T>>(tensors.scalars[centre] + a);
-      const T* const higher = tensors.higher[centre] + (a & -slice) * (kM - 1) + (a & (slice - 1));
-      shared.g[lane] = scalar;
-#pragma unroll
-      for (int m = 1; m < kM; ++m) {
-        auto g = load_constant<Quad<T>>(higher + (m - 1) * slice);
-        if (L < 3 && tensors.norm_scales != nullptr) multiply_by(g, scalar);
-        shared.g[m * kQuads + lane] = g;
-      }
-    }
+    if constexpr (!kKeepsG) shared.read(tensors, centre, first);
     __syncwarp();
     const int quads = min(kQuads, (tensors.width - first) / kQuad);
 #pragma unroll 1
@@ -258,19 +287,26 @@ __device__ __forceinline__ void differentiate_weights(const Job<T>& job, int cen
 #pragma unroll
   for (int k = 0; k < kOctets * kM; ++k) {
     const T total = lane_sum<kOctet, kLanes>(sum[k / kM][k % kM]);
-    if (lane < kOctet) shared.grad_env[k % kM][k / kM * kOctet + lane] = total;
+    if (lane < kOctet) shared.grad_env(k % kM)[k / kM * kOctet + lane] = total;
   }
+}
+
+/// On a processor: as many as fit without spilling registers.
+template <class T>
+constexpr int backward_blocks(int l_max, int lanes, bool has_invariants) {
+  if (sizeof(T) == 8) return 2;
+  if (l_max == 3 || has_invariants) return 4;
+  return lanes == kOctet ? 6 : 5;
 }
 
 /// For each run, dE/d env; then, with a lane for each edge, dE/dY_m = sum over nu of s_nu dE/d env,
 /// dE/dr likewise with Y_m s'_nu, and the forces. Blocks along y take a band each.
-template <class T, int L, int kLanes>
-__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
-                                          : L == 3       ? 4
-                                                         : 5)
+/// With `kInvariants`, the tensors are still `out`, and it works out G itself.
+template <class T, int L, int kLanes, bool kInvariants>
+__global__ void __launch_bounds__(kBlock, backward_blocks<T>(L, kLanes, kInvariants))
     first_backward(const __grid_constant__ Job<T> job) {
   constexpr int kM = components(L);
-  __shared__ Shared<T, L, kLanes> all_shared[kBlock / kLanes];
+  __shared__ Shared<T, L, kLanes, kInvariants> all_shared[kBlock / kLanes];
   __shared__ SharedBasis<T> basis;
   const int first_nu = static_cast<int>(blockIdx.y) * kBand;
   const int count = min(kBand, job.basis.count - first_nu);
@@ -279,6 +315,14 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
   runs.rewind();
   basis.fill(job.basis, first_nu);
   auto& shared = all_shared[threadIdx.x / kLanes];
+  await_turn();  // for the dense layers, which come after the edges
+  if constexpr (kInvariants) {
+    prefetch(job.invariants.value[centre], job.invariants.value.stride);
+    shared.read(job.tensors, centre, 0);
+    __syncwarp();
+    differentiate_tensors<L, kLanes>(job.invariants, centre, job.tensors.width,
+                                     [&](int feature) { return shared.column(feature); });
+  }
   EdgeTally<T, kLanes> tally(job.graph, job.target);
 
   while (runs.next_run()) {
@@ -307,7 +351,7 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
         }
 #pragma unroll
         for (int m = 0; m < kM; ++m) {
-          const auto weight = load<Quad<T>>(shared.grad_env[m].value + quad * kQuad);
+          const auto weight = load<Quad<T>>(shared.grad_env(m) + quad * kQuad);
 #pragma unroll
           for (int c = 0; c < kQuad; ++c) {
             by_value[m] += value[c] * weight[c];
@@ -334,18 +378,23 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2
   tally.end_warp();
 }
 
-/// Calls run(l_max, lanes, blocks). A wide layer has a warp for each centre, so that its lanes hold
-/// all features; so has a small system, to fill the GPU.
-template <class T, class Run>
-void with_shape(const Job<T>& job, const Run& run) {
-  constexpr int kMostNarrow = 48;
+/// Calls run(l_max, lanes, blocks), with those `lanes` if they are among kNarrow. Otherwise a
+/// centre has a warp, as it has in float64, and in a small system to fill the GPU.
+template <int... kNarrow, class T, class Run>
+void with_shape(const Job<T>& job, int lanes, const Run& run) {
   constexpr int kFewestCentres = 4096;
-  const bool is_narrow = job.tensors.width <= kMostNarrow && job.centres.count >= kFewestCentres;
   with_constant<0, 3>(job.tensors.l_max, [&](auto l) {
-    with_constant<sizeof(T) == 8 ? 1 : 0, 1>(is_narrow ? 0 : 1, [&](auto is_whole) {
-      constexpr int kLanes = decltype(is_whole)::value == 1 ? kWarp : kOctet;
-      run(l, Constant<kLanes>{}, thread_each(std::int64_t{job.centres.count} * kLanes));
-    });
+    const auto run_with = [&](auto chosen) {
+      run(l, chosen, thread_each(std::int64_t{job.centres.count} * chosen));
+      return true;
+    };
+    if constexpr (sizeof(T) == 4) {
+      if (job.centres.count >= kFewestCentres &&
+          ((lanes == kNarrow && run_with(Constant<kNarrow>{})) || ...)) {
+        return;
+      }
+    }
+    run_with(Constant<kWarp>{});
   });
 }
 
@@ -359,13 +408,15 @@ bool FirstLayerKernels<T>::forward(const Piece<T>& piece, const Basis<T>& basis,
   const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights,
                    tensors,     invariants,    one_hot,           {}};
   bool has_invariants = false;
-  with_shape(job, [&](auto l, auto lanes, dim3 grid) {
+  // If a subwarp's lanes hold all features, each edge is worked out only once.
+  const int octets = ceil_div(tensors.width, kOctet * kQuad);
+  with_shape<kOctet, 2 * kOctet>(job, octets * kOctet, [&](auto l, auto lanes, dim3 grid) {
     grid.y = ceil_div(tensors.width, lanes * kQuad);
     constexpr int kL = decltype(l)::value;
     constexpr int kLanes = decltype(lanes)::value;
     constexpr bool kCan = sizeof(T) == 4 && kL >= 2;
     has_invariants = kCan && grid.y == 1 && invariants.n_max > 0;
-    launch(
+    launch_early(
         has_invariants ? first_forward<T, kL, kLanes, kCan> : first_forward<T, kL, kLanes, false>,
         grid, stream, job);
   });
@@ -373,15 +424,33 @@ bool FirstLayerKernels<T>::forward(const Piece<T>& piece, const Basis<T>& basis,
 }
 
 template <class T>
+bool FirstLayerKernels<T>::differentiates(const Tensors<T>& tensors,
+                                          const Invariants<T>& invariants) {
+  return sizeof(T) == 4 && invariants.n_max > 0 && tensors.l_max >= 2 &&
+         tensors.width > kMostNarrow && tensors.width <= kWarp * kQuad;
+}
+
+template <class T>
 void FirstLayerKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
                                     const ElementWeights<T>& weights, const Tensors<T>& tensors,
-                                    cudaStream_t stream) {
-  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights, tensors, {},
-                   {},          piece.target};
-  with_shape(job, [&](auto l, auto lanes, dim3 grid) {
-    grid.y = basis.bands();
-    launch(first_backward<T, decltype(l)::value, decltype(lanes)::value>, grid, stream, job);
-  });
+                                    const Invariants<T>& invariants, cudaStream_t stream) {
+  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis,
+                   weights,     tensors,       invariants,        {},
+                   piece.target};
+  with_shape<kOctet>(job, tensors.width <= kMostNarrow ? kOctet : kWarp,
+                     [&](auto l, auto lanes, dim3 grid) {
+                       grid.y = basis.bands();
+                       constexpr int kL = decltype(l)::value;
+                       constexpr int kLanes = decltype(lanes)::value;
+                       constexpr bool kCan = sizeof(T) == 4 && kL >= 2 && kLanes == kWarp;
+                       const auto kernel = differentiates(tensors, invariants)
+                                               ? first_backward<T, kL, kLanes, kCan>
+                                               : first_backward<T, kL, kLanes, false>;
+                       // The weights of a wide layer need the L1 that an early start would leave to
+                       // shared memory.
+                       tensors.width <= kMostNarrow ? launch_early(kernel, grid, stream, job)
+                                                    : launch(kernel, grid, stream, job);
+                     });
 }
 
 template struct FirstLayerKernels<float>;

@@ -160,8 +160,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
   __shared__ int taken;
   if (threadIdx.x == 0) taken = 0;
   basis.fill(job.basis, 0);
-  ptx::await_turn();
-  Walker<T> walker(job.graph, job.walk, taken);
+  await_turn();
+  Walker<T, kWarps> walker(job.graph, job.walk, taken);
   auto* const entries =
       reinterpret_cast<Entry<T, kRows>*>(memory) + uniform_warp_in_block() * kWarp;
   Entry<T, kRows>& mine = entries[lane_index()];

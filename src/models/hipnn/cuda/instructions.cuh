@@ -154,13 +154,6 @@ __device__ __forceinline__ T* row_in(T* first, int row, int stride) {
   return place;
 }
 
-/// Waits for the kernel before this one, and lets the next one start; see `launch_early`.
-__device__ __forceinline__ void await_turn() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
 __device__ __forceinline__ void prefetch_to_l2(const void* place) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
 }

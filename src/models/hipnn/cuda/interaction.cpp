@@ -6,6 +6,20 @@
 #include "models/hipnn/formulas/invariants.h"
 
 namespace halo::hipnn::gpu {
+namespace {
+
+/// Appends weight(row, depth), 16 by 16, as `add_products` takes it. The rows g and g + 8 of its
+/// sums are then the rows 2 g and 2 g + 1.
+template <class T, class Weight>
+void append_squares(std::vector<T>& stored, const Weight& weight) {
+  for (int k = 0; k < 2 * 32 * kQuad; ++k) {
+    const int lane = k / kQuad % 32;
+    const int square = k / kQuad / 32;
+    stored.push_back(T(weight(lane / 4 * 2 + k % 2, lane % 4 * kQuad + 2 * square + k / 2 % 2)));
+  }
+}
+
+}  // namespace
 
 template <class T>
 NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, bool is_first)
@@ -85,12 +99,19 @@ void NeighborSum<T>::store_table_weights(const DenseKind& kind, const Interactio
   skips_rows_ =
       sizeof(T) == 4 && q_.size() > kind.width() && (layer.l_max > 0 || env_.size() > kind.width());
   if (layer.l_max > 0) return;
+  if (sizeof(T) == 4 && std::max(inputs_, width) <= EnvProduct<T>::kWidest && q_.rows <= kBand) {
+    std::vector<T> weights;
+    for (int nu = 0; nu < kBand; ++nu) {
+      append_squares(weights, [&](int a, int b) { return layer.weight(nu, a, b); });
+    }
+    env_weights_ = cuda::DeviceBuffer<T>(weights);
+    return;
+  }
   env_to_out_ = Weights<T>(kind, width, env_.size(), [&](int a, int k) {
     return layer.weight(env_.row_at(k), a, env_.feature_at(k));
   });
 }
 
-/// As the left operands of sender_product.cuh, whose rows g and g + 8 are adjacent inputs.
 template <class T>
 void NeighborSum<T>::store_sender_weights(const Interaction& layer) {
   const int pack = q_.slice / kOctet;
@@ -98,16 +119,12 @@ void NeighborSum<T>::store_sender_weights(const Interaction& layer) {
   input_.words = InputGradient<T>::words_for(std::min(q_.rows, kBand), q_.slice);
   std::vector<T> weights;
   for (int word = 0; word < sensitivities_.basis().bands() * input_.words; ++word) {
-    for (int square = 0; square < input_.tiles() * kOctet * 2; ++square) {
-      const int tile = square / (2 * kOctet);
-      const int step = square / 2 % kOctet;
-      for (int k = 0; k < 32 * kQuad; ++k) {
-        const int lane = k / kQuad;
-        const int value = word % input_.words * kQuad + square % 2 * 2 + k / 2 % 2;
-        const int nu = word / input_.words * kBand + value / pack * kQuad + lane % 4;
-        weights.push_back(
-            T(layer.weight(nu, step * pack + value % pack, 16 * tile + lane / 4 * 2 + k % 2)));
-      }
+    for (int k = 0; k < input_.tiles() * kOctet; ++k) {
+      append_squares(weights, [&](int input, int depth) {
+        const int value = word % input_.words * kQuad + depth % kQuad;
+        const int nu = word / input_.words * kBand + value / pack * kQuad + depth / kQuad;
+        return layer.weight(nu, k % kOctet * pack + value % pack, k / kOctet * 16 + input);
+      });
     }
   }
   sender_weights_ = cuda::DeviceBuffer<T>(weights);
@@ -162,11 +179,14 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
     has_invariants = FirstLayerKernels<T>::forward(
         piece, sensitivities_.basis(), {inputs_, element_forward_.data(), element_backward_.data()},
         work.tensors, work.invariants, work.one_hot, chain.flush());
-  } else if (env_to_out_) {
+  } else if (tensors_.l_max == 0) {
     const Tables<T> env = tables(piece, work, env_);
-    EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, env, chain.flush());
-    chain.start_with(env_to_out_.product(env.all, work.tensors.scalars),
-                     {env_, env.in_use.from(piece.chunk.begin)});
+    EnvsumKernels<T>::sum_environment(piece, sensitivities_.basis(), z, env,
+                                      {env_weights_.data(), work.tensors.scalars}, chain.flush());
+    if (env_to_out_) {
+      chain.start_with(env_to_out_.product(env.all, work.tensors.scalars),
+                       {env_, env.in_use.from(piece.chunk.begin)});
+    }
   } else {
     find_q(piece, piece.new_tables, z, work, chain);
     GatherKernels<T>::gather(piece, sensitivities_.basis(), tables(piece, work, q_), work.tensors,
@@ -183,19 +203,19 @@ template <class T>
 void NeighborSum<T>::backward(const Piece<T>& piece, const MatrixView<T>& z,
                               const MatrixView<T>& grad_z, const MomentViews<T>& moments,
                               const Workspace& work, Chain<T>& chain) const {
-  if (mixing_) {
-    chain.then(unmixing_.product(work.y, work.invariants.value));
+  if (mixing_) chain.then(unmixing_.product(work.y, work.invariants.value));
+  if (mixing_ && !(is_first_ && FirstLayerKernels<T>::differentiates(tensors_, invariants_))) {
     ReductionKernels<T>::expand_invariants(work.tensors, work.invariants, piece, chain.flush());
   }
   if (is_first_) {
     FirstLayerKernels<T>::backward(piece.of_senders(), sensitivities_.basis(),
                                    {inputs_, element_forward_.data(), element_backward_.data()},
-                                   work.tensors, chain.flush());
+                                   work.tensors, work.invariants, chain.flush());
     return;
   }
 
   const RowList& rows = piece.new_tables;
-  if (env_to_out_) find_q(piece, piece.senders, z, work, chain);
+  if (tensors_.l_max == 0) find_q(piece, piece.senders, z, work, chain);
   const auto send_back = [&](int axis, const MatrixView<T>& sums) {
     const Tables<T> q = tables(piece, work, q_);
     InputGradient<T> input = input_;

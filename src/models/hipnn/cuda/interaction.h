@@ -49,7 +49,8 @@ class NeighborSum {
   bool is_first_;
   int inputs_;  ///< elements for the first layer; else padded
   Sensitivities<T> sensitivities_;
-  cuda::DeviceBuffer<T> element_forward_, element_backward_, norm_scales_, sender_weights_;
+  cuda::DeviceBuffer<T> element_forward_, element_backward_, norm_scales_, sender_weights_,
+      env_weights_;
   InputGradient<T> input_;
   bool skips_rows_ = false;  ///< of the tables, that are not in use
   Sliced env_, q_;

@@ -56,8 +56,8 @@ struct Sliced {
 constexpr int kBins = 128;
 
 /// The rows of an atom's Q, dE/dQ or env that are *in use* end with the last sensitivity that
-/// reaches any of its edges. The others are neither written nor read. A ghost, whose edges are few
-/// and long, uses about half.
+/// reaches any of its edges. The others are not read, and seldom written. A ghost, whose edges are
+/// few and long, uses about half.
 struct RowsInUse {
   const float* shortest = nullptr;       ///< of each atom's edges; without it, all rows are in use
   const std::int16_t* by_bin = nullptr;  ///< [kBins + 1]; the first has all rows

@@ -134,6 +134,27 @@ __device__ __forceinline__ Right<P> as_right(typename P::Real first, typename P:
   return right;
 }
 
+/// sums[n] += weights[16][16] right(n)[16][8], where lane 4 g + t has a quad of column g. `squares`
+/// are the weights as left operands, for the quads' first two values and for the others. Tensor
+/// cores truncate as they add, so the small terms come first, and the last addition is a plain one.
+template <class P, int N, class Column, class T = typename P::Real>
+__device__ __forceinline__ void add_products(Quad<T> (&sums)[N], const Quad<T> (&squares)[2],
+                                             Column column) {
+  Left<P> left[2];
+#pragma unroll
+  for (int k = 0; k < 2 * kQuad; ++k)
+    left[k / kQuad].template set<Split::cut>(k % kQuad, squares[k / kQuad][k % kQuad]);
+#pragma unroll
+  for (int n = 0; n < N; ++n) {
+    const Quad<T> quad = column(n);
+    const Right<P> right[2] = {as_right<P>(quad[0], quad[1]), as_right<P>(quad[2], quad[3])};
+    Quad<T> product{};
+#pragma unroll
+    for (int k = 0; k < 2 * P::kTerms; ++k) P::add_term(k / 2, product, left[k % 2], right[k % 2]);
+    add_scaled(sums[n], T(1), product);
+  }
+}
+
 /// Calls `run` with the product for this precision.
 template <class T, class Run>
 void with_product(bool is_fast, const Run& run) {

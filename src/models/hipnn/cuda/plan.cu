@@ -163,11 +163,10 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
 
 // The host waits for this search before it launches what reads the lists, so no stream need do so.
 template <class T>
-void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, cudaStream_t stream) {
+void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph) {
   if (search_ != Search::none || !seeks_ghosts(list_, cut_)) return;
   const int owned = list_.owned;
   int* count = ghost_counts_.data();
-  beside_.follow(stream);
   const auto partition = [&](auto rows, int* sorted, auto comes_first) {
     with_scratch(select_space_, "listing the ghosts", [&](void* scratch, std::size_t& bytes) {
       return cub::DevicePartition::If(scratch, bytes, rows, sorted, count, list_.rows - owned,
@@ -239,6 +238,7 @@ Piece<T> Plan<T>::piece(Piece<T> whole, const Chunk& chunk, int block, const Por
                         cudaStream_t stream) const {
   const Reach* reach = block == 0 ? nullptr : &reaches_[block - 1];
   whole.chunk = chunk.centres;
+  whole.leaves_room = portion.leaves_room;
   whole.centres = rows_of(portion.centres, chunk, nullptr);
   whole.new_tables = rows_of(portion.new_tables, chunk, reach);
   whole.senders = rows_of(portion.senders, chunk, reach);

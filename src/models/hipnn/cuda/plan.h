@@ -30,6 +30,7 @@ struct Portion {
   Group new_tables = Group::all;
   Group centres = Group::all;
   Group senders = Group::all;
+  bool leaves_room = false;  ///< as in `Piece`
 };
 
 template <class T>
@@ -52,9 +53,11 @@ class Plan {
   /// Otherwise the boundary stands for all atoms.
   bool has_parts() const { return cut_.keeps_workspaces && list_.atoms_by_part != nullptr; }
 
-  /// Most of the ghosts in the skin have no edge. The first queues a search for the others, after
-  /// the step's edges; and the second waits for their numbers. Without them, all ghosts count.
-  void find_ghosts_in_reach(const cuda::GraphView<T>& graph, cudaStream_t stream);
+  /// Most of the ghosts in the skin have no edge. The first is called when the step's edges are
+  /// queued, the second queues a search for the other ghosts behind them, and the third waits for
+  /// their numbers. Without these calls, all ghosts count.
+  void follow_edges(cudaStream_t stream) const { beside_.follow(stream); }
+  void find_ghosts_in_reach(const cuda::GraphView<T>& graph);
   void count_ghosts_in_reach();
   void forget_ghosts_in_reach() { search_ = Search::none; }
   /// The numbers that launches depend on.

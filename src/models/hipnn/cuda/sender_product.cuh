@@ -116,7 +116,9 @@ class SenderProduct {
       for (int k = 0; k < 2 * kAtOnce; ++k)
         squares[k / 2][k % 2] = load_once<Quad<T>>(weights + k * kWarp);
 #pragma unroll
-      for (int step = 0; step < kAtOnce; ++step) add_step(sums, squares[step], words, first + step);
+      for (int step = 0; step < kAtOnce; ++step) {
+        add_products<P>(sums, squares[step], [&](int n) { return words[n][4 * (first + step)]; });
+      }
     }
     const int input = tile * 2 * kOctet + lane / 4 * 2;
 #pragma unroll
@@ -126,27 +128,6 @@ class SenderProduct {
       if (warp >= kWarps || word >= sender.words || input >= job_.inputs) continue;
       add_atomically(job_.sums[sender.row] + input,
                      Values<T, 2>{{sums[k / 2][k % 2], sums[k / 2][k % 2 + 2]}});
-    }
-  }
-
-  /// A step's depth is the words of four lanes. Tensor cores truncate as they add, so the small
-  /// terms come first, and the last addition is a plain one.
-  __device__ __forceinline__ static void add_step(Quad<T> (&sums)[kOctets],
-                                                  const Quad<T> (&squares)[2],
-                                                  const Quad<T>* (&words)[kOctets], int step) {
-    Left<P> left[2];
-#pragma unroll
-    for (int k = 0; k < 2 * kQuad; ++k)
-      left[k / kQuad].template set<Split::cut>(k % kQuad, squares[k / kQuad][k % kQuad]);
-#pragma unroll
-    for (int n = 0; n < kOctets; ++n) {
-      const Quad<T> word = words[n][4 * step];
-      const Right<P> right[2] = {as_right<P>(word[0], word[1]), as_right<P>(word[2], word[3])};
-      Quad<T> product{};
-#pragma unroll
-      for (int k = 0; k < 2 * P::kTerms; ++k)
-        P::add_term(k / 2, product, left[k % 2], right[k % 2]);
-      add_scaled(sums[n], T(1), product);
     }
   }
 

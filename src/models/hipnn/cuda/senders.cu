@@ -289,8 +289,9 @@ class TensorEdges {
 
 /// Puts the batch's edges to the chunk's centres into `kept` and the first lanes, and returns their
 /// number. The others lead to ghosts or to other chunks.
-template <class T>
-__device__ __forceinline__ int keep_centres(const Range& chunk, Walker<T>& walker, Edge<T>* kept) {
+template <class T, int kWarps>
+__device__ __forceinline__ int keep_centres(const Range& chunk, Walker<T, kWarps>& walker,
+                                            Edge<T>* kept) {
   const int row = walker.edge.row;
   const bool is_kept = walker.has_edge() && row >= chunk.begin && row < chunk.end;
   int count = 0;
@@ -323,8 +324,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
   if (threadIdx.x <= kBins)
     in_use_by_bin[threadIdx.x] = in_use.by_bin[in_use.shortest == nullptr ? 0 : threadIdx.x];
   basis.fill(job.basis, Table::first_nu());
-  ptx::await_turn();
-  Walker<T> walker(job.graph, job.walk, taken);
+  await_turn();
+  Walker<T, kWarps> walker(job.graph, job.walk, taken);
   auto& batch = reinterpret_cast<typename Edges::Shared*>(memory)[uniform_warp_in_block()];
   EdgeTally<T> tally(job.graph, job.target);
   const int lane = lane_index();
@@ -405,7 +406,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
 /// With as many warps as the registers allow. Returns whether it adds to the input's gradient,
 /// which takes much shared memory.
 template <class P, int L, bool kNorms, bool kForces, class T>
-bool launch_senders(const RowList& senders, Job<T> job, cudaStream_t stream) {
+bool launch_senders(const Piece<T>& piece, Job<T> job, cudaStream_t stream) {
   const Sliced& layout = job.q.layout;
   const auto run = [&](auto span, auto warps) {
     using S = Strip<T, decltype(span)>;
@@ -413,7 +414,7 @@ bool launch_senders(const RowList& senders, Job<T> job, cudaStream_t stream) {
                                      TensorEdges<P, S, L, kNorms, kForces>>;
     constexpr int kWarps = decltype(warps)::value;
     dim3 grid(1, ceil_div(layout.slices, S::kSlices), job.basis.bands());
-    job.walk = Walk(senders, kWarps, grid.y * grid.z);
+    job.walk = Walk(piece.senders, kWarps, grid.y * grid.z, piece.leaves_room);
     grid.x = job.walk.blocks;
     constexpr int kForEdges = kWarps * sizeof(typename Edges::Shared);
     const int both = kForEdges + SenderProduct<P, S, kWarps>::bytes(job.input);
@@ -457,9 +458,8 @@ bool SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
         using P = decltype(product);
         constexpr int kL = decltype(l)::value;
         constexpr bool kNorms = decltype(has_norms)::value;
-        has_added = axis == kNoAxis
-                        ? launch_senders<P, kL, kNorms, true>(piece.senders, job, stream)
-                        : launch_senders<P, kL, kNorms, false>(piece.senders, job, stream);
+        has_added = axis == kNoAxis ? launch_senders<P, kL, kNorms, true>(piece, job, stream)
+                                    : launch_senders<P, kL, kNorms, false>(piece, job, stream);
       };
       if (tensors.norm_scales == nullptr) {
         with_constant<0, 3>(tensors.l_max, [&](auto l) { run(l, std::false_type{}); });

@@ -27,7 +27,11 @@ template <class T, class Term>
 __global__ void __launch_bounds__(kBlock)
     sum_pairs(TermJob<T> job, Term term, Potentials<T> potentials) {
   const int i = warp_in_grid();
-  if (i < job.graph.list.owned && job.atoms.element(i) >= 0) add_pairs_of(i, job, term, potentials);
+  if (i >= job.graph.list.owned) return;
+  // Most atoms are far from a wall. The margin is for the rounding of their edges.
+  const float* const shortest = job.graph.shortest;
+  if (shortest != nullptr && term.cutoff * (1 + 1e-5) < shortest[i]) return;
+  if (job.atoms.element(i) >= 0) add_pairs_of(i, job, term, potentials);
 }
 
 /// Adds sums that were made elsewhere, with a thread for each owned atom.

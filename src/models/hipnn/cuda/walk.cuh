@@ -29,34 +29,38 @@ struct Span {
 };
 
 struct Walk {
+  /// Processors that are left to the halo's kernels, which would else wait until this one has
+  /// ended.
+  static constexpr int kSpare = 3;
+
   RowList list;
-  int tile;
   int blocks;
+  int whole;      ///< the atoms in tiles that have one for each warp; all blocks have equally many
+  int last_tile;  ///< each block's share of the others
 
   Walk() = default;
-  /// Takes tiles of about an atom for each warp, such that all blocks have equally many. `across`
-  /// counts the blocks along y and z, which take the same atoms.
-  Walk(const RowList& rows, int warps, int across) : list(rows) {
-    const int resident = processor_count();
+  /// `across` counts the blocks along y and z, which take the same atoms. If there are
+  /// several, other kernels find room whenever one ends.
+  Walk(const RowList& rows, int warps, int across, bool leaves_room = false) : list(rows) {
+    const int resident = std::max(1, processor_count() - (leaves_room && across == 1 ? kSpare : 0));
     const bool is_small = rows.count < resident * warps;
     blocks = std::min(rows.count, is_small ? std::max(1, resident / across) : resident);
-    const int turns = ceil_div(rows.count, std::max(1, blocks * warps));
-    tile = std::max(1, ceil_div(rows.count, std::max(1, blocks * turns)));
+    const int rest = rows.count % std::max(1, blocks * warps);
+    whole = rows.count - rest;
+    // Where more blocks wait their turn, those fill the processors that end first.
+    last_tile = across > 1 && !is_small ? warps : ceil_div(rest, std::max(1, blocks));
   }
 };
 
 /// A warp's place in a `Walk`. It reads each batch while the one before is worked on.
-template <class T>
+template <class T, int kWarps>
 class Walker {
  public:
   /// `taken` is in shared memory, and starts at zero.
   __device__ __forceinline__ Walker(const GraphView<T>& graph, const Walk& walk, int& taken)
-      : graph_(graph),
-        walk_(walk),
-        taken_(taken),
-        tile_start_(static_cast<int>(blockIdx.x) * walk.tile) {
-    next_row = step(uniform_warp_in_block());
-    later_row_ = step(number_ + warps());
+      : graph_(graph), walk_(walk), taken_(taken) {
+    next_row = row_of(uniform_warp_in_block());
+    later_row_ = row_of(uniform_warp_in_block() + kWarps);
     start_next();
     read_ahead(next_slot_, next_count_);
   }
@@ -69,7 +73,7 @@ class Walker {
     next_row = later_row_;
     start_next();
     const int taken = lane_index() == 0 ? atomicAdd(&taken_, 1) : 0;
-    later_row_ = step(2 * warps() + __shfl_sync(kAllLanes, taken, 0));
+    later_row_ = row_of(2 * kWarps + __shfl_sync(kAllLanes, taken, 0));
     if (left_ == 0) read_ahead(next_slot_, next_count_);
     return true;
   }
@@ -97,17 +101,13 @@ class Walker {
   Edge<T> edge;
 
  private:
-  __device__ __forceinline__ static int warps() { return static_cast<int>(blockDim.x / kWarp); }
-
-  /// Goes on to the thread block's atom with this number, and returns its row.
-  __device__ __forceinline__ int step(int number) {
-    in_tile_ += number - number_;
-    number_ = number;
-    for (; in_tile_ >= walk_.tile; in_tile_ -= walk_.tile) {
-      tile_start_ += walk_.blocks * walk_.tile;
-    }
-    const int place = tile_start_ + in_tile_;
-    return place < walk_.list.count ? walk_.list[place] : -1;
+  /// Of the thread block's atom with this number.
+  __device__ __forceinline__ int row_of(unsigned number) const {
+    const auto in_tile = static_cast<int>(number % kWarps);
+    const int before = static_cast<int>(number - in_tile) * walk_.blocks;
+    const int tile = before < walk_.whole ? kWarps : walk_.last_tile;
+    const int place = before + static_cast<int>(blockIdx.x) * tile + in_tile;
+    return in_tile < tile && place < walk_.list.count ? walk_.list[place] : -1;
   }
 
   __device__ __forceinline__ void start_next() {
@@ -124,9 +124,6 @@ class Walker {
   const GraphView<T>& graph_;
   const Walk& walk_;
   int& taken_;
-  int tile_start_;
-  int number_ = 0;
-  int in_tile_ = 0;
   int later_row_;
   std::int64_t slot_;
   std::int64_t next_slot_;

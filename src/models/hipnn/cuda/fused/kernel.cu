@@ -79,6 +79,7 @@ __global__ void __launch_bounds__(kBlock, kIsRoomy ? 3
   constexpr int kOctets = L < 2 || (L == 2 && kIsRoomy) ? 3 : 2;
   extern __shared__ Quad<float> memory[];
   const auto k = static_cast<int>(thread_in_grid() / kLanes);
+  await_turn();
   if (__all_sync(kAllLanes, k >= job.centres.count)) return;
   const Centre centre = find_centre(job, k);
   const Chip chip(memory, job.shape);
@@ -124,7 +125,8 @@ int warps_for(int bytes_each, int all_warps) {
   int best = 1;
   for (int warps = 2; warps <= std::min(kWarpsPerBlock, all_warps / (2 * processor_count()));
        ++warps) {
-    if (resident(warps) >= resident(best)) best = warps;
+    const bool fits = warps * bytes_each <= most_shared_bytes() - kMostDeclared;
+    if (fits && resident(warps) >= resident(best)) best = warps;
   }
   return best;
 }
@@ -145,12 +147,8 @@ void launch_block(const Job& job, cudaStream_t stream) {
   const int all_warps = ceil_div(job.centres.count, kCentres);
   const int bytes = Chip::bytes(job.shape);
   const int warps = warps_for(bytes, all_warps);
-  const auto kernel = kernel_for(job.shape);
-  // The most, since the recorded launches of all blocks share this limit.
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             most_shared_bytes()),
-        "reserving shared memory");
-  launch(kernel, {dim3(ceil_div(all_warps, warps)), warps * kWarp, warps * bytes}, stream, job);
+  launch_early(kernel_for(job.shape),
+               {dim3(ceil_div(all_warps, warps)), warps * kWarp, warps * bytes}, stream, job);
 }
 
 }  // namespace halo::hipnn::gpu::fused

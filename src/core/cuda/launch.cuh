@@ -1,0 +1,70 @@
+// Launches with much shared memory, and launches that start early.
+#pragma once
+
+#include <algorithm>
+
+#include "core/cuda/warp.cuh"
+
+namespace halo::cuda {
+
+/// Waits for the kernel before this one, and lets the next one start; see `launch_early`.
+__device__ __forceinline__ void await_turn() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// Whether this build's kernels have `await_turn` on this GPU. Graphs know of it from CUDA 12.3 on.
+inline bool can_launch_early(const void* any_kernel) {
+  static const bool can = [&] {
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, any_kernel), "asking about a kernel");
+    return CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90;
+  }();
+  return can;
+}
+
+/// The shared memory that a kernel with dynamic shared memory declares besides, at most.
+constexpr int kMostDeclared = 6 << 10;
+
+template <class Kernel>
+void reserve_shared(Kernel kernel, int bytes) {
+  constexpr int kUnasked = 32 << 10;  // beside what a kernel declares
+  if (bytes <= kUnasked) return;
+  // The most, since a kernel's recorded launches share this limit.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             std::max(bytes, most_shared_bytes() - kMostDeclared)),
+        "reserving shared memory");
+}
+
+/// As `launch`, for a kernel that may need more shared memory than it gets without asking.
+template <class... Parameters, class... Arguments>
+void launch_with_shared(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
+                        const Arguments&... arguments) {
+  reserve_shared(kernel, grid.shared_bytes);
+  launch(kernel, grid, stream, arguments...);
+}
+
+/// The same, for a kernel that may start while the one before it still runs. Until it calls
+/// `await_turn` it must write nothing, and read nothing that that one writes. All kernels before
+/// that have ended. Kernels that depend on a large L1 are slower this way, after one that takes
+/// much shared memory.
+template <class... Parameters, class... Arguments>
+void launch_early(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
+                  const Arguments&... arguments) {
+  if (grid.blocks.x == 0 || grid.blocks.y == 0) return;
+  reserve_shared(kernel, grid.shared_bytes);
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{
+      grid.blocks,
+      dim3(grid.threads),
+      static_cast<std::size_t>(grid.shared_bytes),
+      stream,
+      &early,
+      can_launch_early(reinterpret_cast<const void*>(kernel)) ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+}  // namespace halo::cuda
