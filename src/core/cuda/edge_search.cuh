@@ -8,17 +8,10 @@
 
 namespace halo::cuda {
 
-template <class T>
-__device__ __forceinline__ void write_site(const GraphView<T>& graph, int atom, const Site& site) {
-  int4 halves[2];
-  memcpy(halves, &site, sizeof site);
-  graph.site[0][atom] = halves[0];
-  graph.site[1][atom] = halves[1];
-}
-
-template <class T>
-__device__ __forceinline__ Site read_site(const GraphView<T>& graph, int atom) {
-  const int4 halves[2] = {__ldg(graph.site[0] + atom), __ldg(graph.site[1] + atom)};
+/// In two accesses, where the compiler would make three.
+__device__ __forceinline__ Site read_site(const Site* place) {
+  const auto* const words = reinterpret_cast<const int4*>(place);
+  const int4 halves[2] = {__ldg(words), __ldg(words + 1)};
   Site site;
   memcpy(&site, halves, sizeof site);
   return site;
@@ -73,7 +66,7 @@ __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, doub
   const std::int64_t first = graph.first_slot[max(row, 0)];
   const int count = row < 0 ? 0 : static_cast<int>(graph.first_slot[row + 1] - first);
   const bool is_owned = !How::kHasGhosts || row < graph.list.owned;
-  const Site own = read_site(graph, is_owned ? max(row, 0) : 0);
+  const Site own = read_site(graph.site + (is_owned ? max(row, 0) : 0));
   EdgeWriter<T, kLanes> edges(graph.edge, graph.edge_element, first);
   EdgeWriter<T, kLanes> inner(graph.inner_edge, graph.inner_element, first);
 
@@ -91,7 +84,7 @@ __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, doub
     entries += kAtOnce * kLanes;
 #pragma unroll
     for (int n = 0; n < kAtOnce; ++n) {
-      other[n] = read_site(graph, ahead[n]);
+      other[n] = read_site(graph.site + ahead[n]);
       if ((kAtOnce + n) * kLanes < left) ahead[n] = __ldg(entries + n * kLanes);
     }
 #pragma unroll
@@ -99,7 +92,8 @@ __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, doub
       const int here = left - n * kLanes;
       Site from = own;
       if (!is_owned && here > 0) {
-        from = read_site(graph, graph.listing_ghost[first - graph.first_ghost_slot + count - here]);
+        from = read_site(graph.site +
+                         graph.listing_ghost[first - graph.first_ghost_slot + count - here]);
       }
       const Vec3<double>& to = other[n].x;
       const Vec3<double> d{to.x - from.x.x, to.y - from.x.y, to.z - from.x.z};

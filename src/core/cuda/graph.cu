@@ -122,7 +122,7 @@ __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
   // The row's element counts: a ghost's own type may lag behind its owner's.
   const int row = list.row(i);
   const Site site{{x[0], x[1], x[2]}, row, atoms.element(row < 0 ? i : list.atom_in(row))};
-  write_site(graph, i, site);
+  graph.site[i] = site;
   if (i < list.rows) {
     graph.element_of_row[i] = atoms.element(list.atom_in(i));
     graph.force[i] = {};
@@ -197,8 +197,7 @@ template <class T>
 void DeviceGraph<T>::fill_slots(cudaStream_t stream) {
   view_.listed_atom = listed_atom_.reserve(slots_);
   view_.listing_ghost = listing_ghost_.reserve(slots_ - view_.first_ghost_slot);
-  view_.site[0] = site_.reserve(std::size_t{2} * view_.list.atoms);
-  view_.site[1] = view_.site[0] + view_.list.atoms;
+  view_.site = site_.reserve(view_.list.atoms);
   view_.element_of_row = element_of_row_.reserve(view_.list.rows);
   view_.edge_count = edge_count_.reserve(std::size_t{1} * copies() * view_.rows);
   view_.edge = edge_.reserve(copies() * slots_);

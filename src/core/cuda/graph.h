@@ -20,8 +20,7 @@ struct alignas(16) Edge {
   int row;    ///< of the other
 };
 
-/// All that an edge needs of an atom. Its two halves lie in arrays of their own: side by side, the
-/// reads of a warp would use only every other bank of L1.
+/// All that an edge needs of an atom, in one 32-byte sector.
 struct alignas(16) Site {
   Vec3<double> x;
   int row;
@@ -44,7 +43,7 @@ struct GraphView {
   int* listed_atom = nullptr;                ///< [slots]: the list itself
   /// For each slot of a ghost row, the ghost that is listed: several may share the row.
   int* listing_ghost = nullptr;
-  int4* site[2] = {};                      ///< [atoms] each
+  Site* site = nullptr;                    ///< [atoms]
   std::int16_t* element_of_row = nullptr;  ///< [list.rows]
   int* edge_count = nullptr;               ///< [rows]
   Edge<T>* edge = nullptr;                 ///< [slots]
@@ -114,7 +113,7 @@ class DeviceGraph {
   DeviceBuffer<std::int64_t> first_slot_;
   DeviceBuffer<int> listed_atom_, listing_ghost_, edge_count_;
   DeviceBuffer<float> shortest_;
-  DeviceBuffer<int4> site_;
+  DeviceBuffer<Site> site_;
   DeviceBuffer<std::int16_t> element_of_row_;
   DeviceBuffer<Edge<T>> edge_;
   DeviceBuffer<std::uint8_t> edge_element_;
