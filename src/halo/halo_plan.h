@@ -4,7 +4,6 @@
 // origins from LAMMPS, and must give MPI the size of each message. No work grows with the ranks.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "core/neighbor_list.h"
@@ -18,6 +17,7 @@ struct alignas(double) Origin {
   int rank = 0;
   int index = 0;
 };
+static_assert(sizeof(Origin) == sizeof(double));
 
 /// Atoms that ranks want of each other, by their indices at their owners: a run for each rank.
 struct Requests {

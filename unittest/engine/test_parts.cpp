@@ -204,15 +204,15 @@ TEST_P(SplitList, MayHaveNoInterior) {
   expect_results(system, splitter, evaluate(small_structure()), kMixedTolerance);
 }
 
-/// From some thousand atoms on, a GPU leaves out the rows of Q that no edge reaches.
+/// From some thousand atoms on, a GPU leaves out the rows of Q that no edge reaches, and centres
+/// share a warp.
 TEST_P(SplitList, MayBeLarge) {
   if (!is_on_gpu()) GTEST_SKIP() << "the host takes a large system as a small one";
-  const Structure thick = disordered({30, 12, 12}, shape().elements, 3);
+  const Structure thick = disordered({48, 12, 12}, shape().elements, 3);
   System system(thick, range(), Folding::y_and_z);
   Splitter splitter(make_evaluator(Precision::mixed), system);
   splitter.set_list(system.list());
-  ASSERT_GE(system.list().owned, 4096);
-  EXPECT_LT(splitter.boundary(), system.list().owned);
+  ASSERT_GE(system.list().owned - splitter.boundary(), 4096);
   expect_results(system, splitter, evaluate(thick), kMixedTolerance);
 }
 
@@ -243,7 +243,8 @@ std::vector<EngineTest::ParamType> split_cases() {
   std::vector<Case> cases = small_cases();
   for (const Case& model : all_cases()) {
     // The widths go backward by sender, in waves and without.
-    for (const char* name : {"ts2_one_block", "ts2_32", "ts2_64", "ts2_short_second_block"}) {
+    for (const char* name : {"ts2_one_block", "ts2_32", "ts2_64", "ts2_short_second_block",
+                             "hop_l2_52_no_group_norm"}) {
       if (model.name == name) cases.push_back(model);
     }
   }

@@ -7,7 +7,8 @@
 
 namespace halo::cuda {
 
-/// Waits for the kernel before this one, and lets the next one start; see `launch_early`.
+/// Waits for the kernel before this one, and lets the next one start; see `launch_early`. Every
+/// thread block of a kernel that has it must call it, also one without work.
 __device__ __forceinline__ void await_turn() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

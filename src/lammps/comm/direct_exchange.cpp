@@ -75,7 +75,11 @@ void DirectExchange::start(Way way, const Rows& rows) {
 
   // Little work hides the features, and beside that they would take longer to pack.
   const Queue queue = way == Way::reverse ? Queue::side : Queue::main;
-  queue == Queue::side ? space.fork() : space.join();  // the selection was made on the side
+  if (queue == Queue::side) {
+    space.fork();
+  } else {
+    space.join();  // the selection was made on the side
+  }
   space.gather(rows, from.packing, packed(rows).out.data(), queue);
   if (queue == Queue::main) space.fork();
   if (is_staged(rows)) space.side().copy(pinned_.out.data(), device_.out.data(), bytes);

@@ -44,7 +44,7 @@ std::vector<Stage> make_schedule(const Parameters& parameters, bool split) {
     add(exchange, exchanged_block, Part::all);
   };
 
-  if (last > 0) add(StageKind::select_rows, -1, Part::boundary);
+  if (last > 0) stages.push_back({StageKind::select_rows, "halo rows"});
   // These add to forces too, which must be final on the ghosts when the boundary is done.
   if (!has_coulomb && pair_term_cutoff(parameters) > 0) {
     stages.push_back({StageKind::pair_terms, "pair terms"});

@@ -101,6 +101,17 @@ def test_mixed_keeps_its_accuracy_through_the_halo(lmp, model, backend, ranks):
     assert rms([ours - exact]) <= 2 * rms([theirs - exact])
 
 
+@pytest.mark.parametrize("name", ["quad", "wide"])
+@pytest.mark.parametrize("backend,ranks", placements(cuda=(1, 2), kk=(1, 2)))
+def test_mixed_loses_no_share_that_comes_home_while_the_gpu_works(lmp, model, backend, ranks):
+    """In float32 the halo adds the ghosts' gradients while the owned atoms' are being summed."""
+    system = system_of(model.structures["triclinic"]).repeated(10, 5, 5)
+    exact = np.tile(model.expected("triclinic")["forces"], (250, 1))
+    options = {"precision": "mixed", "keywords": "fold no overlap yes"}
+    ours = lmp.evaluate(system, model.path, backend, ranks, **options).forces
+    np.testing.assert_allclose(ours, exact, rtol=0, atol=2e-5 * np.abs(exact).max())
+
+
 @pytest.mark.parametrize(
     "name", ["quad", "first-is-interacting", "alf-charges", "output-charges", "charged-ensemble"]
 )

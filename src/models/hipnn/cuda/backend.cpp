@@ -93,7 +93,8 @@ class CudaBackend final : public Backend {
       const auto* coulomb = std::get_if<CoulombTerm>(&term);
       TermJob<T> pairs = job(step, share);
       const double reach = std::visit([](const auto& any) { return any.cutoff; }, term);
-      if (reach > network_cutoff(parameters_)) pairs.graph.shortest = nullptr;  // of edges alone
+      // An atom's shortest edge says nothing of pairs beyond the edges.
+      if (reach > network_cutoff(parameters_)) pairs.graph.shortest = nullptr;
       TermKernels<T>::add_pairs(
           pairs, term, coulomb ? potentials(step, coulomb->head) : Potentials<T>{}, stream());
     }

@@ -165,8 +165,9 @@ class WarpRows {
 
   __device__ __forceinline__ void scale(const Product<float>& step, int column,
                                         Features<kTiles>& factor) {
-    if constexpr (!has_spare_registers(kTiles))
+    if constexpr (!has_spare_registers(kTiles)) {
       factor = read(step.factor, to_, column, step.outputs);
+    }
     for_all([&](Quad<float>& x, int tile, int k) { multiply_by(x, factor[tile][k]); });
   }
 
@@ -392,8 +393,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, blocks_per_processor(kTiles
     for (int k = 0; k < program.count; ++k) {
       rows.run(program.steps[k], {0, k == 0 ? stages.end : program.steps[k].stages});
 #pragma unroll 1
-      while (kTiles <= kMostTilesForForms && (forms >>= 2) % 4 != 0)
+      while (kTiles <= kMostTilesForForms && (forms >>= 2) % 4 != 0) {
         rows.run(program.steps[++k], static_cast<Form>(forms % 4));
+      }
     }
   }
 }

@@ -437,20 +437,17 @@ void FirstLayerKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis
   const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis,
                    weights,     tensors,       invariants,        {},
                    piece.target};
-  with_shape<kOctet>(job, tensors.width <= kMostNarrow ? kOctet : kWarp,
-                     [&](auto l, auto lanes, dim3 grid) {
-                       grid.y = basis.bands();
-                       constexpr int kL = decltype(l)::value;
-                       constexpr int kLanes = decltype(lanes)::value;
-                       constexpr bool kCan = sizeof(T) == 4 && kL >= 2 && kLanes == kWarp;
-                       const auto kernel = differentiates(tensors, invariants)
-                                               ? first_backward<T, kL, kLanes, kCan>
-                                               : first_backward<T, kL, kLanes, false>;
-                       // The weights of a wide layer need the L1 that an early start would leave to
-                       // shared memory.
-                       tensors.width <= kMostNarrow ? launch_early(kernel, grid, stream, job)
-                                                    : launch(kernel, grid, stream, job);
-                     });
+  const bool is_narrow = tensors.width <= kMostNarrow;
+  with_shape<kOctet>(job, is_narrow ? kOctet : kWarp, [&](auto l, auto lanes, dim3 grid) {
+    grid.y = basis.bands();
+    constexpr int kL = decltype(l)::value;
+    constexpr int kLanes = decltype(lanes)::value;
+    constexpr bool kCan = sizeof(T) == 4 && kL >= 2 && kLanes == kWarp;
+    const auto kernel = differentiates(tensors, invariants) ? first_backward<T, kL, kLanes, kCan>
+                                                            : first_backward<T, kL, kLanes, false>;
+    // The weights of a wide layer need the L1 that an early start would leave to shared memory.
+    is_narrow ? launch_early(kernel, grid, stream, job) : launch(kernel, grid, stream, job);
+  });
 }
 
 template struct FirstLayerKernels<float>;

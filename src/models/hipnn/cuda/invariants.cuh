@@ -39,9 +39,11 @@ struct Team {
     } else {
       // A lane for each row.
 #pragma unroll
-      for (int k = 0; k < 4 * 8; ++k) {
-        if (k % 8 < 8 >> k / 8)
-          sums[k % 8] = fold(1 << k / 8, sums[k % 8 * 2], sums[k % 8 * 2 + 1]);
+      for (int level = 0; level < 4; ++level) {
+#pragma unroll
+        for (int k = 0; k < 8; ++k) {
+          if (k < 8 >> level) sums[k] = fold(1 << level, sums[2 * k], sums[2 * k + 1]);
+        }
       }
       const T mean = weight * over_warps(lane_sum<16, std::min(kLanes, kWarp)>(sums[0]));
       sums = {};
@@ -157,9 +159,9 @@ __device__ __forceinline__ void differentiate_tensors(const Invariants<T>& j, in
     for (int row = 0; row < kInvariantRows; ++row) overlap[row] += grad[row] * normalised[row];
   }
   if (j.normalised) Team<kLanes>::template average<L>(overlap, j.features);
-    // Going back, the last feature need not be read again.
+  feature -= kLanes;  // going back, the last one need not be read again
 #pragma unroll 1
-  for (feature -= kLanes; feature >= 0;) {
+  while (feature >= 0) {
     T grad_value[kInvariantRows] = {};
     for_each_invariant<L>(j.n_max, [&](int row, int) {
       const T along = j.normalised ? overlap[row] : 0;

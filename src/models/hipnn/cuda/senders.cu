@@ -324,8 +324,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
   if (threadIdx.x <= kBins)
     in_use_by_bin[threadIdx.x] = in_use.by_bin[in_use.shortest == nullptr ? 0 : threadIdx.x];
   basis.fill(job.basis, Table::first_nu());
-  await_turn();
   Walker<T, kWarps> walker(job.graph, job.walk, taken);
+  await_turn();  // for products, which come after the edges
   auto& batch = reinterpret_cast<typename Edges::Shared*>(memory)[uniform_warp_in_block()];
   EdgeTally<T> tally(job.graph, job.target);
   const int lane = lane_index();
@@ -421,9 +421,14 @@ bool launch_senders(const Piece<T>& piece, Job<T> job, cudaStream_t stream) {
     constexpr bool kCan = kForces && S::kSlices == 1;
     const bool adds =
         kCan && job.input.weights != nullptr && both + kMostDeclared <= most_shared_bytes();
-    launch_with_shared(adds ? send_backward<Edges, P, S, L, kWarps, kForces, kCan>
-                            : send_backward<Edges, P, S, L, kWarps, kForces, false>,
-                       {grid, kWarps * kWarp, adds ? both : kForEdges}, stream, job);
+    if (adds) {
+      // It leaves L1 no more than a chain does, and so loses nothing by starting after one.
+      launch_early(send_backward<Edges, P, S, L, kWarps, kForces, kCan>,
+                   {grid, kWarps * kWarp, both}, stream, job);
+    } else {
+      launch_with_shared(send_backward<Edges, P, S, L, kWarps, kForces, false>,
+                         {grid, kWarps * kWarp, kForEdges}, stream, job);
+    }
     return adds;
   };
   constexpr int kSlice = slice_for<T>(32);
