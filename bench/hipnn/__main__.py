@@ -18,7 +18,7 @@ from nep import MATERIALS, nep
 from precision import precision
 from report import plot, table
 from session import LammpsError, kokkos_lmp, query_gpu
-from shapes import shapes
+from shapes import SYSTEMS, shapes
 from shipped import ROOT, SHIPPED
 from workloads import WORKLOADS
 
@@ -115,7 +115,7 @@ def parse_arguments() -> argparse.Namespace:
                 "--workloads", nargs="+", choices=[*WORKLOADS, *SHIPPED], default=[], help="instead"
             )
             add("--model", type=Path, nargs="+", default=[], help="instead: .hipnn files")
-            add("--material", choices=MATERIALS, default="silicon", help="of those files")
+            add("--material", choices=SYSTEMS, default="silicon", help="of those files")
             add("--count", type=positive, default=12)
             add("--seed", type=int, default=0)
             add("--widths", nargs=2, type=positive, default=[8, 48], metavar=("LEAST", "MOST"))

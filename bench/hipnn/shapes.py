@@ -15,14 +15,16 @@ from pathlib import Path
 import numpy as np
 
 from modes import Row, named_case
-from nep import MATERIALS
 from pair_halo import model_file
 from random_models import random_shapes, write_model, write_version_1
 from session import LIST_INTERVAL, Case, Session
+from shipped import liquid_water
+from workloads import SILICON
 
 LEAST_TURNS, MOST_TURNS = 3, 50
 # Kokkos ends a run by copying all atoms to the host, which would weigh on fewer steps.
 LEAST_KOKKOS_STEPS = 100
+SYSTEMS = {"silicon": SILICON.build, "water": liquid_water}  # whose forces are not zero
 SHAPE_COLUMNS = ["kind", "features", "layers", "elements", "sensitivities", "atom_layers", "cutoff"]
 TOLERANCE = 1e-4  # of the RMS force, on the RMS difference; and in eV an atom
 
@@ -68,7 +70,7 @@ def _cases(options: Namespace, folder: Path) -> Iterator[tuple[Row, Case]]:
         write_version_1(model_file.read(case.model), folder / case.model.name)
         yield {"workload": name}, replace(case, model=folder / case.model.name)
     for path, atoms in product(options.model, options.atoms):
-        system = MATERIALS[options.material].build(atoms)
+        system = SYSTEMS[options.material](atoms)
         yield (
             {"workload": path.name},
             Case(path.name, path.resolve(), system, options.style, options.keywords),
