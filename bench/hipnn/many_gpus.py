@@ -42,7 +42,8 @@ class Network:
 # NVLink within a node, and a 200 Gb/s card for each GPU beyond it.
 NETWORKS = [Network(8, 10e-6, 150e9, 2e-6), *(Network(n, 20e-6, 25e9, 2e-6) for n in (64, 512))]
 TRAINED = {"Si-hop.hipnn": SILICON, "water-coulomb.hipnn": WATER_GRID}
-TRIAL_STEPS = 31  # in which `overlap auto` chooses
+TRIAL_STEPS = 43  # in which a GPU chooses its overlap
+RUNS, TURNS = 3, 7
 SWAPS = 6  # of LAMMPS's relay
 SUMS_OF_A_LIST, SUMS_OF_A_CENSUS = 4, 2
 POSITION_BYTES, CHARGE_BYTES, MESH_POINT_BYTES = 24, 32, 4
@@ -112,14 +113,17 @@ class Bench:
             _with(self.session.case, keywords).pair_commands + "thermo_style custom step"
         )
 
-    def step_seconds(self, keywords: str = "", delay: float = 0) -> float:
+    def settle(self, keywords: str = "", delay: float = 0) -> int:
+        """Lets a GPU choose its overlap. Returns the steps of one timed run."""
         self._restyle(keywords)
-        is_on_trial = self.session.case.style != "cpu" and "overlap" not in keywords
         set_delay(self.session, delay)
-        first, _ = self.session.run(TRIAL_STEPS if is_on_trial and keywords else 2)
-        intervals = self.seconds / (first * LIST_INTERVAL)
-        steps = LIST_INTERVAL * math.ceil(intervals / 3)
-        times = [self.session.run(steps)[0] for _ in range(3 if intervals > 2 else 1)]
+        is_on_trial = self.session.case.style != "cpu" and keywords
+        first, _ = self.session.run(TRIAL_STEPS if is_on_trial else 2)
+        return LIST_INTERVAL * math.ceil(self.seconds / (RUNS * first * LIST_INTERVAL))
+
+    def step_seconds(self, keywords: str = "", delay: float = 0) -> float:
+        steps = self.settle(keywords, delay)
+        times = [self.session.run(steps)[0] for _ in range(RUNS if steps > LIST_INTERVAL else 1)]
         set_delay(self.session, 0)
         return statistics.median(times)
 
@@ -201,6 +205,14 @@ class RankAmongMany:
         return counts + 2 * charges + 2 * transpose + (share - 1) * self.mesh_seconds
 
 
+def _in_turns(folded: Bench, unfolded: Bench) -> list[float]:
+    """Seconds a step of each. The host's load and the GPU's clock drift, so they take turns."""
+    folded.settle()
+    steps = unfolded.settle("fold no")
+    turns = [[bench.session.run(steps)[0] for bench in (folded, unfolded)] for _ in range(TURNS)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
 def halo(options: Namespace) -> list[Row]:
     """What the halo costs one rank, and the efficiency that this predicts for many GPUs.
 
@@ -208,10 +220,11 @@ def halo(options: Namespace) -> list[Row]:
     """
     cases = _halo_cases(options)
     rows: list[Row] = []
-    with _bench(options, cases[0]) as bench:
+    with _bench(options, cases[0]) as bench, _bench(options, cases[0]) as alone:
         for case in cases:
             rank = RankAmongMany(bench, case)
-            folded, unfolded = bench.step_seconds(), bench.step_seconds("fold no")
+            alone.session.set_up(case)
+            folded, unfolded = _in_turns(alone, bench)
             row: Row = {"workload": case.name, "atoms": rank.atoms, "failed": False}
             row |= {"step_ms": 1e3 * folded, "unfolded_ms": 1e3 * unfolded}
             row |= {"unfolded_cost": unfolded / folded - 1, "round_mb": rank.round_bytes / 1e6}

@@ -95,7 +95,7 @@ class Halo {
 
   /// Under the selection that this returns, only ghosts within the reach of an owned atom need
   /// travel: `forward` may give the others zeros, and a later `reverse` may drop them. A GPU
-  /// chooses beside the caller's next work.
+  /// chooses beside the caller's last kernel, which must have waited for the edges.
   virtual int select(const Neighborhood& /*around*/) { return Rows::kAll; }
 
   /// Each lets the messages of the next `forward`, or of the next `reverse` or `return_forces`,

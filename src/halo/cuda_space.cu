@@ -1,14 +1,16 @@
 // The kernels that move rows have one thread for each scalar, with the scalars of an atom on
 // neighbouring threads. LAMMPS's buffers are [atoms][slots] doubles, viewed as scalars of the rows'
 // type; packing.h describes those of the direct halo.
+#include <map>
 #include <optional>
 
 #include <thrust/iterator/counting_iterator.h>
 #include <cub/device/device_partition.cuh>
 
 #include "core/cuda/device_scope.h"
+#include "core/cuda/launch.cuh"
 #include "core/cuda/replay.h"
-#include "core/cuda/warp.cuh"
+#include "core/cuda/signal.cuh"
 #include "core/error.h"
 #include "halo/memory_space.h"
 
@@ -20,8 +22,7 @@ struct Item {
   std::int64_t atom;
   int scalar;
 
-  __device__ explicit Item(int width) {
-    const std::int64_t index = cuda::thread_in_grid();
+  __device__ explicit Item(int width, std::int64_t index = cuda::thread_in_grid()) {
     atom = index / width;
     scalar = static_cast<int>(index - atom * width);
   }
@@ -44,7 +45,7 @@ constexpr int kSelectors = 256;  // threads of a block
 
 /// `counters` has one for each message and one for the thread blocks, all zero before and after.
 struct Counting {
-  int* counters;
+  unsigned* counters;
   int* counts;
 };
 
@@ -53,6 +54,7 @@ __global__ void __launch_bounds__(kSelectors)
     select_rows(Neighborhood around, Packing sent, Counting counting) {
   // Atomics on one address queue up, so the places of the block's first message count together.
   __shared__ int first_message, in_block, before_block;
+  cuda::let_next_kernel_start();
   const Item item(kLanesPerPlace);
   const bool has_place = item.atom < sent.places;
   const int place = has_place ? static_cast<int>(item.atom) : sent.places - 1;
@@ -71,7 +73,7 @@ __global__ void __launch_bounds__(kSelectors)
   const bool counts_together = message == first_message;
   int slot = Packing::kLeftOut;
   if (is_needed && item.scalar == 0) {
-    slot = counts_together ? atomicAdd(&in_block, 1) : atomicAdd(counting.counters + message, 1);
+    slot = counts_together ? atomicAdd(&in_block, 1) : atomicAdd(counting.counters + message, 1U);
   }
   __syncthreads();
   if (threadIdx.x == 0) before_block = atomicAdd(counting.counters + message, in_block);
@@ -79,34 +81,54 @@ __global__ void __launch_bounds__(kSelectors)
   if (is_needed && counts_together) slot += before_block;
   if (has_place && item.scalar == 0) sent.slot[place] = slot;
 
-  // The last block to have counted tells the host.
-  if (threadIdx.x != 0) return;
+  if (!cuda::ends_kernel(counting.counters + sent.message_count)) return;
   __threadfence();
-  int* const ended = counting.counters + sent.message_count;
-  if (atomicAdd(ended, 1) + 1 < static_cast<int>(gridDim.x)) return;
-  *ended = 0;
   for (int k = 0; k < sent.message_count; ++k)
     counting.counts[k] = atomicExch(counting.counters + k, 0);
+  cuda::await_last_kernel();
 }
 
-/// From the places' rows, of `width` words, into the buffer.
+constexpr int kMovers = 384;  // threads of a block
+constexpr int kGathered = 4;  // words of a thread
+
+/// From the places' rows, of `width` words, into the buffer. While it waits it takes room from the
+/// interior's kernels, so it has few threads and registers.
 template <class Word>
-__global__ void gather_rows(Packing packing, int width, char* buffer, void* rows) {
-  const Item item(width);
-  if (item.atom >= packing.places) return;
-  const auto place = static_cast<int>(item.atom);
-  const Word word = static_cast<const Word*>(rows)[packing.row(place) * width + item.scalar];
-  char* const to = packing.on_leaving(buffer, place, width * sizeof(Word), item.scalar == 0);
-  if (to != nullptr) reinterpret_cast<Word*>(to)[item.scalar] = word;
+__global__ void __launch_bounds__(kMovers, 4)
+    gather_rows(Packing packing, int width, char* buffer, void* rows, cuda::SignalView signal) {
+  const auto item_of = [&](int k) {
+    return Item(width, (std::int64_t{blockIdx.x} * kGathered + k) * kMovers + threadIdx.x);
+  };
+  cuda::let_next_kernel_start();
+  cuda::await_last_kernel();
+  Word words[kGathered];
+#pragma unroll
+  for (int k = 0; k < kGathered; ++k) {
+    const Item item = item_of(k);
+    if (item.atom >= packing.places) continue;
+    words[k] = static_cast<const Word*>(
+        rows)[packing.row(static_cast<int>(item.atom)) * width + item.scalar];
+  }
+#pragma unroll
+  for (int k = 0; k < kGathered; ++k) {
+    const Item item = item_of(k);
+    if (item.atom >= packing.places) continue;
+    char* const to = packing.locate(buffer, static_cast<int>(item.atom), width * sizeof(Word))
+                         .on_leaving(item.scalar == 0);
+    if (to != nullptr) reinterpret_cast<Word*>(to)[item.scalar] = words[k];
+  }
+  if (cuda::ends_kernel(signal.ended)) cuda::raise(signal);
 }
 
 /// The other way.
 template <class Word>
 __global__ void scatter_rows(Packing packing, int width, char* buffer, void* rows) {
+  cuda::run_beside();
   const Item item(width);
   if (item.atom >= packing.places) return;
   const auto place = static_cast<int>(item.atom);
-  const char* from = packing.on_arrival(buffer, place, width * sizeof(Word), item.scalar == 0);
+  const char* from =
+      packing.locate(buffer, place, width * sizeof(Word)).on_arrival(item.scalar == 0);
   static_cast<Word*>(rows)[packing.row(place) * width + item.scalar] =
       from == nullptr ? Word{} : reinterpret_cast<const Word*>(from)[item.scalar];
 }
@@ -114,11 +136,12 @@ __global__ void scatter_rows(Packing packing, int width, char* buffer, void* row
 /// Adds the buffer to the places' rows, of which several may be one. It takes `kEach` scalars at
 /// once.
 template <class T, int kEach>
-__global__ void add_rows(Packing packing, int width, char* buffer, void* rows) {
+__global__ void add_rows(Packing packing, int width, char* buffer, void* rows, bool is_beside) {
+  is_beside ? cuda::run_beside() : cuda::await_turn();
   const Item item(width);
   if (item.atom >= packing.places) return;
   const auto place = static_cast<int>(item.atom);
-  const char* row = packing.find(buffer, place, width * kEach * sizeof(T));
+  const char* row = packing.locate(buffer, place, width * kEach * sizeof(T)).row();
   if (row == nullptr) return;
   const T* from = reinterpret_cast<const T*>(row) + item.scalar * kEach;
   T* const to = static_cast<T*>(rows) + (packing.row(place) * width + item.scalar) * kEach;
@@ -226,10 +249,14 @@ class CudaSpace final : public MemorySpace {
         pinned_(device, memory_.stream, cuda::kPinnedMemory),
         side_(device, nullptr) {
     const cuda::DeviceScope scope = memory_.enter();
-    side_.stream = side_stream_.emplace(true).get();
+    side_.stream = side_stream_.emplace().get();
+    gathered_.emplace();
   }
   ~CudaSpace() override {
-    memory_.while_cuda_lives([&] { side_stream_.reset(); });
+    memory_.while_cuda_lives([&] {
+      side_stream_.reset();
+      gathered_.reset();
+    });
   }
   CudaSpace(const CudaSpace&) = delete;
   CudaSpace& operator=(const CudaSpace&) = delete;
@@ -238,10 +265,6 @@ class CudaSpace final : public MemorySpace {
   const Memory& pinned() const override { return pinned_; }
   const Memory& side() const override { return side_; }
 
-  void fork() override {
-    const cuda::DeviceScope scope = memory_.enter();
-    side_stream_->follow(memory_.stream);
-  }
   void join() override {
     const cuda::DeviceScope scope = memory_.enter();
     side_stream_->join(memory_.stream);
@@ -270,26 +293,35 @@ class CudaSpace final : public MemorySpace {
 
   void select(const Neighborhood& around, const Packing& sent, int* counts) override {
     const cuda::DeviceScope scope = memory_.enter();
-    if (counters_.capacity() <= static_cast<std::size_t>(sent.message_count)) {
-      counters_.reserve(sent.message_count + 1);
-      side_.zero(counters_.data(), counters_.bytes());
+    // The selections of a step run side by side.
+    Buffer<unsigned>& counters = counters_.try_emplace(around.number, memory_).first->second;
+    if (counters.capacity() <= static_cast<std::size_t>(sent.message_count)) {
+      counters.reserve(sent.message_count + 1);
+      memory_.zero(counters.data(), counters.bytes());
     }
     const int blocks = cuda::ceil_div(std::int64_t{sent.places} * kLanesPerPlace, kSelectors);
-    cuda::launch(select_rows, {dim3(blocks), kSelectors}, side_.stream, around, sent,
-                 Counting{counters_.data(), counts});
+    cuda::launch_early(select_rows, {dim3(blocks), kSelectors}, memory_.stream, around, sent,
+                       Counting{counters.data(), counts});
   }
 
-  void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) override {
-    move(gather_rows<int4>, gather_rows<int>, sizeof(int), rows, packing, buffer, queue);
+  void gather(const Rows& rows, const Packing& packing, char* buffer) override {
+    move<kGathered>(gather_rows<int4>, gather_rows<int>, sizeof(int), rows, packing, buffer,
+                    gathered_->next());
+  }
+  void await_gather() override {
+    const cuda::DeviceScope scope = memory_.enter();
+    gathered_->wait(memory_.stream);
   }
   void scatter(char* buffer, const Packing& packing, const Rows& rows) override {
-    move(scatter_rows<int4>, scatter_rows<int>, sizeof(int), rows, packing, buffer, Queue::side);
+    move(scatter_rows<int4>, scatter_rows<int>, sizeof(int), rows, packing, buffer);
   }
-  void add_returned(char* buffer, const Packing& packing, const Rows& rows, Queue queue) override {
+  void add_returned(char* buffer, const Packing& packing, const Rows& rows) override {
     if (rows.scalar == Scalar::float32) {
-      move(add_rows<float, 4>, add_rows<float, 1>, sizeof(float), rows, packing, buffer, queue);
+      move(add_rows<float, 4>, add_rows<float, 1>, sizeof(float), rows, packing, buffer,
+           rows.takes_atomics);
     } else {
-      move(add_rows<double, 2>, add_rows<double, 1>, sizeof(double), rows, packing, buffer, queue);
+      move(add_rows<double, 2>, add_rows<double, 1>, sizeof(double), rows, packing, buffer,
+           rows.takes_atomics);
     }
   }
 
@@ -311,24 +343,18 @@ class CudaSpace final : public MemorySpace {
   }
 
  private:
-  using Mover = void (*)(Packing, int, char*, void*);
-
   /// `wide` takes 16 bytes with each thread, where the rows allow that, and `narrow` takes `bytes`.
-  void move(Mover wide, Mover narrow, std::size_t bytes, const Rows& rows, const Packing& packing,
-            char* buffer, Queue queue) {
-    const auto width =
-        static_cast<int>(rows.row_bytes() / (is_aligned(rows) ? sizeof(int4) : bytes));
+  /// There is a spare thread block even without rows, as a signal needs one.
+  template <int kEach = 1, class Kernel, class... More>
+  void move(Kernel wide, Kernel narrow, std::size_t bytes, const Rows& rows, const Packing& packing,
+            char* buffer, const More&... more) {
+    const bool is_wide =
+        (reinterpret_cast<std::uintptr_t>(rows.data) | rows.row_bytes()) % sizeof(int4) == 0;
+    const auto width = static_cast<int>(rows.row_bytes() / (is_wide ? sizeof(int4) : bytes));
+    const int blocks = cuda::ceil_div(std::int64_t{packing.places} * width, kEach * kMovers) + 1;
     const cuda::DeviceScope scope = memory_.enter();
-    cuda::launch(is_aligned(rows) ? wide : narrow,
-                 cuda::thread_each(std::int64_t{packing.places} * width), stream_of(queue), packing,
-                 width, buffer, rows.data);
-  }
-
-  static bool is_aligned(const Rows& rows) {
-    return (reinterpret_cast<std::uintptr_t>(rows.data) | rows.row_bytes()) % sizeof(int4) == 0;
-  }
-  cudaStream_t stream_of(Queue queue) const {
-    return (queue == Queue::side ? side_ : memory_).stream;
+    cuda::launch_early(is_wide ? wide : narrow, {dim3(blocks), kMovers}, memory_.stream, packing,
+                       width, buffer, rows.data, more...);
   }
 
   template <class... Arguments>
@@ -339,7 +365,9 @@ class CudaSpace final : public MemorySpace {
 
   ScopedGpuMemory memory_, pinned_, side_;
   std::optional<cuda::Stream> side_stream_;
-  Buffer<int> boundary_{pinned_}, counters_{memory_};
+  std::optional<cuda::Signal> gathered_;
+  Buffer<int> boundary_{pinned_};
+  std::map<int, Buffer<unsigned>> counters_;
   Buffer<char> scratch_{memory_};
 };
 

@@ -8,6 +8,7 @@ namespace halo::lammps {
 HaloPlan::HaloPlan(MemorySpace& atoms, const Memory& model, int rank)
     : atoms_(atoms),
       rank_(rank),
+      ghost_marks_(atoms.pinned()),
       marks_(atoms.memory()),
       owners_(model),
       readers_(model),
@@ -18,7 +19,6 @@ HaloPlan::HaloPlan(MemorySpace& atoms, const Memory& model, int rank)
 
 // LAMMPS appends ghosts swap by swap, so they come in long runs. Returns whether any is folded.
 bool HaloPlan::find_runs(const NeighborList& list, const Origin* origins, bool fold) {
-  ghost_marks_.assign(list.atoms - owned_, Mark::none);
   row_of_atom_.count_to(owned_);
   row_of_atom_.host.resize(list.atoms, NeighborList::kNoRow);
   runs_.clear();
@@ -29,15 +29,10 @@ bool HaloPlan::find_runs(const NeighborList& list, const Origin* origins, bool f
     end =
         static_cast<int>(std::find_if(origins + begin, origins + list.atoms, is_foreign) - origins);
     if (!fold || rank != rank_) {
-      int last_index = 0;
-      for (int ghost = begin; ghost < end; ++ghost) {
-        last_index = std::max(last_index, origins[ghost].index);
-      }
-      runs_.push_back({rank, {begin, end}, last_index});
+      runs_.push_back({rank, {begin, end}});
       continue;
     }
     folds_any = true;
-    std::fill_n(ghost_marks_.begin() + (begin - owned_), end - begin, Mark::folded);
     std::transform(origins + begin, origins + end, row_of_atom_.host.begin() + begin,
                    [](const Origin& origin) { return origin.index; });
   }
@@ -47,46 +42,71 @@ bool HaloPlan::find_runs(const NeighborList& list, const Origin* origins, bool f
   return folds_any;
 }
 
-void HaloPlan::mark_listed(const NeighborList& list, bool folds_any) {
+void HaloPlan::start_marking(const NeighborList& list) {
+  if (!folds_any_) mark_listed(list);
+}
+
+// It only queues the work.
+void HaloPlan::mark_listed(const NeighborList& list) {
   const Memory& memory = atoms_.memory();
+  const int ghosts = list.atoms - list.owned;
   Mark* const marks = marks_.zeroed(list.atoms);
-  if (folds_any) memory.copy(marks + owned_, ghost_marks_.data(), ghost_marks_.size());
+  Mark* const on_host = ghost_marks_.reserve(ghosts);
+  if (folds_any_) {
+    std::transform(row_of_atom_.host.begin() + list.owned, row_of_atom_.host.end(), on_host,
+                   [](int row) { return row == NeighborList::kNoRow ? Mark::none : Mark::folded; });
+    memory.copy(marks + list.owned, on_host, ghosts);
+  }
   atoms_.mark_halo(list, marks);
-  memory.download(ghost_marks_.data(), marks + owned_, ghost_marks_.size());
+  memory.copy(on_host, marks + list.owned, ghosts);
 }
 
 // `first_place` is the owner's, and `place` the next free one; it returns the next after the run.
 // Listed ghosts and others alternate at random, so the loop has no branch on that.
-int HaloPlan::number_run(const Run& run, const Origin* origins, int first_place, int place) {
-  place_of_index_.resize(std::max<std::size_t>(place_of_index_.size(), run.last_index + 1));
-  // Unfolded images of its own atoms each keep a row, so that one rank works as one of many.
-  const int first_shared = run.rank == rank_ ? INT_MAX : first_place;
+int HaloPlan::number_run(const Run& run, const Origin* origins, bool shares, int first_place,
+                         int place) {
+  for (int ghost = run.ghosts.begin; shares && ghost < run.ghosts.end; ++ghost) {
+    const std::size_t index = origins[ghost].index;
+    if (index >= place_of_index_.size()) place_of_index_.resize(index + 1);
+  }
   const int owned = owned_;
   const int stamp = stamp_;
+  const Mark* const marks = ghost_marks_.data();
   int* const places = place_of_index_.data();
-  for (int ghost = run.ghosts.begin; ghost < run.ghosts.end; ++ghost) {
-    const int is_listed = ghost_marks_[ghost - owned] == Mark::in_halo ? 1 : 0;
+  int* const wanted = wanted_.atoms.data();
+  int* const row_of_atom = row_of_atom_.host.data();
+  int* const atom_in_place = atom_of_row_.host.data() + owned;
+  for (int ghost = run.ghosts.begin, end = run.ghosts.end; ghost < end; ++ghost) {
+    const int is_listed = marks[ghost - owned] == Mark::in_halo ? 1 : 0;
     const int index = origins[ghost].index;
-    const int known = places[index] - stamp;
-    if (known >= first_shared) {
-      if (is_listed != 0) row_of_atom_.host[ghost] = owned + known;
-      continue;
+    if (shares) {
+      const int known = places[index] - stamp;
+      if (known >= first_place) {
+        if (is_listed != 0) row_of_atom[ghost] = owned + known;
+        continue;
+      }
+      places[index] = (stamp + place) & -is_listed;
     }
-    wanted_.atoms[place] = index;
-    atom_of_row_.host[owned + place] = ghost;
-    places[index] = (stamp + place) & -is_listed;
-    row_of_atom_.host[ghost] = (owned + place) | (is_listed - 1);
+    wanted[place] = index;
+    atom_in_place[place] = ghost;
+    row_of_atom[ghost] = (owned + place) | (is_listed - 1);
     place += is_listed;
   }
   static_assert(NeighborList::kNoRow == -1);
   return place;
 }
 
-const Requests& HaloPlan::number_rows(NeighborList& list, const Origin* origins, bool fold) {
+const Requests& HaloPlan::number_rows(NeighborList& list, const Origin* origins, bool fold,
+                                      bool has_images) {
   owned_ = list.owned;
-  const bool folds_any = find_runs(list, origins, fold);
+  const bool is_marked = !folds_any_;
+  folds_any_ = find_runs(list, origins, fold);
   const int most_places = runs_.empty() ? 0 : list.atoms - owned_;
-  if (most_places > 0) mark_listed(list, folds_any);
+  if (is_marked) atoms_.memory().wait();
+  if (most_places > 0 && (folds_any_ || !is_marked)) {
+    mark_listed(list);
+    atoms_.memory().wait();
+  }
   if (stamp_ > INT_MAX - most_places) {
     place_of_index_.clear();
     stamp_ = 1;
@@ -98,8 +118,10 @@ const Requests& HaloPlan::number_rows(NeighborList& list, const Origin* origins,
   int places = 0;
   for (auto run = runs_.begin(); run != runs_.end();) {
     Message owner{run->rank, places};
+    // Unfolded images of its own atoms each keep a row, so that one rank works as one of many.
+    const bool shares = has_images && owner.rank != rank_;
     for (; run != runs_.end() && run->rank == owner.rank; ++run) {
-      places = number_run(*run, origins, owner.first, places);
+      places = number_run(*run, origins, shares, owner.first, places);
     }
     owner.rows = places - owner.first;
     if (owner.rows > 0) wanted_.by_rank.push_back(owner);

@@ -30,9 +30,13 @@ class HaloPlan {
   /// The indices are needed in the memory of `model`; `atoms` holds the list.
   HaloPlan(MemorySpace& atoms, const Memory& model, int rank);
 
-  /// Gives each ghost in the list a row, in the order of the owners' ranks. The images of another
-  /// rank's atom share one. `origins` is by atom. Returns what to ask of each owner.
-  const Requests& number_rows(NeighborList& list, const Origin* origins, bool fold);
+  /// Comes first, so that a GPU can search the list while the host finds the origins.
+  void start_marking(const NeighborList& list);
+  /// Gives each ghost in the list a row, in the order of the owners' ranks. If it `has_images`,
+  /// those of another rank's atom share one; finding them takes most of the time. `origins` is by
+  /// atom. Returns what to ask of each owner.
+  const Requests& number_rows(NeighborList& list, const Origin* origins, bool fold,
+                              bool has_images);
   /// Takes what the readers have asked of this rank.
   void grant(const Requests& asked);
   /// Splits the owned atoms into boundary and interior.
@@ -48,7 +52,6 @@ class HaloPlan {
   struct Run {
     int rank;
     Range ghosts;
-    int last_index;  ///< the largest at their owner
   };
 
   struct Messages {
@@ -60,14 +63,17 @@ class HaloPlan {
   };
 
   bool find_runs(const NeighborList& list, const Origin* origins, bool fold);
-  void mark_listed(const NeighborList& list, bool folds_any);
-  int number_run(const Run& run, const Origin* origins, int first_place, int place);
+  void mark_listed(const NeighborList& list);
+  int number_run(const Run& run, const Origin* origins, bool shares, int first_place, int place);
 
   MemorySpace& atoms_;
   int rank_;
   int owned_ = 0;
-  std::vector<Mark> ghost_marks_;
-  Buffer<Mark> marks_;  ///< by atom
+  /// In the last list. Folded ghosts must be known before the search, which then cannot start
+  /// early.
+  bool folds_any_ = true;
+  Buffer<Mark> ghost_marks_;  ///< on the host
+  Buffer<Mark> marks_;        ///< by atom
   std::vector<Run> runs_;
   Requests wanted_;
   /// By an atom's index at its owner: `stamp_` plus its last place in `wanted_`. Moving the stamp

@@ -24,12 +24,6 @@ std::size_t slice_bytes(const RowSlice& rows) {
   return Rows{nullptr, rows.scalars, rows.scalar}.row_bytes();
 }
 
-/// As the ghosts' origins are, for which a GPU waits at every list build.
-bool is_one_double(const RowSlice& rows) {
-  return rows.scalar == Scalar::float64 && rows.row_bytes == sizeof(double) &&
-         rows.row_of_atom == nullptr;
-}
-
 class HostSpace final : public MemorySpace {
  public:
   const Memory& memory() const override { return kHostMemory; }
@@ -60,9 +54,9 @@ class HostSpace final : public MemorySpace {
     }
   }
 
-  void gather(const Rows& rows, const Packing& packing, char* buffer, Queue /*queue*/) override {
+  void gather(const Rows& rows, const Packing& packing, char* buffer) override {
     for (int place = 0; place < packing.places; ++place) {
-      char* const to = packing.on_leaving(buffer, place, rows.row_bytes(), true);
+      char* const to = packing.locate(buffer, place, rows.row_bytes()).on_leaving(true);
       if (to != nullptr) std::memcpy(to, row_at(rows, packing, place), rows.row_bytes());
     }
   }
@@ -70,16 +64,15 @@ class HostSpace final : public MemorySpace {
   void scatter(char* buffer, const Packing& packing, const Rows& rows) override {
     for (int place = 0; place < packing.places; ++place) {
       char* const to = row_at(rows, packing, place);
-      const char* from = packing.on_arrival(buffer, place, rows.row_bytes(), true);
+      const char* from = packing.locate(buffer, place, rows.row_bytes()).on_arrival(true);
       from == nullptr ? std::memset(to, 0, rows.row_bytes())
                       : std::memcpy(to, from, rows.row_bytes());
     }
   }
 
-  void add_returned(char* buffer, const Packing& packing, const Rows& rows,
-                    Queue /*queue*/) override {
+  void add_returned(char* buffer, const Packing& packing, const Rows& rows) override {
     for (int place = 0; place < packing.places; ++place) {
-      const char* from = packing.find(buffer, place, rows.row_bytes());
+      const char* from = packing.locate(buffer, place, rows.row_bytes()).row();
       if (from == nullptr) continue;
       char* const to = row_at(rows, packing, place);
       rows.scalar == Scalar::float32 ? add_row(from, rows.width, reinterpret_cast<float*>(to))
@@ -88,12 +81,6 @@ class HostSpace final : public MemorySpace {
   }
 
   void pack(const RowSlice& rows, const MessageAtoms& atoms, double* buffer) override {
-    if (is_one_double(rows) && !atoms.are_ghosts()) {
-      for (int i = 0; i < atoms.count; ++i) {
-        std::memcpy(buffer + i, rows.data + atoms.listed[i] * sizeof(double), sizeof(double));
-      }
-      return;
-    }
     for (int i = 0; i < atoms.count; ++i, buffer += rows.slots) {
       if (atoms.are_ghosts() && rows.is_folded(atoms[i])) {
         std::memset(buffer, 0, slice_bytes(rows));
@@ -104,10 +91,6 @@ class HostSpace final : public MemorySpace {
   }
 
   void unpack(const RowSlice& rows, const MessageAtoms& atoms, const double* buffer) override {
-    if (is_one_double(rows) && atoms.are_ghosts()) {
-      std::memcpy(rows.values<char>(atoms.first_ghost), buffer, atoms.count * sizeof(double));
-      return;
-    }
     for (int i = 0; i < atoms.count; ++i, buffer += rows.slots) {
       const int atom = atoms[i];
       if (atoms.are_ghosts()) {

@@ -69,9 +69,6 @@ HALO_INLINE void mark_entries(const NeighborList& list, int centre, int first, i
   if (lists_one) marks[centre] = Mark::in_halo;
 }
 
-/// Where a GPU queues work: behind the model's, or beside it.
-enum class Queue : bool { main, side };
-
 class MemorySpace {
  public:
   virtual ~MemorySpace() = default;
@@ -79,10 +76,8 @@ class MemorySpace {
   /// Host memory that copies can reach while kernels run.
   virtual const Memory& pinned() const { return memory(); }
 
-  /// Urgent work that runs beside that of `memory()`. After `fork` they follow that work so far;
-  /// after `join`, further work follows them.
+  /// For copies that run beside the work of `memory()`. After `join`, further work follows them.
   virtual const Memory& side() const { return memory(); }
-  virtual void fork() {}
   virtual void join() {}
 
   /// `mark_entries` for the whole list.
@@ -92,13 +87,15 @@ class MemorySpace {
   virtual int split_atoms(const Packing& sent, int owned, Mark* marks, int* atoms_by_part) = 0;
 
   /// Gives slots to those of the places `sent` whose readers are within reach. `counts` lies in
-  /// `pinned()`, and gets their number in each message. It runs on the side.
+  /// `pinned()`, and gets their number in each message.
   virtual void select(const Neighborhood& around, const Packing& sent, int* counts) = 0;
-  virtual void gather(const Rows& rows, const Packing& packing, char* buffer, Queue queue) = 0;
-  /// Gives zeros to the rows that were left out. It runs on the side.
+  virtual void gather(const Rows& rows, const Packing& packing, char* buffer) = 0;
+  /// Waits for the last `gather` and all before it, but not for later work.
+  virtual void await_gather() {}
+  /// These two come after that wait, and may run beside the work that was queued since. The first
+  /// gives zeros to the rows that were left out.
   virtual void scatter(char* buffer, const Packing& packing, const Rows& rows) = 0;
-  virtual void add_returned(char* buffer, const Packing& packing, const Rows& rows,
-                            Queue queue) = 0;
+  virtual void add_returned(char* buffer, const Packing& packing, const Rows& rows) = 0;
 
   /// Copies rows into a buffer. A run of ghosts sends zeros for its folded atoms, whose share is
   /// already in their owners' rows.

@@ -28,6 +28,9 @@ struct Packing {
   const Message* messages = nullptr;
   int message_count = 0;
   int* slot = nullptr;  ///< [places]: the row's number within its message, or `kLeftOut`
+  /// A rank's message to itself is read where it was packed, and not in the buffer.
+  int own_message = -1;
+  char* own_start = nullptr;
 
   HALO_INLINE std::size_t row(int place) const {
     return rows == nullptr ? first_row + place : rows[place];
@@ -55,39 +58,41 @@ struct Packing {
   }
   std::size_t bytes(std::size_t row_bytes) const { return start(message_count, row_bytes); }
 
-  /// Each of these gives the place's row in `buffer`, or null if it is left out. The last two also
-  /// note its slot, if the caller `is_first` of those who share the row.
-  HALO_INLINE char* find(char* buffer, int place, std::size_t row_bytes) const {
-    if (slot == nullptr) return buffer + place * row_bytes;
-    return row_in(buffer, message_of(place), slot[place], row_bytes);
-  }
-  HALO_INLINE char* on_leaving(char* buffer, int place, std::size_t row_bytes,
-                               bool is_first) const {
-    if (slot != nullptr && is_first) {
-      slot_in(buffer, message_of(place), place, row_bytes) = slot[place];
+  /// A place within its message. Each function gives its row there, or null if that is left out.
+  /// The last two also pass its slot on, if the caller `is_first` of those who share the row.
+  struct Spot {
+    char* message;
+    int place;
+    int* slot;  ///< among the packing's; null if all rows travel
+    std::size_t header_bytes, row_bytes;
+
+    HALO_INLINE char* row() const { return numbered(slot == nullptr ? place : *slot); }
+    HALO_INLINE char* on_leaving(bool is_first) const {
+      if (slot != nullptr && is_first) header()[place] = *slot;
+      return row();
     }
-    return find(buffer, place, row_bytes);
-  }
-  HALO_INLINE char* on_arrival(char* buffer, int place, std::size_t row_bytes,
-                               bool is_first) const {
-    if (slot == nullptr) return buffer + place * row_bytes;
+    HALO_INLINE char* on_arrival(bool is_first) const {
+      if (slot == nullptr) return row();
+      if (is_first) *slot = header()[place];
+      return numbered(header()[place]);
+    }
+
+   private:
+    HALO_INLINE int* header() const { return reinterpret_cast<int*>(message); }
+    HALO_INLINE char* numbered(int number) const {
+      return number == kLeftOut ? nullptr : message + header_bytes + number * row_bytes;
+    }
+  };
+
+  HALO_INLINE Spot locate(char* buffer, int place, std::size_t row_bytes) const {
     const int message = message_of(place);
-    const int found = slot_in(buffer, message, place, row_bytes);
-    if (is_first) slot[place] = found;
-    return row_in(buffer, message, found, row_bytes);
+    return {message == own_message ? own_start : buffer + start(message, row_bytes),
+            place - messages[message].first, slot == nullptr ? nullptr : slot + place,
+            header_bytes(message), row_bytes};
   }
 
  private:
   static constexpr std::size_t kAlignment = 16;
-
-  HALO_INLINE int& slot_in(char* buffer, int message, int place, std::size_t row_bytes) const {
-    int* const slots = reinterpret_cast<int*>(buffer + start(message, row_bytes));
-    return slots[place - messages[message].first];
-  }
-  HALO_INLINE char* row_in(char* buffer, int message, int number, std::size_t row_bytes) const {
-    if (number == kLeftOut) return nullptr;
-    return buffer + start(message, row_bytes) + header_bytes(message) + number * row_bytes;
-  }
 };
 
 }  // namespace halo::lammps

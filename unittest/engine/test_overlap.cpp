@@ -14,13 +14,13 @@ class OverlapTrialTest : public testing::Test {
   Overlap run(int steps, const std::map<Overlap, int>& microseconds) {
     Overlap chosen{};
     for (int step = 0; step < steps; ++step) {
-      chosen = trial_.next(now_);
+      chosen = trial_.next(now_).overlap;
       now_ += std::chrono::microseconds(microseconds.at(chosen) + (step % 5 == 0 ? 900 : 0));
     }
     return chosen;
   }
 
-  OverlapTrial trial_{{Overlap::none, Overlap::senders, Overlap::full}};
+  OverlapTrial trial_{{{Overlap::none}, {Overlap::senders}, {Overlap::full}}};
   OverlapTrial::Time now_;
 };
 

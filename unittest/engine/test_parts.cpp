@@ -171,8 +171,8 @@ class SplitList : public EngineTest {
     expect_close(system.evaluate(splitter, query), expected, tolerance);
     query.centroid_virial = false;
     expected.centroid_virial.clear();
-    // A GPU goes through all five degrees of overlap.
-    const int steps = is_on_gpu() ? 5 * hipnn::OverlapTrial::kStepsEach : 1;
+    // A GPU goes through all seven tactics.
+    const int steps = is_on_gpu() ? 7 * hipnn::OverlapTrial::kStepsEach : 1;
     for (int step = 0; step < steps; ++step) {
       expect_close(system.evaluate(splitter, query), expected, tolerance);
     }

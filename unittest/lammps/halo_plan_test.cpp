@@ -14,7 +14,7 @@ class HaloPlanTest : public testing::Test {
  protected:
   static constexpr int kOwned = 5;
 
-  NeighborList plan(bool fold) {
+  NeighborList plan(bool fold, bool has_images = true) {
     std::vector<Origin> origins(kOwned);
     origins.insert(origins.end(), ghosts_.begin(), ghosts_.end());
     NeighborList list;
@@ -26,7 +26,8 @@ class HaloPlanTest : public testing::Test {
     list.table = table_.data();
     list.atom_stride = 3;
     list.slot_stride = 1;
-    wanted_ = plan_.number_rows(list, origins.data(), fold);
+    plan_.start_marking(list);
+    wanted_ = plan_.number_rows(list, origins.data(), fold, has_images);
     return list;
   }
 
@@ -66,6 +67,14 @@ TEST_F(HaloPlanTest, UnfoldedImagesKeepARowEach) {
   EXPECT_EQ(wanted(), (std::map<int, Ints>{{0, {7}}, {1, {3, 3}}, {2, {7}}}));
 }
 
+TEST_F(HaloPlanTest, ASearchThatStartedEarlyGivesTheSameRows) {
+  ghosts_[3] = {2, 4};
+  for (int list = 0; list < 2; ++list) {  // the second knows that no ghost was folded
+    EXPECT_EQ(ghost_rows(plan(false, false)), (Ints{8, 6, 5, 9, 7, NeighborList::kNoRow}));
+    EXPECT_EQ(wanted(), (std::map<int, Ints>{{0, {7}}, {1, {3, 3}}, {2, {7, 4}}}));
+  }
+}
+
 TEST_F(HaloPlanTest, BoundaryListsAGhostRowOrIsSent) {
   NeighborList list = plan(true);
   plan_.grant({{{0, 1, 2}, {2, 0, 1}}, {4, 4, 1}});
@@ -76,7 +85,7 @@ TEST_F(HaloPlanTest, BoundaryListsAGhostRowOrIsSent) {
   std::vector<float> returned{1, 10, 100};
   std::vector<float> rows(kOwned, 0.5F);
   host_space().add_returned(reinterpret_cast<char*>(returned.data()), plan_.sent(Device::cpu),
-                            {rows.data(), 1, Scalar::float32}, Queue::main);
+                            {rows.data(), 1, Scalar::float32});
   EXPECT_EQ(rows, (std::vector<float>{0.5, 10.5, 0.5, 0.5, 101.5}));
 }
 
@@ -105,7 +114,7 @@ TEST_F(HaloPlanTest, ARowTravelsOnlyToReadersWithAnAtomInReach) {
   sent.slot = slots.data();
   std::vector<char> buffer(sent.bytes(sizeof(float)));
   host_space().select(around, sent, counts.data());
-  host_space().gather({rows.data(), 1, Scalar::float32}, sent, buffer.data(), Queue::main);
+  host_space().gather({rows.data(), 1, Scalar::float32}, sent, buffer.data());
   EXPECT_EQ(slots, (Ints{0, Packing::kLeftOut, 0}));
   EXPECT_EQ(counts, (Ints{1, 1}));
 

@@ -56,7 +56,7 @@ class EdgeWriter {
 /// All lanes call it, and those without a row give -1.
 ///
 /// `How` has kLanes, the adjacent lanes that share the row; kAtOnce, the batches whose loads wait
-/// together; and kHasInner and kHasGhosts, which say what the graph may have.
+/// together; kHasInner and kFindsShortest, which say what the graph may have; and kOfGhosts.
 template <class How, class T>
 __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, double cutoff_squared,
                                         const TotalsView& totals) {
@@ -65,8 +65,8 @@ __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, doub
   const int lane = lane_index() % kLanes;
   const std::int64_t first = graph.first_slot[max(row, 0)];
   const int count = row < 0 ? 0 : static_cast<int>(graph.first_slot[row + 1] - first);
-  const bool is_owned = !How::kHasGhosts || row < graph.list.owned;
-  const Site own = read_site(graph.site + (is_owned ? max(row, 0) : 0));
+  constexpr bool kIsOwned = !How::kOfGhosts;
+  const Site own = read_site(graph.site + (kIsOwned ? max(row, 0) : 0));
   EdgeWriter<T, kLanes> edges(graph.edge, graph.edge_element, first);
   EdgeWriter<T, kLanes> inner(graph.inner_edge, graph.inner_element, first);
 
@@ -91,7 +91,7 @@ __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, doub
     for (int n = 0; n < kAtOnce; ++n) {
       const int here = left - n * kLanes;
       Site from = own;
-      if (!is_owned && here > 0) {
+      if (!kIsOwned && here > 0) {
         from = read_site(graph.site +
                          graph.listing_ghost[first - graph.first_ghost_slot + count - here]);
       }
@@ -115,14 +115,14 @@ __device__ __forceinline__ int pack_row(const GraphView<T>& graph, int row, doub
     graph.edge_count[row] = edges.count;
     if (How::kHasInner) graph.inner_count[row] = inner.count;
   }
-  if constexpr (How::kHasGhosts) {
+  if constexpr (How::kFindsShortest) {
     auto least = static_cast<float>(closest_squared);
 #pragma unroll
     for (int bit = 1; bit < kLanes; bit *= 2)
       least = fminf(least, __shfl_xor_sync(kAllLanes, least, bit));
     if (lane == 0 && row >= 0 && graph.shortest != nullptr) graph.shortest[row] = sqrtf(least);
   }
-  if (is_owned && left_at_fault > 0) {
+  if (kIsOwned && left_at_fault > 0) {
     report_bad_pair(totals, row, graph.listed_atom[first + count - left_at_fault]);
   }
   if (totals.sums != nullptr) report_closest(totals, sqrt(closest_squared));

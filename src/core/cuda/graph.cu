@@ -131,21 +131,36 @@ __global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
   if (i < list.owned && site.element >= 0 && !is_finite) report_bad_pair(totals, i, i);
 }
 
-template <bool kInner>
-struct AllRows {
-  static constexpr int kLanes = 16;
+template <int kRowLanes, bool kInner, bool kGhosts>
+struct Search {
+  static constexpr int kLanes = kRowLanes;
   static constexpr int kAtOnce = 2;
   static constexpr bool kHasInner = kInner;
-  static constexpr bool kHasGhosts = true;
+  static constexpr bool kOfGhosts = kGhosts;
+  static constexpr bool kFindsShortest = true;
 };
 
-/// Half a warp for each row, a lane for each list entry.
+constexpr int kOwnedLanes = 16;
+constexpr int kGhostLanes = 4;
+
+/// A subwarp for each row, a lane for each list entry. The first thread blocks take the ghosts,
+/// whose lists are short.
 template <class T, bool kHasInner>
-__global__ void __launch_bounds__(kBlock) pack_edges(const __grid_constant__ GraphView<T> graph,
-                                                     double cutoff_squared, TotalsView totals) {
+__global__ void __launch_bounds__(kBlock)
+    pack_edges(const __grid_constant__ GraphView<T> graph, int ghost_blocks, double cutoff_squared,
+               TotalsView totals) {
   await_turn();
-  const auto row = static_cast<int>(thread_in_grid() / AllRows<kHasInner>::kLanes);
-  pack_row<AllRows<kHasInner>>(graph, row < graph.rows ? row : -1, cutoff_squared, totals);
+  const int owned = graph.list.owned;
+  const std::int64_t thread = thread_in_grid() - std::int64_t{ghost_blocks} * kBlock;
+  if (thread < 0) {
+    const int row = owned + static_cast<int>(thread_in_grid() / kGhostLanes);
+    pack_row<Search<kGhostLanes, kHasInner, true>>(graph, row < graph.rows ? row : -1,
+                                                   cutoff_squared, totals);
+  } else {
+    const auto row = static_cast<int>(thread / kOwnedLanes);
+    pack_row<Search<kOwnedLanes, kHasInner, false>>(graph, row < owned ? row : -1, cutoff_squared,
+                                                    totals);
+  }
 }
 
 /// A thread for each row and axis.
@@ -228,9 +243,11 @@ template <class T>
 void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
                                 cudaStream_t stream) const {
   find_sites(atoms, totals, stream);
+  const int owned = view_.list.owned;
+  const int ghost_blocks = ceil_div(std::int64_t{view_.rows - owned} * kGhostLanes, kBlock);
   launch_early(copies() > 1 ? pack_edges<T, true> : pack_edges<T, false>,
-               thread_each(std::int64_t{view_.rows} * AllRows<true>::kLanes), stream, view_,
-               cutoff * cutoff, totals);
+               dim3(ghost_blocks + ceil_div(std::int64_t{owned} * kOwnedLanes, kBlock)), stream,
+               view_, ghost_blocks, cutoff * cutoff, totals);
 }
 
 template <class T>

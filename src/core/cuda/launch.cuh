@@ -7,12 +7,37 @@
 
 namespace halo::cuda {
 
-/// Waits for the kernel before this one, and lets the next one start; see `launch_early`. Every
-/// thread block of a kernel that has it must call it, also one without work.
-__device__ __forceinline__ void await_turn() {
+/// The two halves of `await_turn`. Once all thread blocks have called the second, or ended, the
+/// next kernel may start. Some thread must call the first, so that kernels end in their order.
+__device__ __forceinline__ void await_last_kernel() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+__device__ __forceinline__ void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// See `launch_early`. Every thread block of a kernel that has it must call it, also one without
+/// work.
+__device__ __forceinline__ void await_turn() {
+  await_last_kernel();
+  let_next_kernel_start();
+}
+
+/// In its place, for a kernel that needs nothing of the one before it. Only a spare thread block at
+/// the end of the grid waits.
+__device__ __forceinline__ void run_beside() {
+  let_next_kernel_start();
+  if (blockIdx.x + 1 == gridDim.x) await_last_kernel();
+}
+
+/// For `run_beside`. An empty grid stays empty.
+inline dim3 with_spare_block(dim3 blocks, bool is_wanted = true) {
+  if (is_wanted && blocks.x > 0) ++blocks.x;
+  return blocks;
 }
 
 /// Whether this build's kernels have `await_turn` on this GPU. Graphs know of it from CUDA 12.3 on.
@@ -47,9 +72,9 @@ void launch_with_shared(void (*kernel)(Parameters...), const Grid& grid, cudaStr
 }
 
 /// The same, for a kernel that may start while the one before it still runs. Until it calls
-/// `await_turn` it must write nothing, and read nothing that that one writes. All kernels before
-/// that have ended. Kernels that depend on a large L1 are slower this way, after one that takes
-/// much shared memory.
+/// `await_turn` it must write nothing, and read only what was written before the last kernel that
+/// called `await_turn` itself. Kernels that depend on a large L1 are slower this way, after one
+/// that takes much shared memory.
 template <class... Parameters, class... Arguments>
 void launch_early(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
                   const Arguments&... arguments) {

@@ -25,12 +25,8 @@ void Event::hold_back(cudaStream_t stream) const {
   check(cudaStreamWaitEvent(stream, event_), "ordering streams");
 }
 
-Stream::Stream(bool is_urgent) {
-  int usual = 0;
-  int urgent = 0;
-  check(cudaDeviceGetStreamPriorityRange(&usual, &urgent), "making a stream");
-  check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, is_urgent ? urgent : usual),
-        "making a stream");
+Stream::Stream() {
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
 }
 
 Stream::~Stream() {

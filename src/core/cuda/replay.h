@@ -31,9 +31,7 @@ class Event {
 
 class Stream {
  public:
-  /// The GPU starts the kernels of an urgent stream before those that wait on others.
-  explicit Stream(bool is_urgent);
-  Stream() : Stream(false) {}
+  Stream();
   ~Stream();
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;

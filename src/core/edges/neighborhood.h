@@ -28,20 +28,8 @@ struct Neighborhood {
   /// Looks at every `stride`th edge of the atom, for one within reach that leads to these ghost
   /// rows.
   HALO_INLINE bool reaches(int atom, Range ghost_rows, int start, int stride) const {
-    constexpr double kMargin = 1 + 1e-5;  // the other rank rounds its distances differently
-    const std::int64_t end = count == nullptr ? first[atom + 1] : first[atom] + count[atom];
-    // With no way out of the loop, a GPU has several reads under way at once.
-    bool found = false;
-#ifdef __CUDA_ARCH__
-#pragma unroll 4
-#endif
-    for (std::int64_t edge = first[atom] + start; edge < end; edge += stride) {
-      const int ghost_row = at<int>(row, edge * row_stride) - owned;
-      const double squared = scalar == Scalar::float32 ? square<float>(edge) : square<double>(edge);
-      found |= (ghost_row >= ghost_rows.begin) & (ghost_row < ghost_rows.end) &
-               (squared < kMargin * reach * reach);
-    }
-    return found;
+    return scalar == Scalar::float32 ? reaches_in<float>(atom, ghost_rows, start, stride)
+                                     : reaches_in<double>(atom, ghost_rows, start, stride);
   }
 
  private:
@@ -49,10 +37,26 @@ struct Neighborhood {
   HALO_INLINE static const T& at(const void* data, std::int64_t byte) {
     return *reinterpret_cast<const T*>(static_cast<const char*>(data) + byte);
   }
+
   template <class T>
-  HALO_INLINE double square(std::int64_t edge) const {
-    const auto& d = at<Vec3<T>>(separation, edge * separation_stride);
-    return dot(d, d);
+  HALO_INLINE bool reaches_in(int atom, Range ghost_rows, int start, int stride) const {
+    constexpr double kMargin = 1 + 1e-5;  // the other rank rounds its distances differently
+    constexpr int kAtOnce = 4;            // with no branch between them, a GPU reads them together
+    const auto limit = static_cast<T>(kMargin * reach * reach);
+    const std::int64_t base = first[atom];
+    const int edges = count == nullptr ? static_cast<int>(first[atom + 1] - base) : count[atom];
+    bool found = false;
+    for (int next = start; next < edges && !found; next += kAtOnce * stride) {
+      for (int k = 0; k < kAtOnce; ++k) {
+        const int wanted = next + k * stride;
+        const std::int64_t edge = base + (wanted < edges ? wanted : next);
+        const int ghost_row = at<int>(row, edge * row_stride) - owned;
+        const auto& d = at<Vec3<T>>(separation, edge * separation_stride);
+        found |=
+            (ghost_row >= ghost_rows.begin) & (ghost_row < ghost_rows.end) & (dot(d, d) < limit);
+      }
+    }
+    return found;
   }
 };
 

@@ -2,7 +2,7 @@
 // rows and the ranks whose lists hold them.
 //
 //   start    pack the rows into `out`, behind the model's work so far
-//   post     once they are packed, post all receives and sends
+//   post     once they are packed, stage them if MPI cannot reach them, and post all messages
 //   finish   wait for the messages, and copy `in` to the ghosts' rows or add it to the owners'
 //
 // A GPU is given the interior's kernels before the host waits for anything. MPI sees only the two
@@ -46,6 +46,11 @@ class DirectExchange final : public GhostExchange {
   /// The rows that travel at one end of a round: their slots, and their count in each message.
   struct Travellers {
     explicit Travellers(const MemorySpace& space) : slots(space.memory()), counts(space.pinned()) {}
+    void reserve(const Packing& packing) {
+      slots.reserve(packing.places);
+      counts.reserve(packing.message_count);
+    }
+
     Buffer<int> slots, counts;
   };
 
@@ -62,6 +67,8 @@ class DirectExchange final : public GhostExchange {
     int* counts;      ///< null if all rows travel
 
     std::size_t bytes(int message, std::size_t row_bytes, bool all = false) const;
+    /// Or -1.
+    int message_for(int rank) const;
   };
 
   bool is_staged(const Rows& rows) const {
@@ -74,7 +81,7 @@ class DirectExchange final : public GhostExchange {
   void start(Way way, const Rows& rows);
   void post(Way way, const Rows& rows);
   void finish(Way way, const Rows& rows);
-  void count_arrivals(const Rows& rows);
+  void count_arrivals(const End& sent, const End& ghosts, std::size_t row_bytes);
 
   RelayExchange& relay_;
   Rows widest_;

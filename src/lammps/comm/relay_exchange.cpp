@@ -1,6 +1,7 @@
 #include "lammps/comm/relay_exchange.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "comm.h"
 #include "halo/halo_plan.h"
@@ -52,10 +53,6 @@ int RelayExchange::buffer_slots(int width, Scalar scalar) {
 const Origin* RelayExchange::find_origins(const NeighborList& list) {
   owned_ = list.owned;
   origins_.resize(list.atoms);
-  for (int atom = known_origins_; atom < owned_; ++atom) {
-    origins_[atom] = {context_.lmp->comm->me, atom};
-  }
-  known_origins_ = owned_;
   relay({origins_.data(), 1, Scalar::float64, Device::cpu}, false, Direction::forward);
   return origins_.data();
 }
@@ -127,7 +124,14 @@ MessageAtoms RelayExchange::on_device(MessageAtoms atoms) {
 int RelayExchange::pack(const MessageAtoms& atoms, double* buffer, Device where) {
   if (atoms.count == 0) return 0;
   const std::size_t size = static_cast<std::size_t>(atoms.count) * slice_.slots;
-  if (slice_device_ == Device::cpu) {
+  if (relays_origins()) {
+    // A GPU waits for this, and reading the owned atoms' origins would miss the cache.
+    for (int i = 0, rank = context_.lmp->comm->me; i < atoms.count; ++i) {
+      const int atom = atoms.listed[i];
+      const Origin origin = atom < owned_ ? Origin{rank, atom} : origins_[atom];
+      std::memcpy(buffer + i, &origin, sizeof origin);
+    }
+  } else if (slice_device_ == Device::cpu) {
     host_space().pack(slice_, atoms, buffer);
   } else if (where == Device::cuda) {
     context_.model.pack(slice_, atoms, buffer);
@@ -142,7 +146,9 @@ int RelayExchange::pack(const MessageAtoms& atoms, double* buffer, Device where)
 
 void RelayExchange::unpack(const MessageAtoms& atoms, const double* buffer, Device where) {
   if (atoms.count == 0) return;
-  if (slice_device_ == Device::cpu) {
+  if (relays_origins()) {
+    kHostMemory.copy(&origins_[atoms.first_ghost], buffer, atoms.count * sizeof(Origin));
+  } else if (slice_device_ == Device::cpu) {
     host_space().unpack(slice_, atoms, buffer);
   } else if (where == Device::cuda) {
     context_.model.unpack(slice_, atoms, buffer);

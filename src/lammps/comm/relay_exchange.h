@@ -40,6 +40,7 @@ class RelayExchange final : public GhostExchange {
 
   void exchange(const Rows& rows, bool by_row, Direction direction);
   void relay(const Rows& rows, bool by_row, Direction direction);
+  bool relays_origins() const { return static_cast<const void*>(slice_.data) == origins_.data(); }
   void fold_own_images(const NeighborList& list);
   MessageAtoms on_device(MessageAtoms atoms);
 
@@ -49,7 +50,6 @@ class RelayExchange final : public GhostExchange {
   int owned_ = 0;
   bool folds_ = false;
   std::vector<Origin> origins_;
-  int known_origins_ = 0;  ///< an owned atom's depends on its index alone, and outlasts a list
   IndexList row_of_atom_;
   IndexList atom_of_row_;
 

@@ -32,6 +32,7 @@ struct Step {
   /// Changes when the long-range sum queues other work. 0 while that must not be recorded.
   std::uintptr_t plan = 1;
   Overlap overlap = Overlap::none;
+  bool replays = false;         ///< as in `Tactic`
   bool returns_forces = false;  ///< the ghosts', through the halo
   Halo* halo = nullptr;         ///< for `Halo::progress` alone
 

@@ -26,14 +26,14 @@ bool is_energy(const Step& step) {
 }
 
 /// What a GPU's steps are timed with; or the one choice that there is.
-std::vector<Overlap> overlaps_to_try(const Parameters& parameters, const Settings& settings) {
-  if (settings.overlap == false) return {Overlap::none};
+std::vector<Tactic> tactics_to_try(const Parameters& parameters, const Settings& settings) {
+  const Overlap most = settings.overlap == false ? Overlap::none : Overlap::full;
   // A trace waits for the GPU after each stage, so that timing would say nothing.
-  if (settings.overlap == true || settings.device == Device::cpu || settings.trace != nullptr) {
-    return {Overlap::full};
-  }
-  if (deepest_network(parameters) == 1) return {Overlap::none, Overlap::full};
-  return {Overlap::none, Overlap::tables, Overlap::last_sums, Overlap::senders, Overlap::full};
+  if (settings.device == Device::cpu || settings.trace != nullptr) return {{most}};
+  if (settings.overlap) return {{most, true}, {most}};
+  if (deepest_network(parameters) == 1) return {{Overlap::none, true}, {Overlap::none}, {most}};
+  return {{Overlap::none, true}, {Overlap::senders, true}, {Overlap::none}, {Overlap::tables},
+          {Overlap::senders},    {Overlap::boundary},      {Overlap::full}};
 }
 
 class Driver final : public Evaluator {
@@ -46,7 +46,7 @@ class Driver final : public Evaluator {
         energy_moments_(make_moment_schedule(parameters, !parameters.coulombs.empty())),
         charge_moments_(make_moment_schedule(parameters, false)),
         heads_(all_heads(parameters)),
-        trial_(overlaps_to_try(parameters, settings)),
+        trial_(tactics_to_try(parameters, settings)),
         selections_(deepest_network(parameters), Rows::kAll),
         backend_(settings.device == Device::cpu ? make_host_backend(parameters, settings)
                                                 : make_cuda_backend(parameters, settings)) {
@@ -124,8 +124,9 @@ class Driver final : public Evaluator {
   void plan_exchanges(Step& step, Halo& halo) {
     step.halo = &halo;
     step.returns_forces = halo.returns_forces();
-    const Overlap overlap = trial_.next(std::chrono::steady_clock::now());
-    if (list_.atoms_by_part != nullptr && step.pass == Pass::plain) step.overlap = overlap;
+    const Tactic tactic = trial_.next(std::chrono::steady_clock::now());
+    step.replays = tactic.replays;
+    if (list_.atoms_by_part != nullptr && step.pass == Pass::plain) step.overlap = tactic.overlap;
   }
 
   void walk(const std::vector<Stage>& schedule, const Step& step, Halo& halo) {

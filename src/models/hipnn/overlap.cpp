@@ -5,7 +5,7 @@
 
 namespace halo::hipnn {
 
-Overlap OverlapTrial::next(Time now) {
+Tactic OverlapTrial::next(Time now) {
   const int trial_steps = kStepsEach * static_cast<int>(candidates_.size());
   const int step = step_;
   step_ = (step_ + 1) % kPeriod;
@@ -18,7 +18,7 @@ Overlap OverlapTrial::next(Time now) {
   // second shortest of the others counts.
   Time::duration shortest = Time::duration::max();
   const Time* start = starts_.data();
-  for (const Overlap candidate : candidates_) {
+  for (const Tactic& candidate : candidates_) {
     std::array<Time::duration, kStepsEach - 1> times{};
     for (std::size_t k = 0; k < times.size(); ++k) times[k] = start[k + 2] - start[k + 1];
     std::sort(times.begin(), times.end());

@@ -12,10 +12,18 @@ namespace halo::hipnn {
 /// nothing by it, and go from `none` straight to `full`.
 enum class Overlap : std::uint8_t {
   none,
-  tables,     ///< a later layer's products with V are made apart for ghosts and owned atoms
-  last_sums,  ///< the way back through the first block takes the boundary first
-  senders,    ///< a later layer's backward sums take the ghosts first
-  full,       ///< the forward pass of each block but the last takes the boundary first
+  tables,    ///< (3) and (15) are made apart for ghosts, and the last sums take the boundary first
+  senders,   ///< a later layer's backward sums take the ghosts first
+  boundary,  ///< the forward pass of each block but the last takes the boundary first
+  full,      ///< the last block's interior does not wait for the features
+};
+
+/// How a GPU goes through a step that has exchanges.
+struct Tactic {
+  Overlap overlap = Overlap::none;
+  /// The stretches between exchanges are CUDA graphs. That spares the host, but a graph's first
+  /// kernel cannot start early.
+  bool replays = false;
 };
 
 /// Now and then gives each candidate a few steps, and keeps the one whose steps were shortest. All
@@ -26,17 +34,17 @@ class OverlapTrial {
   static constexpr int kStepsEach = 6;
   static constexpr int kPeriod = 2000;
 
-  explicit OverlapTrial(std::vector<Overlap> candidates) : candidates_(std::move(candidates)) {}
+  explicit OverlapTrial(std::vector<Tactic> candidates) : candidates_(std::move(candidates)) {}
 
   /// Call as each step starts. The host waits for messages in all of them, so it keeps the GPU's
   /// pace.
-  Overlap next(Time now);
+  Tactic next(Time now);
 
  private:
-  std::vector<Overlap> candidates_;
+  std::vector<Tactic> candidates_;
   std::vector<Time> starts_;  ///< of the steps on trial
   int step_ = 0;
-  Overlap best_ = Overlap::none;
+  Tactic best_;
 };
 
 }  // namespace halo::hipnn

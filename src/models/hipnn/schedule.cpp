@@ -39,12 +39,12 @@ std::vector<Stage> make_schedule(const Parameters& parameters, bool split) {
   // A block, and the exchange of what it gives.
   const auto add_block = [&](StageKind kind, int block, StageKind exchange, int exchanged_block) {
     add(kind, block, first_part);
+    if (block == 0) stages.push_back({StageKind::select_rows, "halo rows"});
     if (split) add(exchange, exchanged_block, Part::boundary);
     if (split) add(kind, block, Part::interior);
     add(exchange, exchanged_block, Part::all);
   };
 
-  if (last > 0) stages.push_back({StageKind::select_rows, "halo rows"});
   // These add to forces too, which must be final on the ghosts when the boundary is done.
   if (!has_coulomb && pair_term_cutoff(parameters) > 0) {
     stages.push_back({StageKind::pair_terms, "pair terms"});

@@ -2,9 +2,10 @@
 
 import functools
 import re
+from dataclasses import replace
 
 import pytest
-from suite import DRIFT, HIPNN, TILED, water
+from suite import CHARGES, DRIFT, ENSEMBLE, HIPNN, ONE_BLOCK, TILED, on_models, water
 
 from support.backends import CPU, on_backends
 from support.lammps import assert_same, measure
@@ -55,3 +56,17 @@ def test_equals_one_cpu_rank(lmp, known, backend, layout):
     chunked = lmp.run(script(lmp, backend, f"{keywords} memory {budget}", after), backend, ranks)
     assert chunked.state().kilobytes_per_atom < 0.9 * whole.kilobytes_per_atom
     assert_same(chunked.state(), known["cpu"], 1e-8)
+
+
+@on_models(HIPNN, CHARGES, ENSEMBLE, ONE_BLOCK)
+@on_backends("kk")
+def test_every_overlap_follows_the_folded_trajectory(lmp, backend, model):
+    """Kernels that run side by side can race only if they last. One wrong step would show."""
+    model = replace(model, precision="mixed", tolerance=2e-4)
+    large = water().repeated(12, 10, 10).rattled(0.02)
+    motion = DRIFT + "timestep 0.00025\n" + measure(steps=50)  # the trial of overlaps has 42
+    folded, unfolded = (
+        lmp.run(model.script(lmp, backend, large, f"fold {word}") + motion, backend).state()
+        for word in ("yes", "no")
+    )
+    model.assert_same(unfolded, folded)

@@ -42,37 +42,32 @@ class CudaBackend final : public Backend {
     Plan<T>& plan = storage_.plan();
     if (stages.begin == 0 && step.pass != Pass::moment) begin_step(step);
     if (stages.begin > 0 && schedule[stages.begin - 1].ends(StageKind::send_features)) {
-      plan.count_ghosts_in_reach();
+      plan.count_ghosts_in_reach(stream());
     }
-    const auto leaves_stream_open = [&](const Stage& stage) {
-      return is_last_sum(stage) && splits_last_sums(step);
-    };
-    const bool can_record = std::none_of(schedule.begin() + stages.begin,
-                                         schedule.begin() + stages.end, leaves_stream_open);
-    can_record ? replay(step, stages, work) : work();
-    if (stages.end == static_cast<int>(schedule.size())) return;
-    // The search for ghosts needs only the edges, but the first block is queued before it.
-    const Stage& next = schedule[stages.end];
-    if (next.kind == StageKind::select_rows) plan.follow_edges(stream());
-    if (next.ends(StageKind::send_features)) plan.find_ghosts_in_reach(graph());
+    const auto all = static_cast<int>(schedule.size());
+    const bool replays = stages.size() == all || (step.replays && stages.size() > 0);
+    replays ? replay(step, stages, work) : work();
+    if (stages.end < all && schedule[stages.end].kind == StageKind::select_rows) {
+      plan.find_ghosts_in_reach(graph(), networks_.features(), stream());
+    }
   }
 
   void find_edges(const Step& step) override {
     totals_.begin(step.request, stream());
+    networks_.begin(step, storage_.plan().chosen(), stream());
     const cuda::TotalsView totals = totals_.view(step.request);
     if (networks_.finds_edges()) {
       storage_.graph().find_sites(step.atoms, totals, stream());
     } else {
       storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals, stream());
     }
-    networks_.begin(step, stream());
   }
 
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
     const bool is_boundary = part == Part::boundary;
     if (part == Part::all || !storage_.plan().has_parts() ||
         (is_last_sum(stage) && !splits_last_sums(step))) {
-      if (part != Part::interior) run(step, stage, {}, stream());
+      if (part != Part::interior) run(step, stage, {});
     } else if (is_last_sum(stage)) {
       run_last_sums_part(step, stage, is_boundary);
     } else if (!stage.goes_backward()) {
@@ -206,55 +201,61 @@ class CudaBackend final : public Backend {
     replay.run(key, memory_.stream, recorder_, work);
   }
 
-  void run(const Step& step, const Stage& stage, const Portion& portion, cudaStream_t queue) {
+  void run(const Step& step, const Stage& stage, const Portion& portion) {
     Piece<T> whole;
     whole.graph = graph();
     if (step.pass != Pass::moment) whole.target = target(step);
     whole.is_fast = settings_.precision == Precision::fast;
-    networks_.run(step, stage, portion, storage_.plan(), whole, storage_.workspace(), queue);
+    networks_.run(step, stage, portion, storage_.plan(), whole, storage_.workspace(), stream());
   }
 
   static bool is_last_sum(const Stage& stage) { return stage.block == 0 && stage.goes_backward(); }
 
-  bool splits_last_sums(const Step& step) {
-    return step.overlap >= Overlap::last_sums && step.returns_forces && storage_.plan().has_parts();
+  static bool splits_last_sums(const Step& step) {
+    return step.overlap > Overlap::none && step.returns_forces;
+  }
+  /// Whether a block's interior has gone forward before the ghosts' features came.
+  bool advances_interior(const Step& step, int block) const {
+    return step.overlap == Overlap::full && block > 0 && block + 1 == deepest_network(parameters_);
+  }
+  Group centres_left(const Step& step, const Stage& stage) const {
+    return stage.goes_forward() && advances_interior(step, stage.block) ? Group::boundary
+                                                                        : Group::all;
   }
 
   /// While the features travel, the next block makes the Q of the owned atoms.
   void run_forward_part(const Step& step, const Stage& stage, bool is_boundary) {
-    const bool is_last = stage.block + 1 == deepest_network(parameters_);
-    const bool splits = step.overlap == Overlap::full && !is_last;
+    const int block = stage.block + 1;
+    const bool is_last = block == deepest_network(parameters_);
+    const bool splits = step.overlap >= Overlap::boundary && !is_last;
     if (is_boundary) {
-      return run(step, stage, {Group::ghosts, splits ? Group::boundary : Group::all}, stream());
+      return run(step, stage,
+                 {Group::ghosts, splits ? Group::boundary : centres_left(step, stage)});
     }
-    if (splits) run(step, stage, {Group::none, Group::interior}, stream());
+    if (splits) run(step, stage, {Group::none, Group::interior, Group::none, true});
     if (is_last) return;
-    const Stage next{StageKind::forward, stage.name, stage.block + 1};
-    run(step, next, {Group::owned, Group::none}, stream());
-  }
-
-  /// The parts run side by side, so that neither leaves the GPU half empty.
-  void run_last_sums_part(const Step& step, const Stage& stage, bool is_boundary) {
-    if (is_boundary) {
-      for_boundary_.follow(stream());
-      for_interior_.follow(stream());
-    }
-    const cuda::Stream& own = is_boundary ? for_boundary_ : for_interior_;
-    const Group part = is_boundary ? Group::boundary : Group::interior;
-    run(step, stage, {Group::none, part, part}, own.get());
-    own.join(stream());
+    Stage next{StageKind::forward, stage.name, block};
+    run(step, next, {Group::owned, Group::none});
+    if (!advances_interior(step, block)) return;
+    if (block == straight_block(parameters_)) next.kind = StageKind::forward_backward;
+    run(step, next, {Group::none, Group::interior, Group::none});
   }
 
   /// The ghosts' gradients leave before those of the owned atoms are summed.
   void run_backward_part(const Step& step, const Stage& stage, bool is_boundary) {
     const bool splits = step.overlap >= Overlap::senders;
     if (is_boundary) {
-      return run(step, stage, {Group::ghosts, Group::all, splits ? Group::ghosts : Group::all},
-                 stream());
+      return run(step, stage,
+                 {Group::ghosts, centres_left(step, stage), splits ? Group::ghosts : Group::all});
     }
     const Stage back{StageKind::backward, stage.name, stage.block};
-    run(step, back, {Group::owned, Group::none, splits ? Group::owned : Group::none, true},
-        stream());
+    run(step, back, {Group::owned, Group::none, splits ? Group::owned : Group::none});
+  }
+
+  /// The ghosts' forces leave before the interior's edges go backward.
+  void run_last_sums_part(const Step& step, const Stage& stage, bool is_boundary) {
+    if (is_boundary) return run(step, stage, {Group::none, Group::all, Group::boundary});
+    run(step, stage, {Group::none, Group::none, Group::interior, true});
   }
 
   void drop_plan() {
@@ -283,7 +284,7 @@ class CudaBackend final : public Backend {
   Networks<T> networks_;
   Storage<T> storage_;
   cuda::DeviceTotals totals_;
-  cuda::Stream recorder_, for_boundary_{true}, for_interior_;
+  cuda::Stream recorder_;
   /// By first stage, by whether there are totals and per-atom tallies, and by what `Step` says.
   std::map<std::tuple<int, bool, bool, Pass, int, Quantity, Overlap>, cuda::Replay> replays_;
   std::uintptr_t lists_ = 0;

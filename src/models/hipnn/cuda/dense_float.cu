@@ -404,9 +404,10 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, blocks_per_processor(kTiles
 int count_shares(const Product<float>& step, int resident, const dim3& grid) {
   if (step.columns == 1 && step.add.data == nullptr) return 1;
   const int count = step.columns > 1 ? step.columns : step.stages;
+  const int at_once = resident * processor_count();
   const auto time = [&](int shares) {
     const int start = step.columns > 1 ? 1 : 2;  // a block's own cost, in columns or stages
-    const int waves = ceil_div(std::int64_t{grid.x} * shares, resident * processor_count());
+    const int waves = ceil_div(std::int64_t{grid.x} * shares, at_once);
     return waves * (ceil_div(count, shares) + start);
   };
   int best = 1;

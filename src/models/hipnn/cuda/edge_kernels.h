@@ -24,7 +24,8 @@ struct Piece {
   RowList new_tables;  ///< rows whose Q is made first; going backward, whose dE/dQ is used last
   /// Rows whose edges go backward, once the centres have. In the first layer these are centres.
   RowList senders;
-  bool leaves_room = false;  ///< for the halo's kernels, which run meanwhile
+  /// The boundary's kernels came just before, and the first layer's need not wait for them.
+  bool follows_boundary = false;
 
   /// For the first layer's backward sums.
   Piece of_senders() const {

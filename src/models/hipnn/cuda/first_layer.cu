@@ -24,6 +24,7 @@ struct Job {
   Invariants<T> invariants;
   MatrixView<T> one_hot;
   ForceTarget target;
+  bool is_beside;  ///< the kernel before it
 
   /// Where an element's weights start.
   __device__ __forceinline__ int weights_of(int element) const {
@@ -115,7 +116,7 @@ __global__ void __launch_bounds__(kBlock) first_forward(const __grid_constant__ 
   auto& entries = all_shared[warp_in_block()].entries[lane_index() / kOctet];
   auto& shared_env = all_shared[warp_in_block()].env[lane_index() / kLanes];
   const Tensors<T>& tensors = job.tensors;
-  await_turn();
+  job.is_beside ? run_beside() : await_turn();
   Runs<T, kLanes> runs(job);
   const int feature = (static_cast<int>(blockIdx.y) * kLanes + runs.lane) * kQuad;
   const bool has_features = feature < tensors.width;
@@ -315,7 +316,7 @@ __global__ void __launch_bounds__(kBlock, backward_blocks<T>(L, kLanes, kInvaria
   runs.rewind();
   basis.fill(job.basis, first_nu);
   auto& shared = all_shared[threadIdx.x / kLanes];
-  await_turn();  // for the dense layers, which come after the edges
+  job.is_beside ? run_beside() : await_turn();  // for the dense layers, which come after the edges
   if constexpr (kInvariants) {
     prefetch(job.invariants.value[centre], job.invariants.value.stride);
     shared.read(job.tensors, centre, 0);
@@ -378,20 +379,19 @@ __global__ void __launch_bounds__(kBlock, backward_blocks<T>(L, kLanes, kInvaria
   tally.end_warp();
 }
 
-/// Calls run(l_max, lanes, blocks), with those `lanes` if they are among kNarrow. Otherwise a
+/// Calls run(l_max, lanes, blocks), with those `lanes` if they are at most kMost. Otherwise a
 /// centre has a warp, as it has in float64, and in a small system to fill the GPU.
-template <int... kNarrow, class T, class Run>
+template <int kMost, class T, class Run>
 void with_shape(const Job<T>& job, int lanes, const Run& run) {
   constexpr int kFewestCentres = 4096;
   with_constant<0, 3>(job.tensors.l_max, [&](auto l) {
     const auto run_with = [&](auto chosen) {
-      run(l, chosen, thread_each(std::int64_t{job.centres.count} * chosen));
-      return true;
+      run(l, chosen,
+          with_spare_block(thread_each(std::int64_t{job.centres.count} * chosen), job.is_beside));
     };
     if constexpr (sizeof(T) == 4) {
-      if (job.centres.count >= kFewestCentres &&
-          ((lanes == kNarrow && run_with(Constant<kNarrow>{})) || ...)) {
-        return;
+      if (job.centres.count >= kFewestCentres && lanes <= kMost) {
+        return lanes == kOctet ? run_with(Constant<kOctet>{}) : run_with(Constant<kMost>{});
       }
     }
     run_with(Constant<kWarp>{});
@@ -406,11 +406,11 @@ bool FirstLayerKernels<T>::forward(const Piece<T>& piece, const Basis<T>& basis,
                                    const Invariants<T>& invariants, const MatrixView<T>& one_hot,
                                    cudaStream_t stream) {
   const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis, weights,
-                   tensors,     invariants,    one_hot,           {}};
+                   tensors,     invariants,    one_hot,           {},    piece.follows_boundary};
   bool has_invariants = false;
   // If a subwarp's lanes hold all features, each edge is worked out only once.
   const int octets = ceil_div(tensors.width, kOctet * kQuad);
-  with_shape<kOctet, 2 * kOctet>(job, octets * kOctet, [&](auto l, auto lanes, dim3 grid) {
+  with_shape<2 * kOctet>(job, octets * kOctet, [&](auto l, auto lanes, dim3 grid) {
     grid.y = ceil_div(tensors.width, lanes * kQuad);
     constexpr int kL = decltype(l)::value;
     constexpr int kLanes = decltype(lanes)::value;
@@ -434,9 +434,9 @@ template <class T>
 void FirstLayerKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
                                     const ElementWeights<T>& weights, const Tensors<T>& tensors,
                                     const Invariants<T>& invariants, cudaStream_t stream) {
-  const Job<T> job{piece.graph, piece.centres, piece.chunk.begin, basis,
-                   weights,     tensors,       invariants,        {},
-                   piece.target};
+  const Job<T> job{
+      piece.graph, piece.centres, piece.chunk.begin,     basis, weights, tensors, invariants,
+      {},          piece.target,  piece.follows_boundary};
   const bool is_narrow = tensors.width <= kMostNarrow;
   with_shape<kOctet>(job, is_narrow ? kOctet : kWarp, [&](auto l, auto lanes, dim3 grid) {
     grid.y = basis.bands();
@@ -446,7 +446,8 @@ void FirstLayerKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis
     const auto kernel = differentiates(tensors, invariants) ? first_backward<T, kL, kLanes, kCan>
                                                             : first_backward<T, kL, kLanes, false>;
     // The weights of a wide layer need the L1 that an early start would leave to shared memory.
-    is_narrow ? launch_early(kernel, grid, stream, job) : launch(kernel, grid, stream, job);
+    is_narrow || job.is_beside ? launch_early(kernel, grid, stream, job)
+                               : launch(kernel, grid, stream, job);
   });
 }
 

@@ -148,8 +148,9 @@ auto NeighborSum<T>::take_workspace(Arena& arena, int centres, int tables) const
   work.tensors.higher = arena.take<T>(centres, tensors_.layout.size());
   work.y = mixing_ ? arena.take<T>(centres, tensors_.width) : work.tensors.scalars;
   if (is_first_) work.one_hot = arena.take<T>(centres, padded(inputs_));
+  const int env_size = env_to_out_ ? env_.size() : 0;
   work.tables = arena
-                    .take<T>(std::max(static_cast<std::size_t>(centres) * env_.size(),
+                    .take<T>(std::max(static_cast<std::size_t>(centres) * env_size,
                                       static_cast<std::size_t>(tables) * q_.size()),
                              1)
                     .data;

@@ -94,7 +94,10 @@ std::vector<Moments::Gradient> Networks<T>::gradients() const {
 }
 
 template <class T>
-void Networks<T>::begin(const Step& step, cudaStream_t stream) {
+void Networks<T>::begin(const Step& step, const Cut& cut, cudaStream_t stream) {
+  for (int block = 1; block < deepest_network(parameters_) && !sets_gradients(cut); ++block) {
+    clear(features_.gradient(0, block - 1), list_.rows, stream);
+  }
   for (const Net& net : nets_) clear(net.grad_heads, list_.owned, stream);
   if (step.pass != Pass::plain) moments_.reset(gradients());
 }
@@ -104,13 +107,6 @@ void Networks<T>::run(const Step& step, const Stage& stage, const Portion& porti
                       const Plan<T>& plan, const Piece<T>& whole, char* workspace,
                       cudaStream_t stream) const {
   const Cut& cut = plan.chosen();
-  const bool is_moment = step.pass == Pass::moment;
-  const bool sets_gradients = !is_moment && cut.chunks.size() == 1 && nets_.size() == 1;
-  if (stage.goes_backward() && !is_moment && stage.block > 0 && portion.centres != Group::none) {
-    const int first = sets_gradients ? list_.owned : 0;
-    clear(features_.gradient(0, stage.block - 1).from(first), list_.rows - first, stream);
-  }
-
   // Networks with workspaces of their own run side by side, which fills the GPU in a small system.
   const bool branches = cut.keeps_workspaces && nets_.size() > 1;
   std::vector<const cuda::Stream*> started;
@@ -130,7 +126,7 @@ void Networks<T>::run(const Step& step, const Stage& stage, const Portion& porti
                        network.activation, branches ? net.stream.get() : stream);
         piece.graph = whole.graph.within(network.blocks[b].interaction.envelope.cutoff);
         BlockRows<T> rows = rows_of(step, n, b);
-        rows.sets_grad_input = sets_gradients;
+        rows.sets_grad_input = step.pass != Pass::moment && sets_gradients(cut);
         block.run(step, stage, cut.keeps_workspaces, piece, rows, work, chain);
       }
     }

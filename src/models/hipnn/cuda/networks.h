@@ -28,8 +28,8 @@ class Networks {
 
   /// State of the host, so each step must set it outside the work that a replay skips.
   void aim(const Request& request) { moments_.aim(request.moment_direction); }
-  /// Starts a step with zero for dE/dq, and for the moments if it has any.
-  void begin(const Step& step, cudaStream_t stream);
+  /// Starts a step with zero for the gradients, and for the moments if it has any.
+  void begin(const Step& step, const Cut& cut, cudaStream_t stream);
   /// `whole` has what all pieces of the step share.
   void run(const Step& step, const Stage& stage, const Portion& portion, const Plan<T>& plan,
            const Piece<T>& whole, char* workspace, cudaStream_t stream) const;
@@ -57,6 +57,8 @@ class Networks {
     cuda::DeviceBuffer<double> offset, bias;
   };
 
+  /// Then the owned atoms' gradients need no clearing, and the `Plan` clears the ghosts'.
+  bool sets_gradients(const Cut& cut) const { return cut.chunks.size() == 1 && nets_.size() == 1; }
   std::vector<Moments::Gradient> gradients() const;
   BlockRows<T> rows_of(const Step& step, int network, int block) const;
 

@@ -4,10 +4,12 @@
 #include <utility>
 
 #include <thrust/iterator/counting_iterator.h>
-#include <cub/device/device_partition.cuh>
+#include <cub/block/block_scan.cuh>
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_select.cuh>
 
-#include "core/cuda/warp.cuh"
+#include "core/cuda/launch.cuh"
+#include "core/cuda/signal.cuh"
 
 namespace halo::hipnn::gpu {
 namespace {
@@ -36,18 +38,62 @@ struct HasStamp {
   __device__ bool operator()(int row) const { return stamps[row] == stamp; }
 };
 
-struct IsWithin {
-  const float* shortest;
-  float length;
+constexpr int kClassBits = 6;
+/// For each ghost: its row and its class, before and after sorting.
+constexpr std::size_t kOrderWords = 4;
 
-  __device__ bool operator()(int row) const { return shortest[row] < length; }
-};
+/// Classes of half an angstrom, by a ghost's shortest edge. A thread for each ghost.
+__global__ void classify_ghosts(const float* shortest, Range ghosts, int* classes, int* rows) {
+  const auto k = static_cast<int>(thread_in_grid());
+  if (ghosts.begin + k >= ghosts.end) return;
+  rows[k] = ghosts.begin + k;
+  classes[k] = static_cast<int>(fminf(2 * shortest[ghosts.begin + k], (1 << kClassBits) - 1));
+}
 
-struct HasEdges {
+struct GhostSearch {
+  static constexpr int kThreads = 256;
+
+  RowList ghosts;
   const int* edge_count;
-
-  __device__ bool operator()(int row) const { return edge_count[row] > 0; }
+  int* sorted;    ///< gets those with an edge from the front, and the others from the back
+  int* counters;  ///< of both kinds
+  int* found;     ///< on the host
+  SignalView signal;
+  int4* cleared;  ///< the ghosts' gradients
+  std::int64_t cleared_words;
 };
+
+/// A thread for each ghost. Those of a thread block stay in their order.
+__global__ void __launch_bounds__(GhostSearch::kThreads) find_ghosts(GhostSearch job) {
+  using Scan = cub::BlockScan<int, GhostSearch::kThreads>;
+  __shared__ Scan::TempStorage scratch;
+  __shared__ int earlier[2];
+  let_next_kernel_start();
+  const auto k = static_cast<int>(thread_in_grid());
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int row = k < job.ghosts.count ? job.ghosts[k] : -1;
+  const bool has_edges = row >= 0 && job.edge_count[row] > 0;
+  for (std::int64_t word = k; word < job.cleared_words; word += gridDim.x * blockDim.x) {
+    job.cleared[word] = {};
+  }
+  int before = 0;
+  int with_edges = 0;
+  Scan(scratch).ExclusiveSum(has_edges ? 1 : 0, before, with_edges);
+  const int all = min(job.ghosts.count - (k - thread), GhostSearch::kThreads);
+  if (thread < 2)
+    earlier[thread] = atomicAdd(job.counters + thread, thread == 0 ? with_edges : all - with_edges);
+  __syncthreads();
+  if (row >= 0) {
+    job.sorted[has_edges ? earlier[0] + before
+                         : job.ghosts.count - 1 - (earlier[1] + thread - before)] = row;
+  }
+  if (!ends_kernel(job.signal.ended)) return;
+  __threadfence();
+  *job.found = atomicExch(job.counters, 0);
+  job.counters[1] = 0;
+  raise(job.signal);
+  await_last_kernel();
+}
 
 /// A thread for each sender.
 __global__ void number_tables(RowList senders, int* table_of_row) {
@@ -67,19 +113,13 @@ Plan<T>::Plan(const Parameters& parameters) : has_senders_(deepest_network(param
   for (int block = 1; block < deepest_network(parameters); ++block) {
     reaches_.emplace_back().cutoff = block_cutoff(parameters, block);
   }
-  for (const Network& network : parameters.networks) {
-    const Interaction& layer = network.blocks.back().interaction;
-    if (network.blocks.size() == 1 || layer.radial != Radial::inverse) continue;
-    // From this peak outward an edge uses less than half of the rows.
-    near_ = static_cast<float>(1 / layer.peak[layer.peak.size() / 4]);
-  }
   ghost_counts_.reserve(reaches_.size());
 }
 
 template <class T>
 std::size_t Plan<T>::needed_bytes(const NeighborList& list, const Cut& cut) const {
   if (seeks_ghosts(list, cut))
-    return sizeof(int) * (reaches_.size() * list.rows + list.rows - list.owned);
+    return sizeof(int) * (reaches_.size() * list.rows + kOrderWords * (list.rows - list.owned));
   if (!lists_senders(cut)) return 0;
   return sizeof(int) * (cut.chunks.back().first_sender + cut.chunks.back().senders + list.rows);
 }
@@ -143,7 +183,7 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
   search_ = Search::none;
   has_ghost_order_ = false;
   if (seeks_ghosts(list_, cut_)) {
-    ghost_order_.reserve(list_.rows - list_.owned);
+    ghost_order_.reserve(kOrderWords * (list_.rows - list_.owned));
   } else {
     ghost_order_.release();
   }
@@ -161,40 +201,55 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
   find_senders(graph, cut_, senders_.reserve(last.first_sender + last.senders), stream);
 }
 
-// The host waits for this search before it launches what reads the lists, so no stream need do so.
+// A product leaves out the rows of Q that none of a thread block's atoms uses, and a kernel ends
+// sooner with its smallest tasks last. Within a class, neighbours stay close together.
 template <class T>
-void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph) {
-  if (search_ != Search::none || !seeks_ghosts(list_, cut_)) return;
+void Plan<T>::order_ghosts(const GraphView<T>& graph, cudaStream_t stream) {
+  const Range ghosts{list_.owned, list_.rows};
+  const int count = ghosts.size();
+  int* const rows = ghost_order_.data() + count;
+  int* const classes = rows + count;
+  launch(classify_ghosts, thread_each(count), stream, graph.shortest, ghosts, classes, rows);
+  with_scratch(select_space_, "ordering the ghosts", [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(scratch, bytes, classes, classes + count, rows,
+                                           ghost_order_.data(), count, 0, kClassBits, stream);
+  });
+}
+
+template <class T>
+void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, const Features<T>& features,
+                                   cudaStream_t stream) {
+  if (!seeks_ghosts(list_, cut_)) return;
   const int owned = list_.owned;
-  int* count = ghost_counts_.data();
-  const auto partition = [&](auto rows, int* sorted, auto comes_first) {
-    with_scratch(select_space_, "listing the ghosts", [&](void* scratch, std::size_t& bytes) {
-      return cub::DevicePartition::If(scratch, bytes, rows, sorted, count, list_.rows - owned,
-                                      comes_first, beside_.get());
-    });
-  };
-  // A product leaves out the rows of Q that none of a thread block's atoms uses.
-  if (!std::exchange(has_ghost_order_, true)) {
-    partition(thrust::counting_iterator<int>(owned), ghost_order_.data(),
-              IsWithin{graph.shortest, near_});
+  const RowList ghosts{ghost_order_.data(), 0, list_.rows - owned};
+  if (!std::exchange(has_ghost_order_, true)) order_ghosts(graph, stream);
+  for (int k = 0; k < static_cast<int>(reaches_.size()); ++k) {
+    Reach& reach = reaches_[k];
+    const MatrixView<T> gradient = features.gradient(0, k);
+    const GhostSearch job{
+        ghosts,
+        graph.within(reach.cutoff).edge_count,
+        reach.rows.data() + owned,
+        reach.counters.data(),
+        ghost_counts_.data() + k,
+        reach.counted.next(),
+        reinterpret_cast<int4*>(gradient[owned]),
+        std::int64_t{ghosts.count} * gradient.stride / int{sizeof(int4) / sizeof(T)}};
+    launch_early(find_ghosts,
+                 {dim3(ceil_div(ghosts.count, GhostSearch::kThreads)), GhostSearch::kThreads},
+                 stream, job);
   }
-  for (const Reach& reach : reaches_) {
-    partition(ghost_order_.data(), reach.rows.data() + owned,
-              HasEdges{graph.within(reach.cutoff).edge_count});
-    ++count;
-  }
-  found_.record(beside_.get());
   search_ = Search::queued;
 }
 
 template <class T>
-void Plan<T>::count_ghosts_in_reach() {
+void Plan<T>::count_ghosts_in_reach(cudaStream_t stream) {
   if (search_ != Search::queued) return;
-  found_.wait();
   // A number that seldom changes keeps a recording good.
   constexpr int kStride = 64;
   const int* count = ghost_counts_.data();
   for (Reach& reach : reaches_) {
+    reach.counted.wait(stream);
     reach.ghosts = std::clamp(round_up(*count++, kStride), reach.ghosts, list_.rows - list_.owned);
   }
   search_ = Search::counted;
@@ -238,7 +293,7 @@ Piece<T> Plan<T>::piece(Piece<T> whole, const Chunk& chunk, int block, const Por
                         cudaStream_t stream) const {
   const Reach* reach = block == 0 ? nullptr : &reaches_[block - 1];
   whole.chunk = chunk.centres;
-  whole.leaves_room = portion.leaves_room;
+  whole.follows_boundary = portion.follows_boundary;
   whole.centres = rows_of(portion.centres, chunk, nullptr);
   whole.new_tables = rows_of(portion.new_tables, chunk, reach);
   whole.senders = rows_of(portion.senders, chunk, reach);

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "core/cuda/replay.h"
+#include "core/cuda/signal.h"
 #include "models/hipnn/cuda/edge_kernels.h"
+#include "models/hipnn/features.h"
 
 namespace halo::hipnn::gpu {
 
@@ -30,7 +32,7 @@ struct Portion {
   Group new_tables = Group::all;
   Group centres = Group::all;
   Group senders = Group::all;
-  bool leaves_room = false;  ///< as in `Piece`
+  bool follows_boundary = false;  ///< as in `Piece`
 };
 
 template <class T>
@@ -51,14 +53,16 @@ class Plan {
 
   const Cut& chosen() const { return cut_; }
   /// Otherwise the boundary stands for all atoms.
-  bool has_parts() const { return cut_.keeps_workspaces && list_.atoms_by_part != nullptr; }
+  bool has_parts() const {
+    return cut_.keeps_workspaces && list_.atoms_by_part != nullptr && list_.boundary > 0;
+  }
 
-  /// Most of the ghosts in the skin have no edge. The first is called when the step's edges are
-  /// queued, the second queues a search for the other ghosts behind them, and the third waits for
-  /// their numbers. Without these calls, all ghosts count.
-  void follow_edges(cudaStream_t stream) const { beside_.follow(stream); }
-  void find_ghosts_in_reach(const cuda::GraphView<T>& graph);
-  void count_ghosts_in_reach();
+  /// Most of the ghosts in the skin have no edge. The first queues a search for the others, beside
+  /// the last kernel of the first block, and clears all ghosts' gradients on the way. The second
+  /// waits for their numbers. With several chunks neither does anything, and all ghosts count.
+  void find_ghosts_in_reach(const cuda::GraphView<T>& graph, const Features<T>& features,
+                            cudaStream_t stream);
+  void count_ghosts_in_reach(cudaStream_t stream);
   void forget_ghosts_in_reach() { search_ = Search::none; }
   /// The numbers that launches depend on.
   void add_to_key(cuda::Replay::Key& key) const;
@@ -76,11 +80,14 @@ class Plan {
     double cutoff = 0;
     cuda::DeviceBuffer<int> rows;  ///< the owned, then the ghosts with an edge, then the others
     int ghosts = 0;                ///< at least as many as have an edge
+    cuda::DeviceBuffer<int> counters{std::vector<int>(2)};  ///< zero between searches
+    cuda::Signal counted;
   };
 
   bool seeks_ghosts(const NeighborList& list, const Cut& cut) const {
     return has_senders_ && cut.chunks.size() == 1 && list.rows > list.owned;
   }
+  void order_ghosts(const cuda::GraphView<T>& graph, cudaStream_t stream);
   RowList rows_of(Group group, const Chunk& chunk, const Reach* reach) const;
   bool lists_senders(const Cut& cut) const { return has_senders_ && cut.chunks.size() > 1; }
   void find_senders(const cuda::GraphView<T>& graph, const Cut& cut, int* senders,
@@ -92,13 +99,10 @@ class Plan {
   cuda::DeviceBuffer<int> senders_, sender_counts_, table_of_row_;
   cuda::DeviceBuffer<char> select_space_;
   std::vector<Reach> reaches_;
-  /// First the ghosts that had an edge within `near_` in the list's first step.
+  /// By their shortest edges in the list's first step.
   cuda::DeviceBuffer<int> ghost_order_;
   bool has_ghost_order_ = false;
-  float near_ = 0;
   Buffer<int> ghost_counts_{cuda::kPinnedMemory};
-  cuda::Stream beside_{true};
-  cuda::Event found_;
   Search search_ = Search::none;
 };
 

@@ -414,7 +414,7 @@ bool launch_senders(const Piece<T>& piece, Job<T> job, cudaStream_t stream) {
                                      TensorEdges<P, S, L, kNorms, kForces>>;
     constexpr int kWarps = decltype(warps)::value;
     dim3 grid(1, ceil_div(layout.slices, S::kSlices), job.basis.bands());
-    job.walk = Walk(piece.senders, kWarps, grid.y * grid.z, piece.leaves_room);
+    job.walk = Walk(piece.senders, kWarps, grid.y * grid.z);
     grid.x = job.walk.blocks;
     constexpr int kForEdges = kWarps * sizeof(typename Edges::Shared);
     const int both = kForEdges + SenderProduct<P, S, kWarps>::bytes(job.input);

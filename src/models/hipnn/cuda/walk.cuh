@@ -29,20 +29,15 @@ struct Span {
 };
 
 struct Walk {
-  /// Processors that are left to the halo's kernels, which would else wait until this one has
-  /// ended.
-  static constexpr int kSpare = 3;
-
   RowList list;
   int blocks;
   int whole;      ///< the atoms in tiles that have one for each warp; all blocks have equally many
   int last_tile;  ///< each block's share of the others
 
   Walk() = default;
-  /// `across` counts the blocks along y and z, which take the same atoms. If there are
-  /// several, other kernels find room whenever one ends.
-  Walk(const RowList& rows, int warps, int across, bool leaves_room = false) : list(rows) {
-    const int resident = std::max(1, processor_count() - (leaves_room && across == 1 ? kSpare : 0));
+  /// `across` counts the blocks along y and z, which take the same atoms.
+  Walk(const RowList& rows, int warps, int across) : list(rows) {
+    const int resident = processor_count();
     const bool is_small = rows.count < resident * warps;
     blocks = std::min(rows.count, is_small ? std::max(1, resident / across) : resident);
     const int rest = rows.count % std::max(1, blocks * warps);

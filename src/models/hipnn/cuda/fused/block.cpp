@@ -117,6 +117,7 @@ void FusedBlock::run(const Step& step, const Stage& stage, const Piece<float>& p
 
   job.goes_forward = stage.goes_forward() || saved.data == nullptr;
   job.goes_backward = stage.goes_backward();
+  job.is_beside = piece.follows_boundary;
   job.saved = saved;
   job.first_saved = piece.chunk.begin;
   job.rows = rows;

@@ -95,6 +95,7 @@ struct Job {
 
   bool goes_forward = true;
   bool goes_backward = true;
+  bool is_beside = false;  ///< the kernel before it
   /// Results that nothing will read are absent. The gradients join the seed where they are present.
   BlockRows<float> rows;
   /// From the row `first_saved` on. Written when going only forward, and read when going only back.

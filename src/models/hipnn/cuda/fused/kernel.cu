@@ -15,7 +15,8 @@ struct OwnRows {
   static constexpr int kLanes = fused::kLanes;
   static constexpr int kAtOnce = 4;
   static constexpr bool kHasInner = false;
-  static constexpr bool kHasGhosts = false;
+  static constexpr bool kOfGhosts = false;
+  static constexpr bool kFindsShortest = false;
 };
 
 /// For the centres of these lanes, one after another.
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(kBlock, kIsRoomy ? 3
   constexpr int kOctets = L < 2 || (L == 2 && kIsRoomy) ? 3 : 2;
   extern __shared__ Quad<float> memory[];
   const auto k = static_cast<int>(thread_in_grid() / kLanes);
-  await_turn();
+  job.is_beside ? run_beside() : await_turn();
   if (__all_sync(kAllLanes, k >= job.centres.count)) return;
   const Centre centre = find_centre(job, k);
   const Chip chip(memory, job.shape);
@@ -147,8 +148,10 @@ void launch_block(const Job& job, cudaStream_t stream) {
   const int all_warps = ceil_div(job.centres.count, kCentres);
   const int bytes = Chip::bytes(job.shape);
   const int warps = warps_for(bytes, all_warps);
-  launch_early(kernel_for(job.shape),
-               {dim3(ceil_div(all_warps, warps)), warps * kWarp, warps * bytes}, stream, job);
+  launch_early(
+      kernel_for(job.shape),
+      {with_spare_block(ceil_div(all_warps, warps), job.is_beside), warps * kWarp, warps * bytes},
+      stream, job);
 }
 
 }  // namespace halo::hipnn::gpu::fused
