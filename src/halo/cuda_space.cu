@@ -22,7 +22,8 @@ struct Item {
   std::int64_t atom;
   int scalar;
 
-  __device__ explicit Item(int width, std::int64_t index = cuda::thread_in_grid()) {
+  __device__ explicit Item(int width) {
+    const std::int64_t index = cuda::thread_in_grid();
     atom = index / width;
     scalar = static_cast<int>(index - atom * width);
   }
@@ -88,34 +89,23 @@ __global__ void __launch_bounds__(kSelectors)
   cuda::await_last_kernel();
 }
 
-constexpr int kMovers = 384;  // threads of a block
-constexpr int kGathered = 4;  // words of a thread
-
-/// From the places' rows, of `width` words, into the buffer. While it waits it takes room from the
-/// interior's kernels, so it has few threads and registers.
+/// From the places' rows, of `width` words, into the buffer. The model's next kernel waits for this
+/// one, so it finds its addresses beforehand.
 template <class Word>
-__global__ void __launch_bounds__(kMovers, 4)
-    gather_rows(Packing packing, int width, char* buffer, void* rows, cuda::SignalView signal) {
-  const auto item_of = [&](int k) {
-    return Item(width, (std::int64_t{blockIdx.x} * kGathered + k) * kMovers + threadIdx.x);
-  };
+__global__ void gather_rows(Packing packing, int width, char* buffer, void* rows,
+                            cuda::SignalView signal) {
+  const Item item(width);
   cuda::let_next_kernel_start();
-  cuda::await_last_kernel();
-  Word words[kGathered];
-#pragma unroll
-  for (int k = 0; k < kGathered; ++k) {
-    const Item item = item_of(k);
-    if (item.atom >= packing.places) continue;
-    words[k] = static_cast<const Word*>(
-        rows)[packing.row(static_cast<int>(item.atom)) * width + item.scalar];
-  }
-#pragma unroll
-  for (int k = 0; k < kGathered; ++k) {
-    const Item item = item_of(k);
-    if (item.atom >= packing.places) continue;
-    char* const to = packing.locate(buffer, static_cast<int>(item.atom), width * sizeof(Word))
-                         .on_leaving(item.scalar == 0);
-    if (to != nullptr) reinterpret_cast<Word*>(to)[item.scalar] = words[k];
+  if (item.atom < packing.places) {
+    const auto place = static_cast<int>(item.atom);
+    const Word* const from = static_cast<const Word*>(rows) + packing.row(place) * width;
+    const Packing::Spot spot = packing.locate(buffer, place, width * sizeof(Word));
+    cuda::await_last_kernel();
+    const Word word = from[item.scalar];
+    char* const to = spot.on_leaving(item.scalar == 0);
+    if (to != nullptr) reinterpret_cast<Word*>(to)[item.scalar] = word;
+  } else {
+    cuda::await_last_kernel();
   }
   if (cuda::ends_kernel(signal.ended)) cuda::raise(signal);
 }
@@ -305,8 +295,8 @@ class CudaSpace final : public MemorySpace {
   }
 
   void gather(const Rows& rows, const Packing& packing, char* buffer) override {
-    move<kGathered>(gather_rows<int4>, gather_rows<int>, sizeof(int), rows, packing, buffer,
-                    gathered_->next());
+    move(gather_rows<int4>, gather_rows<int>, sizeof(int), rows, packing, buffer,
+         gathered_->next());
   }
   void await_gather() override {
     const cuda::DeviceScope scope = memory_.enter();
@@ -345,15 +335,16 @@ class CudaSpace final : public MemorySpace {
  private:
   /// `wide` takes 16 bytes with each thread, where the rows allow that, and `narrow` takes `bytes`.
   /// There is a spare thread block even without rows, as a signal needs one.
-  template <int kEach = 1, class Kernel, class... More>
+  template <class Kernel, class... More>
   void move(Kernel wide, Kernel narrow, std::size_t bytes, const Rows& rows, const Packing& packing,
             char* buffer, const More&... more) {
+    constexpr int kThreads = 512;
     const bool is_wide =
         (reinterpret_cast<std::uintptr_t>(rows.data) | rows.row_bytes()) % sizeof(int4) == 0;
     const auto width = static_cast<int>(rows.row_bytes() / (is_wide ? sizeof(int4) : bytes));
-    const int blocks = cuda::ceil_div(std::int64_t{packing.places} * width, kEach * kMovers) + 1;
+    const int blocks = cuda::ceil_div(std::int64_t{packing.places} * width, kThreads) + 1;
     const cuda::DeviceScope scope = memory_.enter();
-    cuda::launch_early(is_wide ? wide : narrow, {dim3(blocks), kMovers}, memory_.stream, packing,
+    cuda::launch_early(is_wide ? wide : narrow, {dim3(blocks), kThreads}, memory_.stream, packing,
                        width, buffer, rows.data, more...);
   }
 
