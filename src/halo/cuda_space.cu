@@ -288,6 +288,7 @@ class CudaSpace final : public MemorySpace {
     if (counters.capacity() <= static_cast<std::size_t>(sent.message_count)) {
       counters.reserve(sent.message_count + 1);
       memory_.zero(counters.data(), counters.bytes());
+      memory_.wait();  // the kernel will not
     }
     const int blocks = cuda::ceil_div(std::int64_t{sent.places} * kLanesPerPlace, kSelectors);
     cuda::launch_early(select_rows, {dim3(blocks), kSelectors}, memory_.stream, around, sent,

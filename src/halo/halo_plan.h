@@ -33,8 +33,8 @@ class HaloPlan {
   /// Comes first, so that a GPU can search the list while the host finds the origins.
   void start_marking(const NeighborList& list);
   /// Gives each ghost in the list a row, in the order of the owners' ranks. If it `has_images`,
-  /// those of another rank's atom share one; finding them takes most of the time. `origins` is by
-  /// atom. Returns what to ask of each owner.
+  /// those of another rank's atom share one; finding them takes most of the time. `origins` has the
+  /// ghosts', by atom. Returns what to ask of each owner.
   const Requests& number_rows(NeighborList& list, const Origin* origins, bool fold,
                               bool has_images);
   /// Takes what the readers have asked of this rank.

@@ -8,7 +8,8 @@
 namespace halo::cuda {
 
 /// The two halves of `await_turn`. Once all thread blocks have called the second, or ended, the
-/// next kernel may start. Some thread must call the first, so that kernels end in their order.
+/// next kernel may start. A kernel that calls them apart must have some thread call the first, so
+/// that kernels end in their order.
 __device__ __forceinline__ void await_last_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -20,8 +21,7 @@ __device__ __forceinline__ void let_next_kernel_start() {
 #endif
 }
 
-/// See `launch_early`. Every thread block of a kernel that has it must call it, also one without
-/// work.
+/// See `launch_early`. In a kernel that has it, every thread block calls it, also one without work.
 __device__ __forceinline__ void await_turn() {
   await_last_kernel();
   let_next_kernel_start();
@@ -73,8 +73,8 @@ void launch_with_shared(void (*kernel)(Parameters...), const Grid& grid, cudaStr
 
 /// The same, for a kernel that may start while the one before it still runs. Until it calls
 /// `await_turn` it must write nothing, and read only what was written before the last kernel that
-/// called `await_turn` itself. Kernels that depend on a large L1 are slower this way, after one
-/// that takes much shared memory.
+/// called `await_turn` itself. Like any launch, this one is taken to leave no old lines in L1.
+/// Kernels that depend on a large L1 are slower this way, after one that takes much shared memory.
 template <class... Parameters, class... Arguments>
 void launch_early(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
                   const Arguments&... arguments) {

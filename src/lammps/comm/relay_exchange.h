@@ -24,7 +24,8 @@ class RelayExchange final : public GhostExchange {
   /// The doubles for each atom that LAMMPS's buffers need. Wider rows go in slices.
   static int buffer_slots(int width, Scalar scalar);
 
-  /// Collective. The origin of each atom, on the host and valid until the next call.
+  /// Collective. The origin of each ghost, by atom. They lie on the host, and are valid until the
+  /// next call.
   const Origin* find_origins(const NeighborList& list);
 
   void plan(NeighborList& list, bool fold) override;

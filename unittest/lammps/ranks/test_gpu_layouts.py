@@ -59,14 +59,17 @@ def test_equals_one_cpu_rank(lmp, known, backend, layout):
 
 
 @on_models(HIPNN, CHARGES, ENSEMBLE, ONE_BLOCK)
-@on_backends("kk")
+@on_backends("kk", "cuda")
 def test_every_overlap_follows_the_folded_trajectory(lmp, backend, model):
     """Kernels that run side by side can race only if they last. One wrong step would show."""
     model = replace(model, precision="mixed", tolerance=2e-4)
     large = water().repeated(12, 10, 10).rattled(0.02)
     motion = DRIFT + "timestep 0.00025\n" + measure(steps=50)  # the trial of overlaps has 42
-    folded, unfolded = (
-        lmp.run(model.script(lmp, backend, large, f"fold {word}") + motion, backend).state()
-        for word in ("yes", "no")
-    )
-    model.assert_same(unfolded, folded)
+
+    def last_state(ranks, keywords=""):
+        script = "newton off\n" + model.script(lmp, backend, large, keywords) + motion
+        return lmp.run(script, backend, ranks).state()
+
+    folded = last_state(1)
+    model.assert_same(last_state(1, "fold no"), folded)
+    model.assert_same(last_state(2), folded)

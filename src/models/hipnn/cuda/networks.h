@@ -28,7 +28,7 @@ class Networks {
 
   /// State of the host, so each step must set it outside the work that a replay skips.
   void aim(const Request& request) { moments_.aim(request.moment_direction); }
-  /// Starts a step with zero for the gradients, and for the moments if it has any.
+  /// Starts a step with zero for the gradients that need it, and for the moments if it has any.
   void begin(const Step& step, const Cut& cut, cudaStream_t stream);
   /// `whole` has what all pieces of the step share.
   void run(const Step& step, const Stage& stage, const Portion& portion, const Plan<T>& plan,

@@ -222,7 +222,7 @@ void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, const Features<T>&
   if (!seeks_ghosts(list_, cut_)) return;
   const int owned = list_.owned;
   const RowList ghosts{ghost_order_.data(), 0, list_.rows - owned};
-  if (!std::exchange(has_ghost_order_, true)) order_ghosts(graph, stream);
+  if (!has_ghost_order_) order_ghosts(graph, stream);
   for (int k = 0; k < static_cast<int>(reaches_.size()); ++k) {
     Reach& reach = reaches_[k];
     const MatrixView<T> gradient = features.gradient(0, k);
@@ -235,9 +235,10 @@ void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, const Features<T>&
         reach.counted.next(),
         reinterpret_cast<int4*>(gradient[owned]),
         std::int64_t{ghosts.count} * gradient.stride / int{sizeof(int4) / sizeof(T)}};
-    launch_early(find_ghosts,
-                 {dim3(ceil_div(ghosts.count, GhostSearch::kThreads)), GhostSearch::kThreads},
-                 stream, job);
+    const Grid grid(ceil_div(ghosts.count, GhostSearch::kThreads), GhostSearch::kThreads);
+    // It must not start beside the kernel that writes the order.
+    std::exchange(has_ghost_order_, true) ? launch_early(find_ghosts, grid, stream, job)
+                                          : launch(find_ghosts, grid, stream, job);
   }
   search_ = Search::queued;
 }
