@@ -241,6 +241,12 @@ class CudaSpace final : public MemorySpace {
     const cuda::DeviceScope scope = memory_.enter();
     side_.stream = side_stream_.emplace().get();
     gathered_.emplace();
+    // Waiting on an idle processor, it would else keep the interior's kernel from shared memory.
+    for (const auto kernel : {gather_rows<int4>, gather_rows<int>}) {
+      cuda::check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                       cudaSharedmemCarveoutMaxShared),
+                  "reserving shared memory");
+    }
   }
   ~CudaSpace() override {
     memory_.while_cuda_lives([&] {
