@@ -42,7 +42,7 @@ class Network:
 # NVLink within a node, and a 200 Gb/s card for each GPU beyond it.
 NETWORKS = [Network(8, 10e-6, 150e9, 2e-6), *(Network(n, 20e-6, 25e9, 2e-6) for n in (64, 512))]
 TRAINED = {"Si-hop.hipnn": SILICON, "water-coulomb.hipnn": WATER_GRID}
-TRIAL_STEPS = 43  # in which a GPU chooses its overlap
+TRIAL_STEPS = 72  # in which a GPU chooses its overlap
 RUNS, TURNS = 3, 7
 SWAPS = 6  # of LAMMPS's relay
 SUMS_OF_A_LIST, SUMS_OF_A_CENSUS = 4, 2
@@ -160,6 +160,7 @@ class RankAmongMany:
         bench.session.set_up(case)
         self.bench, self.atoms = bench, case.system.atoms
         self.seconds_by_delay: dict[float, float] = {}
+        self.sends_positions = case.style == "halo/kk"
         log, rounds = bench.profile("fold no")
         self.ghosts = float(re.findall(r"Nghost: +(\S+) ave", log)[0])
         # All rounds count as rounds of features, though the last has only forces.
@@ -172,7 +173,8 @@ class RankAmongMany:
         """Runs the halo's rounds with their delays, and adds the messages that nothing hides."""
         wire = network.round_seconds(min(network.ranks - 1, 26), self.round_bytes)
         if wire not in self.seconds_by_delay:
-            self.seconds_by_delay[wire] = self.bench.step_seconds("fold no", wire)
+            keywords = "fold no positions direct" if self.sends_positions else "fold no"
+            self.seconds_by_delay[wire] = self.bench.step_seconds(keywords, wire)
         return (
             self.seconds_by_delay[wire]
             + self._lammps_seconds(network)
@@ -184,6 +186,10 @@ class RankAmongMany:
         sums = SUMS_OF_A_LIST + (SUMS_OF_A_CENSUS if self.mesh_side else 0)
         # The ghosts' counts and origins take the relay once more each, and the plan one round.
         of_a_list = migration + 2 * SWAPS + 1 + sums * math.log2(network.ranks)
+        if self.sends_positions:
+            # They have a plan of their own. A list's step relays them, and the others have a round.
+            of_a_list += SWAPS + 1 + math.log2(network.ranks)
+            return of_a_list / LIST_INTERVAL * network.latency
         positions = POSITION_BYTES * self.ghosts / network.bandwidth
         return (SWAPS + of_a_list / LIST_INTERVAL) * network.latency + positions
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/cuda/signal_view.h"
 #include "core/memory/matrix_view.h"
 #include "core/settings.h"
 
@@ -25,6 +26,8 @@ struct Rows {
   bool is_by_atom = false;      ///< has a row for each atom instead; for `reverse` alone
   /// During a `reverse` the caller only adds to these rows, atomically, so the halo may do so too.
   bool takes_atomics = false;
+  /// Of a `forward` under a selection: the gradients will return through an `Outbox`.
+  bool prepares_outbox = false;
 
   std::size_t row_bytes() const {
     return static_cast<std::size_t>(width) * (scalar == Scalar::float32 ? 4 : 8);
@@ -42,6 +45,14 @@ Rows as_rows(const MatrixView<T>& whole, Device device) {
 inline Rows rows_by_atom(double* values, int width, Device device) {
   return {values, width, Scalar::float64, device, Rows::kAll, true};
 }
+
+/// Lets a GPU's kernel write the messages of a `reverse` itself, and send them off while it runs
+/// on.
+struct Outbox {
+  /// [ghost rows]: a row of zeros to add to, or null for a ghost that does not travel.
+  void* const* rows = nullptr;
+  cuda::SignalView filled;
+};
 
 /// The rows of all ranks, in the order of the ranks, on the host.
 struct AllRows {
@@ -103,9 +114,18 @@ class Halo {
   /// call, the halo writes no owned row, and the caller touches no ghost's.
   virtual void start_forward(const Rows& /*rows*/) {}
   virtual void start_reverse(const Rows& /*rows*/) {}
+  /// In place of `start_reverse`, on a GPU and with a split list. The caller's next kernels fill
+  /// it. A halo may have none.
+  virtual Outbox open_outbox(const Rows& /*rows*/) { return {}; }
   /// Most MPI libraries move a large message only while they are called. So a host that computes
   /// after a start should call this now and then, from the thread that started it.
   virtual void progress() {}
+
+  /// True while the ghosts' positions are on their way. Only a GPU's evaluator that overlaps
+  /// messages meets this. It may do the interior's work, and must wait before any other call of the
+  /// halo.
+  virtual bool owes_positions() const { return false; }
+  virtual void await_positions() {}
 
   /// True if the halo will add the ghosts' entries of `Tallies::force` to their owners' after this
   /// evaluation. An evaluator may then do so itself, with those or with sums of its own.

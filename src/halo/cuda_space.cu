@@ -112,15 +112,26 @@ __global__ void gather_rows(Packing packing, int width, char* buffer, void* rows
 
 /// The other way.
 template <class Word>
-__global__ void scatter_rows(Packing packing, int width, char* buffer, void* rows) {
+__global__ void scatter_rows(Packing packing, int width, char* buffer, void* rows,
+                             ReturnRoom room) {
   cuda::run_beside();
   const Item item(width);
   if (item.atom >= packing.places) return;
   const auto place = static_cast<int>(item.atom);
-  const char* from =
-      packing.locate(buffer, place, width * sizeof(Word)).on_arrival(item.scalar == 0);
+  const Packing::Spot spot = packing.locate(buffer, place, width * sizeof(Word));
+  const char* from = spot.on_arrival(item.scalar == 0);
   static_cast<Word*>(rows)[packing.row(place) * width + item.scalar] =
       from == nullptr ? Word{} : reinterpret_cast<const Word*>(from)[item.scalar];
+  if (room.buffer == nullptr) return;
+  char* const back = spot.in(room.buffer, from);
+  if (item.scalar == 0) room.rows[place] = back;
+  if (back != nullptr) reinterpret_cast<Word*>(back)[item.scalar] = {};
+}
+
+__global__ void place_ghost_positions(const __grid_constant__ GhostPositions positions) {
+  cuda::run_beside();
+  const Item item(3);
+  if (item.atom < positions.packing.places) positions.set(static_cast<int>(item.atom), item.scalar);
 }
 
 /// Adds the buffer to the places' rows, of which several may be one. It takes `kEach` scalars at
@@ -305,12 +316,20 @@ class CudaSpace final : public MemorySpace {
     move(gather_rows<int4>, gather_rows<int>, sizeof(int), rows, packing, buffer,
          gathered_->next());
   }
+  cuda::SignalView expect_gather() override { return gathered_->next(); }
   void await_gather() override {
     const cuda::DeviceScope scope = memory_.enter();
     gathered_->wait(memory_.stream);
   }
-  void scatter(char* buffer, const Packing& packing, const Rows& rows) override {
-    move(scatter_rows<int4>, scatter_rows<int>, sizeof(int), rows, packing, buffer);
+  void scatter(char* buffer, const Packing& packing, const Rows& rows,
+               const ReturnRoom& room) override {
+    move(scatter_rows<int4>, scatter_rows<int>, sizeof(int), rows, packing, buffer, room);
+  }
+  void place_ghosts(const GhostPositions& positions) override {
+    const cuda::DeviceScope scope = memory_.enter();
+    cuda::launch_early(place_ghost_positions,
+                       cuda::with_spare_block(cuda::thread_each(3L * positions.packing.places)),
+                       memory_.stream, positions);
   }
   void add_returned(char* buffer, const Packing& packing, const Rows& rows) override {
     if (rows.scalar == Scalar::float32) {

@@ -17,28 +17,22 @@ HaloPlan::HaloPlan(MemorySpace& atoms, const Memory& model, int rank)
       sent_(model),
       atoms_by_part_(atoms.memory()) {}
 
-// LAMMPS appends ghosts swap by swap, so they come in long runs. Returns whether any is folded.
+// Returns whether any is folded.
 bool HaloPlan::find_runs(const NeighborList& list, const Origin* origins, bool fold) {
   row_of_atom_.count_to(owned_);
   row_of_atom_.host.resize(list.atoms, NeighborList::kNoRow);
   runs_.clear();
   bool folds_any = false;
-  for (int begin = owned_, end = 0; begin < list.atoms; begin = end) {
-    const int rank = origins[begin].rank;
-    const auto is_foreign = [rank](const Origin& origin) { return origin.rank != rank; };
-    end =
-        static_cast<int>(std::find_if(origins + begin, origins + list.atoms, is_foreign) - origins);
-    if (!fold || rank != rank_) {
-      runs_.push_back({rank, {begin, end}});
+  for (const Run& run : runs_by_owner(origins, {owned_, list.atoms})) {
+    if (!fold || run.rank != rank_) {
+      runs_.push_back(run);
       continue;
     }
     folds_any = true;
+    const auto [begin, end] = run.ghosts;
     std::transform(origins + begin, origins + end, row_of_atom_.host.begin() + begin,
                    [](const Origin& origin) { return origin.index; });
   }
-  // Within an owner this keeps LAMMPS's order, in which neighbours lie close together.
-  std::stable_sort(runs_.begin(), runs_.end(),
-                   [](const Run& a, const Run& b) { return a.rank < b.rank; });
   return folds_any;
 }
 
@@ -141,21 +135,16 @@ const Requests& HaloPlan::number_rows(NeighborList& list, const Origin* origins,
 
 void HaloPlan::grant(const Requests& asked) {
   owners_.host = wanted_.by_rank;
-  readers_.host = asked.by_rank;
-  sent_.host.clear();
+  sent_.host = readers_.answer(asked);
   auto owner = owners_.host.begin();
   for (Message& reader : readers_.host) {
-    const auto atoms = asked.atoms.begin() + reader.first;
-    reader.first = static_cast<int>(sent_.host.size());
-    sent_.host.insert(sent_.host.end(), atoms, atoms + reader.rows);
     while (owner != owners_.host.end() && owner->rank < reader.rank) ++owner;
     if (owner == owners_.host.end() || owner->rank != reader.rank) continue;
     reader.ghost_rows = {owner->first, owner->first + owner->rows};
   }
   sent_.upload();
-  for (Messages* messages : {&owners_, &readers_}) {
-    messages->copy.assign(messages->host.data(), messages->host.size());
-  }
+  owners_.upload();
+  readers_.upload();
 }
 
 void HaloPlan::split_atoms(NeighborList& list) {
@@ -165,24 +154,13 @@ void HaloPlan::split_atoms(NeighborList& list) {
   list.atoms_by_part = list.boundary == 0 ? nullptr : by_part;
 }
 
-Packing HaloPlan::Messages::packing(Device device) const {
-  Packing packing;
-  packing.places = host.empty() ? 0 : host.back().first + host.back().rows;
-  packing.messages = device == Device::cpu ? host.data() : copy.data();
-  packing.message_count = static_cast<int>(host.size());
-  return packing;
-}
-
 Packing HaloPlan::sent(Device device) const {
-  Packing packing = readers_.packing(device);
-  packing.rows = sent_.on(device);
-  return packing;
+  return readers_.packing(device, sent_.on(device));
 }
 
 Packing HaloPlan::ghosts(Device device, bool by_atom) const {
-  Packing packing = owners_.packing(device);
+  Packing packing = owners_.packing(device, by_atom ? atom_of_row_.on(device) + owned_ : nullptr);
   packing.first_row = owned_;
-  if (by_atom) packing.rows = atom_of_row_.on(device) + owned_;
   return packing;
 }
 

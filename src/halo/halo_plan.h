@@ -9,21 +9,9 @@
 #include "core/neighbor_list.h"
 #include "halo/index_list.h"
 #include "halo/memory_space.h"
+#include "halo/requests.h"
 
 namespace halo::lammps {
-
-/// Where an atom is owned. It travels through LAMMPS in the bits of a double.
-struct alignas(double) Origin {
-  int rank = 0;
-  int index = 0;
-};
-static_assert(sizeof(Origin) == sizeof(double));
-
-/// Atoms that ranks want of each other, by their indices at their owners: a run for each rank.
-struct Requests {
-  std::vector<Message> by_rank;  ///< in rising order
-  std::vector<int> atoms;
-};
 
 class HaloPlan {
  public:
@@ -42,26 +30,13 @@ class HaloPlan {
   /// Splits the owned atoms into boundary and interior.
   void split_atoms(NeighborList& list);
 
+  bool folds_any() const { return folds_any_; }
   /// The owned rows that are sent, of which one may stand in several places.
   Packing sent(Device device) const;
   /// The ghost rows; or, `by_atom`, the atoms that take their tallies.
   Packing ghosts(Device device, bool by_atom = false) const;
 
  private:
-  /// Consecutive ghosts of one owner.
-  struct Run {
-    int rank;
-    Range ghosts;
-  };
-
-  struct Messages {
-    explicit Messages(const Memory& memory) : copy(memory) {}
-    Packing packing(Device device) const;
-
-    std::vector<Message> host;
-    Buffer<Message> copy;
-  };
-
   bool find_runs(const NeighborList& list, const Origin* origins, bool fold);
   void mark_listed(const NeighborList& list);
   int number_run(const Run& run, const Origin* origins, bool shares, int first_place, int place);
@@ -80,7 +55,7 @@ class HaloPlan {
   /// on makes all entries too small to count, so the table needs no clearing.
   std::vector<int> place_of_index_;
   int stamp_ = 1;
-  Messages owners_, readers_;
+  MessageList owners_, readers_;
   IndexList row_of_atom_, atom_of_row_, sent_;
   Buffer<int> atoms_by_part_;
 };

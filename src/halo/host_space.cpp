@@ -61,12 +61,19 @@ class HostSpace final : public MemorySpace {
     }
   }
 
-  void scatter(char* buffer, const Packing& packing, const Rows& rows) override {
+  void scatter(char* buffer, const Packing& packing, const Rows& rows,
+               const ReturnRoom& /*room*/) override {
     for (int place = 0; place < packing.places; ++place) {
       char* const to = row_at(rows, packing, place);
       const char* from = packing.locate(buffer, place, rows.row_bytes()).on_arrival(true);
       from == nullptr ? std::memset(to, 0, rows.row_bytes())
                       : std::memcpy(to, from, rows.row_bytes());
+    }
+  }
+
+  void place_ghosts(const GhostPositions& positions) override {
+    for (int place = 0; place < positions.packing.places; ++place) {
+      for (int axis = 0; axis < 3; ++axis) positions.set(place, axis);
     }
   }
 

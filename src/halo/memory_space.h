@@ -42,9 +42,34 @@ struct MessageAtoms {
   int count = 0;
   const int* listed = nullptr;
   int first_ghost = 0;
+  Image image{};  ///< as which the listed atoms are sent
 
   HALO_INLINE bool are_ghosts() const { return listed == nullptr; }
   HALO_INLINE int operator[](int i) const { return are_ghosts() ? first_ghost + i : listed[i]; }
+};
+
+/// The buffer in which the ghosts' gradients will return, and `Outbox::rows` for it.
+struct ReturnRoom {
+  char* buffer = nullptr;
+  void** rows = nullptr;
+};
+
+/// Turns the owners' positions in a round's buffer into those of their ghosts.
+struct GhostPositions {
+  static constexpr std::size_t kRowBytes = 3 * sizeof(double);
+
+  Packing packing;
+  char* buffer;
+  const Image* images;  ///< by place
+  double cell[3][3];    ///< a vector in each row
+  double* x;
+
+  HALO_INLINE void set(int place, int axis) const {
+    double value =
+        reinterpret_cast<const double*>(packing.locate(buffer, place, kRowBytes).row())[axis];
+    for (int k = 0; k < 3; ++k) value += images[place].along[k] * cell[k][axis];
+    x[3 * packing.row(place) + axis] = value;
+  }
 };
 
 /// What an atom is to the direct halo.
@@ -90,11 +115,15 @@ class MemorySpace {
   /// `pinned()`, and gets their number in each message.
   virtual void select(const Neighborhood& around, const Packing& sent, int* counts) = 0;
   virtual void gather(const Rows& rows, const Packing& packing, char* buffer) = 0;
+  /// For a kernel of the model that takes the place of `gather`.
+  virtual cuda::SignalView expect_gather() { return {}; }
   /// Waits for the last `gather` and all before it, but not for later work.
   virtual void await_gather() {}
-  /// These two come after that wait, and may run beside the work that was queued since. The first
-  /// gives zeros to the rows that were left out.
-  virtual void scatter(char* buffer, const Packing& packing, const Rows& rows) = 0;
+  /// These three come after that wait, and may run beside the work that was queued since. The first
+  /// gives zeros to the rows that were left out. A GPU also prepares `room`, if there is one.
+  virtual void scatter(char* buffer, const Packing& packing, const Rows& rows,
+                       const ReturnRoom& room) = 0;
+  virtual void place_ghosts(const GhostPositions& positions) = 0;
   virtual void add_returned(char* buffer, const Packing& packing, const Rows& rows) = 0;
 
   /// Copies rows into a buffer. A run of ghosts sends zeros for its folded atoms, whose share is

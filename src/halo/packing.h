@@ -2,11 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "core/parallel.h"
 #include "core/portable.h"
 
 namespace halo::lammps {
+
+/// How many of each cell vector lead from an atom to a periodic image of it.
+struct Image {
+  std::int16_t along[3];
+};
 
 /// A run of *places*, whose rows travel in one message.
 struct Message {
@@ -62,6 +68,7 @@ struct Packing {
   /// The last two also pass its slot on, if the caller `is_first` of those who share the row.
   struct Spot {
     char* message;
+    std::size_t first_byte;  ///< of the message, in a buffer of this end
     int place;
     int* slot;  ///< among the packing's; null if all rows travel
     std::size_t header_bytes, row_bytes;
@@ -76,6 +83,10 @@ struct Packing {
       if (is_first) *slot = header()[place];
       return numbered(header()[place]);
     }
+    /// The counterpart of its `row` in another buffer of this end.
+    HALO_INLINE char* in(char* buffer, const char* row) const {
+      return row == nullptr ? nullptr : buffer + first_byte + (row - message);
+    }
 
    private:
     HALO_INLINE int* header() const { return reinterpret_cast<int*>(message); }
@@ -86,9 +97,13 @@ struct Packing {
 
   HALO_INLINE Spot locate(char* buffer, int place, std::size_t row_bytes) const {
     const int message = message_of(place);
-    return {message == own_message ? own_start : buffer + start(message, row_bytes),
-            place - messages[message].first, slot == nullptr ? nullptr : slot + place,
-            header_bytes(message), row_bytes};
+    const std::size_t first_byte = start(message, row_bytes);
+    return {message == own_message ? own_start : buffer + first_byte,
+            first_byte,
+            place - messages[message].first,
+            slot == nullptr ? nullptr : slot + place,
+            header_bytes(message),
+            row_bytes};
   }
 
  private:

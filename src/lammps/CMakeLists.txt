@@ -4,6 +4,7 @@ add_library(halo_styles OBJECT
   check/halo_check.cpp
   check/reference_copy.cpp
   comm/collective.cpp
+  comm/courier.cpp
   comm/direct_exchange.cpp
   comm/ghost_exchange.cpp
   comm/messenger.cpp

@@ -213,6 +213,18 @@ void Subdomain::download(const double* values, std::size_t count, double* to_hos
   for (std::size_t k = 0; scale != 1 && k < count; ++k) to_host[k] *= scale;
 }
 
+bool Subdomain::can_send_positions() const {
+  return direct_ && makes_exchanges() && placement_.settings.device == space_->memory().device();
+}
+
+void Subdomain::start_positions() {
+  direct_->start_positions(static_cast<double*>(atoms_.arrays(kPositions).x.data), cell());
+  atoms_.modified(pair_.execution_space, kPositions);
+  const bool overlaps =
+      placement_.atoms_on_gpu && info().overlaps_messages && !direct_->folds_any();
+  if (!overlaps) direct_->await_positions();
+}
+
 Totals Subdomain::step(const Tallies& results, bool totals, double scale) {
   return guarded([&] {
     const LAMMPS_NS::Update& update = *lmp_->update;
@@ -244,6 +256,7 @@ Totals Subdomain::step(const Tallies& results, bool totals, double scale) {
       tallies.centroid_virial = buffer(keeps ? "kept centroid" : "centroid").zeroed(9 * count);
     }
     const Atoms atoms = engine_atoms(nullptr);
+    if (std::exchange(owes_positions_, false)) start_positions();
     Totals result = by_member ? evaluate_members(atoms, request)
                               : evaluator_->evaluate(atoms, *exchange_, request);
     if (isolated_ != nullptr && (totals || tallies.energy != nullptr)) {

@@ -65,6 +65,11 @@ class Subdomain {
   /// there only under `newton on`. Energies, forces and virials are multiplied by `scale`.
   Totals step(const Tallies& results, bool totals, double scale);
 
+  /// Whether the direct halo could bring the ghosts' positions, if they are [atoms][3] doubles.
+  bool can_send_positions() const;
+  /// Makes the next step do so. Not collective.
+  void send_positions() { owes_positions_ = true; }
+
   /// Makes the next step keep its tallies in `space()`, where they last until the next list.
   void keep_tallies() { keeps_tallies_ = true; }
   const KeptTallies& kept_tallies() const;
@@ -144,6 +149,7 @@ class Subdomain {
 
   std::unique_ptr<Evaluator> bind(const Settings& settings) const;
   Atoms engine_atoms(const double* host_x);
+  void start_positions();
   Totals evaluate_members(const Atoms& atoms, const Request& request);
   void count_from_isolated_atoms(const int* type, double* energy, Totals& totals);
   bool makes_exchanges() const;
@@ -177,6 +183,7 @@ class Subdomain {
   std::unique_ptr<Evaluator> evaluator_;
   NeighborList list_;
   bool types_replaced_ = false;
+  bool owes_positions_ = false;
   bool keeps_tallies_ = false;
   bool keeps_members_ = false;
   std::optional<KeptMembers> members_;  ///< of the current list

@@ -10,12 +10,13 @@ namespace {
 
 class OverlapTrialTest : public testing::Test {
  protected:
-  /// Returns the choice of the last step. Every fifth builds a list, which takes far longer.
-  Overlap run(int steps, const std::map<Overlap, int>& microseconds) {
+  /// Returns the choice of the last step. Every fourth builds a list, which takes far longer.
+  Overlap run(int steps, const std::map<Overlap, int>& microseconds, int drift = 0) {
     Overlap chosen{};
     for (int step = 0; step < steps; ++step) {
       chosen = trial_.next(now_).overlap;
-      now_ += std::chrono::microseconds(microseconds.at(chosen) + (step % 5 == 0 ? 900 : 0));
+      now_ += std::chrono::microseconds(microseconds.at(chosen) + drift * step +
+                                        (step % 4 == 0 ? 900 : 0));
     }
     return chosen;
   }
@@ -32,6 +33,12 @@ TEST_F(OverlapTrialTest, KeepsTheShortestAndLooksAgainLater) {
             Overlap::full);
   EXPECT_EQ(run(period, {{Overlap::none, 90}, {Overlap::senders, 100}, {Overlap::full, 101}}),
             Overlap::none);
+}
+
+TEST_F(OverlapTrialTest, IsNotMisledByASlowingClock) {
+  const std::map<Overlap, int> times{
+      {Overlap::none, 1010}, {Overlap::senders, 1010}, {Overlap::full, 1000}};
+  EXPECT_EQ(run(trial_.steps() + 1, times, 2), Overlap::full);
 }
 
 }  // namespace

@@ -171,8 +171,9 @@ class SplitList : public EngineTest {
     expect_close(system.evaluate(splitter, query), expected, tolerance);
     query.centroid_virial = false;
     expected.centroid_virial.clear();
-    // A GPU goes through all seven tactics.
-    const int steps = is_on_gpu() ? 7 * hipnn::OverlapTrial::kStepsEach : 1;
+    // A GPU goes through all its tactics in the first half of their trial.
+    const hipnn::OverlapTrial trial(hipnn::tactics_to_try(2, backend().settings));
+    const int steps = is_on_gpu() ? trial.steps() / 2 : 1;
     for (int step = 0; step < steps; ++step) {
       expect_close(system.evaluate(splitter, query), expected, tolerance);
     }

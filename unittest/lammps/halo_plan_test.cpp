@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include "halo/position_plan.h"
+
 namespace halo::lammps {
 namespace {
 
@@ -123,9 +125,31 @@ TEST_F(HaloPlanTest, ARowTravelsOnlyToReadersWithAnAtomInReach) {
   Packing ghosts = sent;
   ghosts.rows = nullptr;
   ghosts.slot = found.data();
-  host_space().scatter(buffer.data(), ghosts, {rows.data(), 1, Scalar::float32});
+  host_space().scatter(buffer.data(), ghosts, {rows.data(), 1, Scalar::float32}, {});
   EXPECT_EQ(found, slots);
   EXPECT_EQ(rows, (std::vector<float>{11, 0, 13, 13, 14}));
+}
+
+TEST(PositionPlanTest, EveryGhostGetsItsOwnersPositionInItsOwnImage) {
+  // Atoms 2 to 4 are ghosts. Ranks 0 and 2 answer with this rank's two atoms.
+  const std::vector<Origin> origins{
+      {}, {}, {2, 0, {{1, 0, 0}}}, {0, 1, {{0, 0, 0}}}, {2, 0, {{0, -2, 1}}}};
+  PositionPlan plan(kHostMemory);
+  const Requests wanted = plan.number_ghosts(origins.data(), {2, 5});
+  EXPECT_EQ(wanted.atoms, (Ints{1, 0, 0}));
+  plan.grant(wanted);
+
+  std::vector<double> x{1, 2, 3, /**/ 4, 5, 6};
+  x.resize(15);
+  std::vector<double> message(9);
+  char* const buffer = reinterpret_cast<char*>(message.data());
+  host_space().gather({x.data(), 3, Scalar::float64}, plan.sent(Device::cpu), buffer);
+  host_space().place_ghosts({plan.ghosts(Device::cpu),
+                             buffer,
+                             plan.images(),
+                             {{10, 0, 0}, {1, 20, 0}, {2, 3, 30}},
+                             x.data()});
+  EXPECT_EQ(x, (std::vector<double>{1, 2, 3, 4, 5, 6, /**/ 11, 2, 3, 4, 5, 6, 1, -35, 33}));
 }
 
 }  // namespace

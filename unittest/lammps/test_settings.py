@@ -74,6 +74,7 @@ KEYWORDS = {
     "memory": ("memory 0.003", warns("memory"), needs_less_memory, warns("memory")),
     "fold": ("fold no profile yes", sends_messages, sends_messages, sends_messages),
     "exchange": ("exchange lammps fold no", *[says("exchange lammps, through")] * 3),
+    "positions": ("positions direct", *[warns("positions direct")] * 3),  # it is for halo/kk
     "overlap": (
         "overlap {overlap} fold no profile yes",
         warns("overlap yes"),

@@ -111,13 +111,13 @@ __global__ void __launch_bounds__(kBlock) sort_entries(GraphView<T> graph, Atoms
   }
 }
 
-/// Also clears the force sums. A thread for each atom, ghosts included.
+/// Also clears the force sums. A thread for each atom.
 template <class T>
-__global__ void make_sites(GraphView<T> graph, Atoms atoms, TotalsView totals) {
+__global__ void make_sites(GraphView<T> graph, Atoms atoms, Range range, TotalsView totals) {
   const NeighborList& list = graph.list;
   await_turn();
-  if (thread_in_grid() >= list.atoms) return;
-  const auto i = static_cast<int>(thread_in_grid());
+  if (range.begin + thread_in_grid() >= range.end) return;
+  const auto i = range.begin + static_cast<int>(thread_in_grid());
   const double* x = atoms.x + 3L * i;
   // The row's element counts: a ghost's own type may lag behind its owner's.
   const int row = list.row(i);
@@ -147,8 +147,8 @@ constexpr int kGhostLanes = 4;
 /// whose lists are short.
 template <class T, bool kHasInner>
 __global__ void __launch_bounds__(kBlock)
-    pack_edges(const __grid_constant__ GraphView<T> graph, int ghost_blocks, double cutoff_squared,
-               TotalsView totals) {
+    pack_edges(const __grid_constant__ GraphView<T> graph, RowList centres, int ghost_blocks,
+               double cutoff_squared, TotalsView totals) {
   await_turn();
   const int owned = graph.list.owned;
   const std::int64_t thread = thread_in_grid() - std::int64_t{ghost_blocks} * kBlock;
@@ -157,9 +157,9 @@ __global__ void __launch_bounds__(kBlock)
     pack_row<Search<kGhostLanes, kHasInner, true>>(graph, row < graph.rows ? row : -1,
                                                    cutoff_squared, totals);
   } else {
-    const auto row = static_cast<int>(thread / kOwnedLanes);
-    pack_row<Search<kOwnedLanes, kHasInner, false>>(graph, row < owned ? row : -1, cutoff_squared,
-                                                    totals);
+    const auto k = static_cast<int>(thread / kOwnedLanes);
+    pack_row<Search<kOwnedLanes, kHasInner, false>>(graph, k < centres.count ? centres[k] : -1,
+                                                    cutoff_squared, totals);
   }
 }
 
@@ -234,20 +234,24 @@ void DeviceGraph<T>::sort(const Atoms& atoms, cudaStream_t stream) const {
 }
 
 template <class T>
-void DeviceGraph<T>::find_sites(const Atoms& atoms, const TotalsView& totals,
-                                cudaStream_t stream) const {
-  launch_early(make_sites<T>, thread_each(view_.list.atoms), stream, view_, atoms, totals);
+void DeviceGraph<T>::find_sites(const Atoms& atoms, const TotalsView& totals, cudaStream_t stream,
+                                Part part) const {
+  const NeighborList& list = view_.list;
+  const Range range{part == Part::boundary ? list.owned : 0,
+                    part == Part::interior ? list.owned : list.atoms};
+  launch_early(make_sites<T>, thread_each(range.size()), stream, view_, atoms, range, totals);
 }
 
 template <class T>
 void DeviceGraph<T>::find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
-                                cudaStream_t stream) const {
-  find_sites(atoms, totals, stream);
-  const int owned = view_.list.owned;
-  const int ghost_blocks = ceil_div(std::int64_t{view_.rows - owned} * kGhostLanes, kBlock);
+                                cudaStream_t stream, Part part) const {
+  find_sites(atoms, totals, stream, part);
+  const RowList centres = owned_rows(view_.list, part);
+  const int ghosts = part == Part::interior ? 0 : view_.rows - view_.list.owned;
+  const int ghost_blocks = ceil_div(std::int64_t{ghosts} * kGhostLanes, kBlock);
   launch_early(copies() > 1 ? pack_edges<T, true> : pack_edges<T, false>,
-               dim3(ghost_blocks + ceil_div(std::int64_t{owned} * kOwnedLanes, kBlock)), stream,
-               view_, ghost_blocks, cutoff * cutoff, totals);
+               dim3(ghost_blocks + ceil_div(std::int64_t{centres.count} * kOwnedLanes, kBlock)),
+               stream, view_, centres, ghost_blocks, cutoff * cutoff, totals);
 }
 
 template <class T>

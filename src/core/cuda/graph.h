@@ -11,6 +11,7 @@
 #include "core/cuda/totals.h"
 #include "core/evaluator.h"
 #include "core/parallel.h"
+#include "core/row_list.h"
 
 namespace halo::cuda {
 
@@ -88,9 +89,11 @@ class DeviceGraph {
   void sort(const Atoms& atoms, cudaStream_t stream) const;
 
   /// The first half of `find_edges`, for a kernel that does the rest itself (edge_search.cuh).
-  void find_sites(const Atoms& atoms, const TotalsView& totals, cudaStream_t stream) const;
-  void find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals,
-                  cudaStream_t stream) const;
+  void find_sites(const Atoms& atoms, const TotalsView& totals, cudaStream_t stream,
+                  Part part = Part::all) const;
+  /// The interior needs no position of a ghost row. It comes first, and the boundary has the rest.
+  void find_edges(const Atoms& atoms, double cutoff, const TotalsView& totals, cudaStream_t stream,
+                  Part part = Part::all) const;
   /// Adds the force sums of these rows to the target's forces.
   void add_forces(Range rows, const ForceTarget& target, cudaStream_t stream) const;
   /// Subtracts the force sums of all rows from row `axis` of the target's centroid virials.

@@ -4,16 +4,22 @@
 
 namespace halo::cuda {
 
-/// All threads call it after their work. It is true for one, which after a fence sees what all have
-/// written. `ended` is zero before and after the kernel.
-__device__ __forceinline__ bool ends_kernel(unsigned* ended) {
-  __syncthreads();
-  if (threadIdx.x != 0) return false;
+/// One thread of each thread block calls it, after a barrier behind the block's work. It is true
+/// for one, which after a fence sees what all have written. `ended` is zero before and after the
+/// kernel.
+__device__ __forceinline__ bool is_last_block(unsigned* ended) {
+  const unsigned last = gridDim.x * gridDim.y * gridDim.z - 1;
   __threadfence();
-  return atomicInc(ended, gridDim.x - 1) == gridDim.x - 1;
+  return atomicInc(ended, last) == last;
 }
 
-/// For the thread that `ends_kernel(signal.ended)`.
+/// The same for all threads, at the end of their work.
+__device__ __forceinline__ bool ends_kernel(unsigned* ended) {
+  __syncthreads();
+  return threadIdx.x == 0 && is_last_block(ended);
+}
+
+/// For the thread that was last to count in `signal.ended`.
 __device__ __forceinline__ void raise(const SignalView& signal) {
   __threadfence_system();
   *signal.raised = signal.number;

@@ -3,15 +3,9 @@
 #pragma once
 
 #include "core/cuda/runtime.h"
+#include "core/cuda/signal_view.h"
 
 namespace halo::cuda {
-
-/// Passed to a kernel by value, which raises it as signal.cuh describes.
-struct SignalView {
-  unsigned* ended;            ///< the thread blocks so far
-  volatile unsigned* raised;  ///< on the host
-  unsigned number;
-};
 
 class Signal {
  public:

@@ -81,14 +81,16 @@ class FaultyHalo final : public halo::Halo {
   void start_reverse(const halo::Rows& rows) override {
     if (omitted_ != Omitted::reverse) subdomain_.exchange().start_reverse(rows);
   }
+  halo::Outbox open_outbox(const halo::Rows& rows) override {
+    return omitted_ == Omitted::none ? subdomain_.exchange().open_outbox(rows) : halo::Outbox{};
+  }
 
   void forward(const halo::Rows& rows) override {
     if (omitted_ != Omitted::forward) return subdomain_.exchange().forward(rows);
     // Ghost rows may still hold the right values from an earlier evaluation.
     const halo::NeighborList& list = subdomain_.list();
     char* ghosts = static_cast<char*>(rows.data) + list.owned * rows.row_bytes();
-    subdomain_.exchange().space_of(rows).memory().zero(ghosts,
-                                                       (list.rows - list.owned) * rows.row_bytes());
+    subdomain_.exchange().memory_of(rows).zero(ghosts, (list.rows - list.owned) * rows.row_bytes());
   }
 
   void reverse(const halo::Rows& rows) override {

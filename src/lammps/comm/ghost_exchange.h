@@ -32,6 +32,10 @@ struct ExchangeContext {
   Trace* trace;
   Traffic& traffic;
   bool device_buffers;  ///< without it, MPI is given pinned copies of the GPU's
+
+  MemorySpace& space_on(Device device) const {
+    return device == Device::cpu ? host_space() : model;
+  }
 };
 
 class GhostExchange : public Halo {
@@ -58,8 +62,8 @@ class GhostExchange : public Halo {
   void all_to_all(const RankRows& sent, const RankRows& received, std::size_t row_bytes,
                   Device device) final;
 
-  MemorySpace& space_of(const Rows& rows) const {
-    return rows.device == Device::cpu ? host_space() : context_.model;
+  const Memory& memory_of(const Rows& rows) const {
+    return context_.space_on(rows.device).memory();
   }
 
  protected:

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "halo/halo_plan.h"
+#include "halo/requests.h"
 
 namespace halo::lammps {
 

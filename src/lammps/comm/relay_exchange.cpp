@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "comm.h"
-#include "halo/halo_plan.h"
 #include "pair.h"
 
 namespace halo::lammps {
@@ -12,6 +11,7 @@ namespace {
 
 /// LAMMPS sizes its buffers as an `int` product of this and a message's atoms.
 constexpr int kMostSlots = 256;
+constexpr int kOriginSlots = sizeof(Origin) / sizeof(double);
 
 int scalars_per_slot(Scalar scalar) {
   return scalar == Scalar::float32 ? 2 : 1;
@@ -53,8 +53,26 @@ int RelayExchange::buffer_slots(int width, Scalar scalar) {
 const Origin* RelayExchange::find_origins(const NeighborList& list) {
   owned_ = list.owned;
   origins_.resize(list.atoms);
-  relay({origins_.data(), 1, Scalar::float64, Device::cpu}, false, Direction::forward);
+  const HostCallbacks callbacks(pair_, true);
+  carries_origins_ = true;
+  context_.lmp->comm->forward_comm(pair_, kOriginSlots);
   return origins_.data();
+}
+
+// A GPU waits for this, and reading the owned atoms' origins would miss the cache.
+void RelayExchange::pack_origins(const MessageAtoms& atoms, double* buffer) const {
+  const int own_rank = rank();
+  const int owned = owned_;
+  const Image image = atoms.image;
+  for (int i = 0; i < atoms.count; ++i, buffer += kOriginSlots) {
+    const int atom = atoms.listed[i];
+    Origin origin{own_rank, atom, image};
+    if (atom >= owned) {
+      origin = origins_[atom];
+      for (int k = 0; k < 3; ++k) origin.image.along[k] += image.along[k];
+    }
+    std::memcpy(buffer, &origin, sizeof origin);
+  }
 }
 
 void RelayExchange::plan(NeighborList& list, bool fold) {
@@ -93,10 +111,7 @@ void RelayExchange::reverse(const Rows& rows) {
 void RelayExchange::exchange(const Rows& rows, bool by_row, Direction direction) {
   if (!needed_) return;
   const TraceScope stage(context_.trace, kHaloWait);
-  relay(rows, by_row, direction);
-}
-
-void RelayExchange::relay(const Rows& rows, bool by_row, Direction direction) {
+  carries_origins_ = false;
   const HostCallbacks callbacks(pair_, rows.device == Device::cpu || host_buffers_);
   const int* row_of_atom = by_row && folds_ ? row_of_atom_.on(rows.device) : nullptr;
   slice_device_ = rows.device;
@@ -123,14 +138,10 @@ MessageAtoms RelayExchange::on_device(MessageAtoms atoms) {
 // Device rows reach a host buffer through a device buffer, so only the message crosses the bus.
 int RelayExchange::pack(const MessageAtoms& atoms, double* buffer, Device where) {
   if (atoms.count == 0) return 0;
-  const std::size_t size = static_cast<std::size_t>(atoms.count) * slice_.slots;
-  if (relays_origins()) {
-    // A GPU waits for this, and reading the owned atoms' origins would miss the cache.
-    for (int i = 0, rank = context_.lmp->comm->me; i < atoms.count; ++i) {
-      const int atom = atoms.listed[i];
-      const Origin origin = atom < owned_ ? Origin{rank, atom} : origins_[atom];
-      std::memcpy(buffer + i, &origin, sizeof origin);
-    }
+  const std::size_t size =
+      static_cast<std::size_t>(atoms.count) * (carries_origins_ ? kOriginSlots : slice_.slots);
+  if (carries_origins_) {
+    pack_origins(atoms, buffer);
   } else if (slice_device_ == Device::cpu) {
     host_space().pack(slice_, atoms, buffer);
   } else if (where == Device::cuda) {
@@ -146,7 +157,7 @@ int RelayExchange::pack(const MessageAtoms& atoms, double* buffer, Device where)
 
 void RelayExchange::unpack(const MessageAtoms& atoms, const double* buffer, Device where) {
   if (atoms.count == 0) return;
-  if (relays_origins()) {
+  if (carries_origins_) {
     kHostMemory.copy(&origins_[atoms.first_ghost], buffer, atoms.count * sizeof(Origin));
   } else if (slice_device_ == Device::cpu) {
     host_space().unpack(slice_, atoms, buffer);

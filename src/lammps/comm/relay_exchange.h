@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "halo/halo_plan.h"
 #include "halo/index_list.h"
+#include "halo/requests.h"
 #include "lammps/comm/ghost_exchange.h"
 
 namespace LAMMPS_NS {
@@ -40,8 +40,7 @@ class RelayExchange final : public GhostExchange {
   enum class Direction : std::uint8_t { forward, reverse };
 
   void exchange(const Rows& rows, bool by_row, Direction direction);
-  void relay(const Rows& rows, bool by_row, Direction direction);
-  bool relays_origins() const { return static_cast<const void*>(slice_.data) == origins_.data(); }
+  void pack_origins(const MessageAtoms& atoms, double* buffer) const;
   void fold_own_images(const NeighborList& list);
   MessageAtoms on_device(MessageAtoms atoms);
 
@@ -54,7 +53,8 @@ class RelayExchange final : public GhostExchange {
   IndexList row_of_atom_;
   IndexList atom_of_row_;
 
-  RowSlice slice_;  ///< under way
+  bool carries_origins_ = false;  ///< or else `slice_`
+  RowSlice slice_;
   Device slice_device_ = Device::cpu;
   Buffer<double> device_buffer_;
   Buffer<int> device_listed_;

@@ -16,6 +16,9 @@ StyleOptions parse_style_options(LAMMPS_NS::LAMMPS* lmp, const std::vector<std::
     } else if (keyword == "exchange") {
       options.exchange =
           reader.choice<Route>({{"direct", Route::direct}, {"lammps", Route::lammps}});
+    } else if (keyword == "positions") {
+      options.positions = reader.choice<std::optional<Route>>(
+          {{"auto", std::nullopt}, {"direct", Route::direct}, {"lammps", Route::lammps}});
     } else if (keyword == "overlap") {
       options.overlap = reader.choice<std::optional<bool>>(
           {{"auto", std::nullopt}, {"yes", true}, {"no", false}});
@@ -33,9 +36,9 @@ StyleOptions parse_style_options(LAMMPS_NS::LAMMPS* lmp, const std::vector<std::
     } else if (keyword == "trace") {
       options.trace_file = reader.word();
     } else {
-      read_wish(
-          reader, keyword, options,
-          {"fold", "exchange", "overlap", "pack", "neighbors", "profile", "trace", "energy_zero"});
+      read_wish(reader, keyword, options,
+                {"fold", "exchange", "positions", "overlap", "pack", "neighbors", "profile",
+                 "trace", "energy_zero"});
     }
   }
   return options;

@@ -14,7 +14,7 @@ class LAMMPS;
 
 namespace halo::lammps {
 
-/// The values of the keyword `exchange`.
+/// The values of the keywords `exchange` and `positions`.
 enum class Route : std::uint8_t { direct, lammps };
 
 /// The keywords of `pair_style halo`. An empty optional stands for `auto`.
@@ -24,6 +24,7 @@ struct StyleOptions : Wishes {
   bool counts_from_isolated_atoms = false;  ///< `energy_zero isolated`
   bool fold = true;
   std::optional<Route> exchange;  ///< direct, unless it is given
+  std::optional<Route> positions;
   std::optional<bool> overlap;
   std::optional<Device> pack;    ///< where the message buffers of a model on a GPU lie
   std::optional<bool> own_list;  ///< `neighbors own`, or `neighbors lammps`

@@ -5,7 +5,7 @@
 namespace halo::lammps {
 
 StyleLog::StyleLog(LAMMPS* lmp, const Subdomain& subdomain, const StyleOptions& options)
-    : lmp_(lmp), subdomain_(subdomain) {
+    : lmp_(lmp), subdomain_(subdomain), wishes_positions_(options.positions == Route::direct) {
   const Settings& settings = subdomain.placement().settings;
   for (const std::string& warning : unmet_wishes(options, *subdomain.model().model, settings)) {
     warn(lmp, warning);
@@ -43,6 +43,17 @@ void StyleLog::describe_model() {
   for (const std::string& line : {subdomain_.describe_exchange(), placement.remark}) {
     if (!line.empty()) write_log(lmp_, "  " + line + "\n");
   }
+}
+
+void StyleLog::note_positions() {
+  if (lmp_->update->whichflag != 1) return;
+  if (!expects_positions_ && std::exchange(wishes_positions_, false)) {
+    warn(lmp_,
+         "positions direct has no effect here; the manual's page on many GPUs says what it needs");
+  }
+  if (std::exchange(has_positions_, expects_positions_) == expects_positions_) return;
+  write_log(lmp_, text("Pair style halo: the ghosts' positions travel %s\n",
+                       has_positions_ ? "directly" : "through LAMMPS"));
 }
 
 void StyleLog::note_method(std::string_view method) {

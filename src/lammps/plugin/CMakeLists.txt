@@ -21,7 +21,8 @@ halo_plugin_library(haloplugin)
 add_dependencies(haloplugin pair_halo)
 
 if(TARGET halo_kokkos_headers)
-  add_library(pair_halo_kokkos MODULE kokkos_styles.cpp ../device/adapt_masks.cpp)
+  add_library(pair_halo_kokkos MODULE kokkos_styles.cpp ../device/adapt_masks.cpp
+                                      ../styles/fix_halo_positions_kokkos.cpp)
   set_source_files_properties(kokkos_styles.cpp PROPERTIES LANGUAGE ${halo_kokkos_language})
   set_target_properties(pair_halo_kokkos PROPERTIES ${halo_kokkos_language}_STANDARD
                                                     ${halo_kokkos_standard})

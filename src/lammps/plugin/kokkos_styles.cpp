@@ -7,6 +7,7 @@ using namespace halo::lammps;
 using namespace LAMMPS_NS;
 
 Creator pair_halo_kokkos_creator(const char* name) {
+  if (std::string(name) == "HALO_POSITIONS") return creator<FixHaloPositions, int, char**>();
   return std::string(name) == "halo/kk/host" ? creator<PairHaloKokkosHost>()
                                              : creator<PairHaloKokkos>();
 }

@@ -160,6 +160,7 @@ constexpr Style kStyles[] = {
     {"compute", "halo/dipole", "compute halo/dipole", false},
     {"fix", "halo/efield", "fix halo/efield", false},
     {"fix", "halo/flux", "fix halo/flux", false},
+    {"fix", "HALO_POSITIONS", "an internal fix of pair style halo/kk", true},
     {"command", "halo/check", "command halo/check", false},
 };
 

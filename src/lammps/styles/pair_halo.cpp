@@ -127,6 +127,7 @@ void PairHalo::init_style() {
   }
   refuse_absurd_box(lmp, subdomain_->cell(), info().cutoff);
   list_feed_ = std::make_unique<ListFeed>(lmp, *this, *subdomain_);
+  log_->expect_positions(false);
   size_buffers();
   if (!subdomain_->placement().list.is_own) request_list();
   // Under pair_style hybrid, only this style's type pairs are then given a cutoff.
@@ -175,6 +176,11 @@ Subdomain& PairHalo::subdomain() {
   return *subdomain_;
 }
 
+bool PairHalo::offers_positions() const {
+  return list_feed_ && force->pair == this && compute_flag != 0 && wants_to_send_positions() &&
+         subdomain_->can_send_positions();
+}
+
 void PairHalo::compute(int eflag, int vflag) {
   if (!list_feed_) fail_together(lmp, "the model has changed, so the run needs pre yes");
   if (!list_feed_->has_stepped()) {
@@ -209,6 +215,7 @@ void PairHalo::compute(int eflag, int vflag) {
   if (eflag_global || watches) report_totals(sums);
   if (profile_) profile_->end_step(subdomain_->take_traffic());
   log_->describe_model();
+  log_->note_positions();
   log_->note_method(sums.method);
   boltzmann_watch_.after_evaluation(eflag_global && list_feed_->tries_exchange());
 }
@@ -293,9 +300,10 @@ void PairHalo::unpack(const MessageAtoms& atoms, const double* buffer, halo::Dev
   subdomain_->relay().unpack(atoms, buffer, where);
 }
 
-int PairHalo::pack_forward_comm(int n, int* listed, double* buffer, int /*pbc_flag*/,
-                                int* /*pbc*/) {
-  return pack({n, listed}, buffer, halo::Device::cpu);
+int PairHalo::pack_forward_comm(int n, int* listed, double* buffer, int pbc_flag, int* pbc) {
+  MessageAtoms atoms{n, listed};
+  if (pbc_flag != 0) std::copy_n(pbc, 3, atoms.image.along);
+  return pack(atoms, buffer, halo::Device::cpu);
 }
 
 void PairHalo::unpack_forward_comm(int n, int first, double* buffer) {

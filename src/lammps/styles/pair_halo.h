@@ -55,11 +55,16 @@ class PairHalo : public Pair {
   halo::lammps::ListFeed& list_feed();
   halo::lammps::Subdomain& subdomain();
   halo::lammps::AtomAccess& atoms() { return *atoms_; }
+  /// For fix_halo_positions_kokkos.h. The last says that the coming run will use the offer.
+  bool offers_positions() const;
+  void send_positions() { subdomain_->send_positions(); }
+  void note_positions() { log_->expect_positions(true); }
 
  protected:
   // What halo/kk does otherwise.
   virtual halo::lammps::Residence choose_residence() { return {}; }
   virtual void request_list();
+  virtual bool wants_to_send_positions() const { return false; }
   std::unique_ptr<halo::lammps::AtomAccess> atoms_;
 
   const halo::lammps::StyleOptions& options() const { return choice_.options(); }

@@ -8,6 +8,7 @@
 #include "force.h"
 #include "lammps/comm/cuda_aware_mpi.h"
 #include "lammps/device/adapt_masks.h"
+#include "lammps/styles/fix_halo_positions_kokkos.h"
 #include "neigh_list_kokkos.h"
 #include "neigh_request.h"
 #include "neighbor.h"
@@ -176,6 +177,16 @@ void PairHaloKokkos::init_style() {
   PairHalo::init_style();
   if (auto* tiled = dynamic_cast<CommTiledKokkos*>(comm)) create_send_buffer(*tiled);
   is_running_ = false;  // the last run may have ended in an error
+  if (offers_positions()) FixHaloPositions::add_if_missing(lmp);
+}
+
+// One rank's ghosts take LAMMPS a single kernel, and on cores its relay costs little.
+bool PairHaloKokkos::wants_to_send_positions() const {
+  using Layout = decltype(device_view(atomKK->k_x))::array_layout;
+  if (sizeof(KokkosPosition) != sizeof(double) || !std::is_same_v<Layout, Kokkos::LayoutRight>)
+    return false;
+  if (!options().positions) return on_gpu() && comm->nprocs > 1;
+  return options().positions == Route::direct && (on_gpu() || kHostOnly);
 }
 
 void PairHaloKokkos::compute(int eflag, int vflag) {

@@ -34,6 +34,7 @@ class PairHaloKokkos : public PairHalo, public KokkosBase {
  protected:
   halo::lammps::Residence choose_residence() override;
   void request_list() override;
+  bool wants_to_send_positions() const override;
 
  private:
   bool on_gpu() const { return execution_space == Device; }

@@ -32,9 +32,11 @@ struct Step {
   /// Changes when the long-range sum queues other work. 0 while that must not be recorded.
   std::uintptr_t plan = 1;
   Overlap overlap = Overlap::none;
-  bool replays = false;         ///< as in `Tactic`
-  bool returns_forces = false;  ///< the ghosts', through the halo
-  Halo* halo = nullptr;         ///< for `Halo::progress` alone
+  bool replays = false;          ///< as in `Tactic`
+  bool returns_forces = false;   ///< the ghosts', through the halo
+  bool has_early_edges = false;  ///< the interior's are found before the ghosts' positions come
+  Outbox outbox{};               ///< of the block that is going backward, if it `fills_outbox`
+  Halo* halo = nullptr;          ///< for `Halo::progress` alone
 
   /// Whether the way back starts from 1 for the value of such a head. The other charge heads start
   /// from dE/dq.
@@ -74,6 +76,11 @@ class Backend {
 
   /// Starts a step, with zero for the totals and for all gradients.
   virtual void find_edges(const Step& step) = 0;
+  /// With `Step::has_early_edges`, this starts the step instead.
+  virtual void find_early_edges(const Step& /*step*/) {}
+  virtual bool can_find_early_edges() const { return false; }
+  /// Whether a later block's way back would write the ghosts' gradients into `Step::outbox`.
+  virtual bool fills_outbox(const Step& /*step*/, int /*block*/) const { return false; }
   /// Runs one block of each network in use. Going backward, it adds the heads' gradients first.
   virtual void run_blocks(const Step& step, const Stage& stage, Part part) = 0;
   /// Adds a quantity of one of `all_heads` to the first column of `per_atom`, which may be absent.

@@ -25,17 +25,6 @@ bool is_energy(const Step& step) {
   return step.request.quantity == Quantity::energy;
 }
 
-/// What a GPU's steps are timed with; or the one choice that there is.
-std::vector<Tactic> tactics_to_try(const Parameters& parameters, const Settings& settings) {
-  const Overlap most = settings.overlap == false ? Overlap::none : Overlap::full;
-  // A trace waits for the GPU after each stage, so that timing would say nothing.
-  if (settings.device == Device::cpu || settings.trace != nullptr) return {{most}};
-  if (settings.overlap) return {{most, true}, {most}};
-  if (deepest_network(parameters) == 1) return {{Overlap::none, true}, {Overlap::none}, {most}};
-  return {{Overlap::none, true}, {Overlap::senders, true}, {Overlap::none}, {Overlap::tables},
-          {Overlap::senders},    {Overlap::boundary},      {Overlap::full}};
-}
-
 class Driver final : public Evaluator {
  public:
   Driver(const Parameters& parameters, const Settings& settings)
@@ -46,7 +35,7 @@ class Driver final : public Evaluator {
         energy_moments_(make_moment_schedule(parameters, !parameters.coulombs.empty())),
         charge_moments_(make_moment_schedule(parameters, false)),
         heads_(all_heads(parameters)),
-        trial_(tactics_to_try(parameters, settings)),
+        trial_(tactics_to_try(deepest_network(parameters), settings)),
         selections_(deepest_network(parameters), Rows::kAll),
         backend_(settings.device == Device::cpu ? make_host_backend(parameters, settings)
                                                 : make_cuda_backend(parameters, settings)) {
@@ -70,8 +59,12 @@ class Driver final : public Evaluator {
     const bool has_moments = request.tallies.centroid_virial != nullptr && !moments.empty();
     if (has_moments) step.pass = Pass::with_moments;
     const bool sums_far = long_range_ && is_energy(step);
-    if (sums_far) step.plan = long_range_->prepare(step, halo);
     plan_exchanges(step, halo);
+    // The long-range sum may talk to other ranks as it prepares.
+    step.has_early_edges = halo.owes_positions() && step.overlap > Overlap::none && !sums_far &&
+                           backend_->can_find_early_edges();
+    if (!step.has_early_edges) halo.await_positions();
+    if (sums_far) step.plan = long_range_->prepare(step, halo);
     walk(step.overlap == Overlap::none ? whole_schedule_ : split_schedule_, step, halo);
     const std::optional<Vec3<double>>& only = request.moment_direction;
     for (Step along = step; has_moments && along.axis < (only ? 1 : 3); ++along.axis) {
@@ -129,10 +122,12 @@ class Driver final : public Evaluator {
     if (list_.atoms_by_part != nullptr && step.pass == Pass::plain) step.overlap = tactic.overlap;
   }
 
-  void walk(const std::vector<Stage>& schedule, const Step& step, Halo& halo) {
+  void walk(const std::vector<Stage>& schedule, Step& step, Halo& halo) {
     const int stages = static_cast<int>(schedule.size());
     const auto is_due = [&](const Stage& stage) {
       if (stage.serves_pair_terms() && !is_energy(step)) return false;
+      if (stage.kind == StageKind::early_edges || stage.kind == StageKind::await_positions)
+        return step.has_early_edges;
       if (stage.kind == StageKind::return_forces) return step.returns_forces;
       return !stage.is_exchange() || halo.needed();
     };
@@ -151,9 +146,11 @@ class Driver final : public Evaluator {
     }
   }
 
-  void run(const Stage& stage, const Step& step, Halo& halo) {
+  void run(const Stage& stage, Step& step, Halo& halo) {
     const TraceScope scope(trace_, stage.name, stage.block + 1);
-    if (stage.kind == StageKind::edges) {
+    if (stage.kind == StageKind::early_edges) {
+      backend_->find_early_edges(step);
+    } else if (stage.kind == StageKind::edges) {
       backend_->find_edges(step);
     } else if (stage.kind == StageKind::charges) {
       predict_charges(step);
@@ -174,9 +171,24 @@ class Driver final : public Evaluator {
     } else if (stage.is_exchange()) {
       exchange(stage, step, halo);
     } else {
+      if (stage.part == Part::boundary) open_outbox(stage, step, halo);
       backend_->run_blocks(step, stage, stage.part);
     }
     if (trace_ != nullptr) backend_->memory().wait();
+  }
+
+  /// Of the input of a block.
+  Rows selected(Rows rows, int block) const {
+    rows.selection = selections_[block];
+    return rows;
+  }
+
+  void open_outbox(const Stage& stage, Step& step, Halo& halo) const {
+    const int block = stage.block;
+    const bool is_filled =
+        block > 0 && stage.goes_backward() && backend_->fills_outbox(step, block);
+    step.outbox = is_filled ? halo.open_outbox(selected(backend_->grad_features(block - 1), block))
+                            : Outbox{};
   }
 
   void select(int block, Halo& halo) {
@@ -192,17 +204,17 @@ class Driver final : public Evaluator {
   void exchange(const Stage& stage, const Step& step, Halo& halo) {
     const bool starts = stage.part == Part::boundary;
     const Device device = backend_->memory().device();
-    const auto selected = [&](Rows rows) {
-      rows.selection = selections_[stage.block];
-      return rows;
-    };
-    if (stage.kind == StageKind::select_rows) {
+    if (stage.kind == StageKind::await_positions) {
+      halo.await_positions();
+    } else if (stage.kind == StageKind::select_rows) {
       for (int block = 1; block < deepest_network(parameters_); ++block) select(block, halo);
     } else if (stage.kind == StageKind::send_features) {
-      const Rows rows = selected(backend_->features(stage.block - 1));
+      Rows rows = selected(backend_->features(stage.block - 1), stage.block);
+      rows.prepares_outbox = backend_->fills_outbox(step, stage.block);
       starts ? halo.start_forward(rows) : halo.forward(rows);
     } else if (stage.kind == StageKind::return_gradients) {
-      const Rows rows = selected(backend_->grad_features(stage.block - 1));
+      const Rows rows = selected(backend_->grad_features(stage.block - 1), stage.block);
+      if (starts && step.outbox.rows != nullptr) return;
       starts ? halo.start_reverse(rows) : halo.reverse(rows);
     } else if (stage.kind == StageKind::return_forces) {
       const Rows forces = backend_->forces(step);

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/settings.h"
+
 namespace halo::hipnn {
 
 /// Each includes the one before, and launches more of a GPU's kernels twice. The CPU's kernels lose
@@ -26,21 +28,29 @@ struct Tactic {
   bool replays = false;
 };
 
-/// Now and then gives each candidate a few steps, and keeps the one whose steps were shortest. All
-/// ranks count the same steps, so they try the same candidate at the same time.
+/// What a GPU's steps are timed with; or the one choice that there is.
+std::vector<Tactic> tactics_to_try(int blocks, const Settings& settings);
+
+/// Now and then gives each candidate two turns of a few steps, and keeps the one whose steps were
+/// shortest. All ranks count the same steps, so they try the same candidate at the same time.
 class OverlapTrial {
  public:
   using Time = std::chrono::steady_clock::time_point;
-  static constexpr int kStepsEach = 6;
+  static constexpr int kStepsOfTurn = 5;
   static constexpr int kPeriod = 2000;
 
   explicit OverlapTrial(std::vector<Tactic> candidates) : candidates_(std::move(candidates)) {}
+
+  int steps() const { return 2 * kStepsOfTurn * static_cast<int>(candidates_.size()); }
 
   /// Call as each step starts. The host waits for messages in all of them, so it keeps the GPU's
   /// pace.
   Tactic next(Time now);
 
  private:
+  /// The second turns come in reverse order, so that a GPU's drifting clock favours none.
+  int candidate_of(int turn) const;
+
   std::vector<Tactic> candidates_;
   std::vector<Time> starts_;  ///< of the steps on trial
   int step_ = 0;

@@ -32,7 +32,11 @@ std::vector<Stage> make_schedule(const Parameters& parameters, bool split) {
   const bool has_coulomb = !parameters.coulombs.empty();
   const Part first_part = split ? Part::boundary : Part::all;
 
-  std::vector<Stage> stages{{StageKind::edges, "graph"}};
+  std::vector<Stage> stages;
+  if (split) {
+    stages = {{StageKind::early_edges, "interior graph"}, {StageKind::await_positions, "halo"}};
+  }
+  stages.push_back({StageKind::edges, "graph"});
   const auto add = [&](StageKind kind, int block, Part part) {
     stages.push_back({kind, name_of(kind, part), block, part});
   };

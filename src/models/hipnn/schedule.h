@@ -12,6 +12,7 @@
 namespace halo::hipnn {
 
 enum class StageKind : std::uint8_t {
+  early_edges,       ///< the interior's, while the ghosts' positions travel
   edges,             ///< from the list and the positions
   forward,           ///< block `block` of every network that has one
   backward,          ///< adds to the edge gradients, and to the gradients of the block's input
@@ -24,6 +25,7 @@ enum class StageKind : std::uint8_t {
   results,           ///< the energy heads and per-atom outputs
   start_moment,      ///< puts the moments along one axis in the place of the gradients
   end_moment,        ///< adds the edge gradients of that pass to the centroid virial
+  await_positions,   ///< of the ghosts, where the halo brings them
   select_rows,       ///< the halo chooses the rows that each later block needs
   send_features,     ///< halo forward of the input of block `block`
   return_gradients,  ///< halo reverse of the gradients of that input
@@ -44,7 +46,7 @@ struct Stage {
   int block = -1;
   Part part = Part::all;  ///< an exchange starts as `boundary`, and is finished as `all`
 
-  bool is_exchange() const { return kind >= StageKind::select_rows; }
+  bool is_exchange() const { return kind >= StageKind::await_positions; }
   bool ends(StageKind exchange) const { return kind == exchange && part == Part::all; }
   bool serves_pair_terms() const {
     return kind == StageKind::charges || kind == StageKind::send_charges ||

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from suite import CHARGES, DRIFT, HIPNN, SHEAR, SW, TORCH, Model, fast_backends, on_models, water
 
-from support.backends import CPU
+from support.backends import CPU, on_backends
 from support.lammps import measure
 from support.systems import diamond
 
@@ -38,6 +38,16 @@ def test_fails_without_an_exchange(lmp, backend, model, omitted):
     if model is HIPNN:
         assert found["forces, finite differences"] == "FAIL"
         assert found["virial per atom, finite strains"] == "FAIL"
+
+
+@on_backends("kk", "cuda")
+def test_sees_the_way_back_of_overlapped_steps(lmp, backend):
+    """After five steps a GPU's kernels write that message themselves."""
+    model = replace(HIPNN, precision="mixed")
+    script = model.script(lmp, backend, keywords="fold no overlap yes") + "run 5 post no\n"
+    assert set(verdicts(lmp.run(script + "halo/check", backend).log).values()) == {"pass"}
+    found = verdicts(lmp.run(script + "halo/check omit reverse", backend).log)
+    assert found["forces, reference"] == "FAIL"
 
 
 def test_failure_can_stop_the_script(lmp):

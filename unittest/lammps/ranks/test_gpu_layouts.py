@@ -64,7 +64,7 @@ def test_every_overlap_follows_the_folded_trajectory(lmp, backend, model):
     """Kernels that run side by side can race only if they last. One wrong step would show."""
     model = replace(model, precision="mixed", tolerance=2e-4)
     large = water().repeated(12, 10, 10).rattled(0.02)
-    motion = DRIFT + "timestep 0.00025\n" + measure(steps=50)  # the trial of overlaps has 42
+    motion = DRIFT + "timestep 0.00025\n" + measure(steps=50)  # past the first turn of each overlap
 
     def last_state(ranks, keywords=""):
         script = "newton off\n" + model.script(lmp, backend, large, keywords) + motion

@@ -52,15 +52,25 @@ class CudaBackend final : public Backend {
     }
   }
 
+  bool can_find_early_edges() const override {
+    return storage_.plan().has_parts() && !networks_.finds_edges();
+  }
+
+  void find_early_edges(const Step& step) override {
+    find_edges_of(step, Part::interior);
+    if (starts_with_interior(step))
+      run(step, {StageKind::forward, "", 0}, {Group::none, Group::interior});
+  }
+
   void find_edges(const Step& step) override {
-    totals_.begin(step.request, stream());
-    networks_.begin(step, storage_.plan().chosen(), stream());
-    const cuda::TotalsView totals = totals_.view(step.request);
-    if (networks_.finds_edges()) {
-      storage_.graph().find_sites(step.atoms, totals, stream());
-    } else {
-      storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals, stream());
-    }
+    find_edges_of(step, step.has_early_edges ? Part::boundary : Part::all);
+  }
+
+  // A recording would repeat the signal's number, and a profile times the interior apart.
+  bool fills_outbox(const Step& step, int block) const override {
+    const Plan<T>& plan = storage_.plan();
+    return step.overlap >= Overlap::senders && !step.replays && settings_.trace == nullptr &&
+           plan.has_parts() && plan.seeks_ghosts() && networks_.can_fill_outbox(block);
   }
 
   void run_blocks(const Step& step, const Stage& stage, Part part) override {
@@ -167,6 +177,19 @@ class CudaBackend final : public Backend {
     if (!std::exchange(is_sorted_, true)) storage_.graph().sort(step.atoms, stream());
   }
 
+  void find_edges_of(const Step& step, Part part) {
+    if (part != Part::boundary) {
+      totals_.begin(step.request, stream());
+      networks_.begin(step, storage_.plan().chosen(), stream());
+    }
+    const cuda::TotalsView totals = totals_.view(step.request);
+    if (networks_.finds_edges()) {
+      storage_.graph().find_sites(step.atoms, totals, stream());
+    } else {
+      storage_.graph().find_edges(step.atoms, network_cutoff(parameters_), totals, stream(), part);
+    }
+  }
+
   void replay(const Step& step, Range stages, const std::function<void()>& work) {
     // Only the requests of MD come often enough to be worth recording.
     const Request& request = step.request;
@@ -179,6 +202,7 @@ class CudaBackend final : public Backend {
     const auto bits = [](double value) { return std::hash<double>()(value); };
     cuda::Replay::Key key{lists_,
                           step.returns_forces,
+                          step.has_early_edges,
                           step.plan,
                           bits(only.x),
                           bits(only.y),
@@ -205,6 +229,7 @@ class CudaBackend final : public Backend {
     Piece<T> whole;
     whole.graph = graph();
     if (step.pass != Pass::moment) whole.target = target(step);
+    if (portion.senders == Group::ghosts_first) whole.outbox = step.outbox;
     whole.is_fast = settings_.precision == Precision::fast;
     networks_.run(step, stage, portion, storage_.plan(), whole, storage_.workspace(), stream());
   }
@@ -213,6 +238,11 @@ class CudaBackend final : public Backend {
 
   static bool splits_last_sums(const Step& step) {
     return step.overlap > Overlap::none && step.returns_forces;
+  }
+  /// Whether the interior has gone through the first block before the ghosts' positions came.
+  bool starts_with_interior(const Step& step) const {
+    return step.has_early_edges && step.overlap >= Overlap::boundary &&
+           deepest_network(parameters_) > 1;
   }
   /// Whether a block's interior has gone forward before the ghosts' features came.
   bool advances_interior(const Step& step, int block) const {
@@ -232,7 +262,9 @@ class CudaBackend final : public Backend {
       return run(step, stage,
                  {Group::ghosts, splits ? Group::boundary : centres_left(step, stage)});
     }
-    if (splits) run(step, stage, {Group::none, Group::interior, Group::none, true});
+    if (splits && !(stage.block == 0 && starts_with_interior(step))) {
+      run(step, stage, {Group::none, Group::interior, Group::none, true});
+    }
     if (is_last) return;
     Stage next{StageKind::forward, stage.name, block};
     run(step, next, {Group::owned, Group::none});
@@ -243,6 +275,11 @@ class CudaBackend final : public Backend {
 
   /// The ghosts' gradients leave before those of the owned atoms are summed.
   void run_backward_part(const Step& step, const Stage& stage, bool is_boundary) {
+    if (step.outbox.rows != nullptr) {
+      if (is_boundary)
+        run(step, stage, {Group::ghosts, centres_left(step, stage), Group::ghosts_first});
+      return;
+    }
     const bool splits = step.overlap >= Overlap::senders;
     if (is_boundary) {
       return run(step, stage,

@@ -29,6 +29,7 @@ class DeviceBlock {
   const DenseKind& dense_kind() const { return kind_; }
   bool finds_edges() const { return is_fused_ && fused_->finds_edges(); }
   bool adds_pair_terms() const { return is_fused_ && fused_->adds_pair_terms(); }
+  bool can_fill_outbox() const { return neighbors_.adds_to_input(); }
   Workspace take_workspace(Arena& arena, int centres, int tables) const;
   /// `is_kept` says that the workspace still has what the forward pass left in it.
   void run(const Step& step, const Stage& stage, bool is_kept, const Piece<T>& piece,

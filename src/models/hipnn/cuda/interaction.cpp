@@ -63,6 +63,12 @@ NeighborSum<T>::NeighborSum(const DenseKind& kind, const Interaction& layer, boo
     norm_scales_ = cuda::DeviceBuffer<T>(std::vector<T>(scales.begin(), scales.end()));
     tensors_.norm_scales = norm_scales_.data();
   }
+  if (is_first) return;
+  Piece<T> no_senders;  // for which nothing is launched
+  no_senders.is_fast = kind.is_fast;
+  adds_to_input_ =
+      SenderKernels<T>::backward(no_senders, sensitivities_.basis(), tensors_, {{}, q_, {}}, input_,
+                                 SenderKernels<T>::kNoAxis, nullptr);
 }
 
 template <class T>

@@ -37,6 +37,8 @@ class NeighborSum {
                 const MomentViews<T>& moments, const Workspace& work, Chain<T>& chain) const;
   /// Whether `backward` leaves all that another call needs. It uses up Q and the invariants.
   bool can_repeat_backward() const { return is_first_ && !mixing_; }
+  /// Whether the kernel of the backward sums adds to `grad_z` itself.
+  bool adds_to_input() const { return adds_to_input_; }
 
  private:
   void store_element_weights(const Interaction& layer);
@@ -52,6 +54,7 @@ class NeighborSum {
   cuda::DeviceBuffer<T> element_forward_, element_backward_, norm_scales_, sender_weights_,
       env_weights_;
   InputGradient<T> input_;
+  bool adds_to_input_ = false;
   bool skips_rows_ = false;  ///< of the tables, that are not in use
   Sliced env_, q_;
   Weights<T> env_to_out_, z_to_q_, q_to_z_, mixing_, unmixing_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/cuda/runtime.h"
+#include "core/row_list.h"
 #include "models/hipnn/features.h"
 
 namespace halo::hipnn::gpu {
@@ -18,15 +19,6 @@ constexpr int padded(int count) {
 
 /// With fewer owned atoms the GPU is not full, and the least delay counts, not the least work.
 constexpr int kFewAtoms = 2048;
-
-/// The `count` rows that `rows` names, or where that is null those from `first` on.
-struct RowList {
-  const int* rows = nullptr;
-  int first = 0;
-  int count = 0;
-
-  HALO_INLINE int operator[](int k) const { return rows == nullptr ? first + k : rows[k]; }
-};
 
 /// An atom's rows of features, such as the S rows of its Q. They are cut into *slices* of features,
 /// [slices][rows][slice], so that the part which one warp reads is contiguous.

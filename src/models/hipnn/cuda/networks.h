@@ -26,6 +26,10 @@ class Networks {
   bool finds_edges() const { return nets_[0].blocks[0].finds_edges(); }
   bool adds_pair_terms() const { return nets_[0].blocks[0].adds_pair_terms(); }
 
+  bool can_fill_outbox(int block) const {
+    return nets_.size() == 1 && nets_[0].blocks[block].can_fill_outbox();
+  }
+
   /// State of the host, so each step must set it outside the work that a replay skips.
   void aim(const Request& request) { moments_.aim(request.moment_direction); }
   /// Starts a step with zero for the gradients that need it, and for the moments if it has any.

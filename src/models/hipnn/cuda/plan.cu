@@ -56,6 +56,7 @@ struct GhostSearch {
   RowList ghosts;
   const int* edge_count;
   int* sorted;    ///< gets those with an edge from the front, and the others from the back
+  int* mirrored;  ///< the same, from here backward
   int* counters;  ///< of both kinds
   int* found;     ///< on the host
   SignalView signal;
@@ -84,8 +85,9 @@ __global__ void __launch_bounds__(GhostSearch::kThreads) find_ghosts(GhostSearch
     earlier[thread] = atomicAdd(job.counters + thread, thread == 0 ? with_edges : all - with_edges);
   __syncthreads();
   if (row >= 0) {
-    job.sorted[has_edges ? earlier[0] + before
-                         : job.ghosts.count - 1 - (earlier[1] + thread - before)] = row;
+    const int place =
+        has_edges ? earlier[0] + before : job.ghosts.count - 1 - (earlier[1] + thread - before);
+    job.sorted[place] = job.mirrored[-place] = row;
   }
   if (!ends_kernel(job.signal.ended)) return;
   __threadfence();
@@ -118,8 +120,9 @@ Plan<T>::Plan(const Parameters& parameters) : has_senders_(deepest_network(param
 
 template <class T>
 std::size_t Plan<T>::needed_bytes(const NeighborList& list, const Cut& cut) const {
+  const int ghosts = list.rows - list.owned;
   if (seeks_ghosts(list, cut))
-    return sizeof(int) * (reaches_.size() * list.rows + kOrderWords * (list.rows - list.owned));
+    return sizeof(int) * (reaches_.size() * (list.rows + ghosts) + kOrderWords * ghosts);
   if (!lists_senders(cut)) return 0;
   return sizeof(int) * (cut.chunks.back().first_sender + cut.chunks.back().senders + list.rows);
 }
@@ -182,16 +185,17 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
   cut_ = std::move(cut);
   search_ = Search::none;
   has_ghost_order_ = false;
-  if (seeks_ghosts(list_, cut_)) {
-    ghost_order_.reserve(kOrderWords * (list_.rows - list_.owned));
+  const int ghosts = list_.rows - list_.owned;
+  if (seeks_ghosts()) {
+    ghost_order_.reserve(kOrderWords * ghosts);
   } else {
     ghost_order_.release();
   }
   for (Reach& reach : reaches_) {
     reach.ghosts = 0;
-    if (seeks_ghosts(list_, cut_)) {
+    if (seeks_ghosts()) {
       launch(count_rows, thread_each(list_.owned), stream, list_.owned,
-             reach.rows.reserve(list_.rows));
+             reach.rows.reserve(list_.rows + ghosts) + ghosts);
     } else {
       reach.rows.release();
     }
@@ -219,7 +223,7 @@ void Plan<T>::order_ghosts(const GraphView<T>& graph, cudaStream_t stream) {
 template <class T>
 void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, const Features<T>& features,
                                    cudaStream_t stream) {
-  if (!seeks_ghosts(list_, cut_)) return;
+  if (!seeks_ghosts()) return;
   const int owned = list_.owned;
   const RowList ghosts{ghost_order_.data(), 0, list_.rows - owned};
   if (!has_ghost_order_) order_ghosts(graph, stream);
@@ -229,7 +233,8 @@ void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, const Features<T>&
     const GhostSearch job{
         ghosts,
         graph.within(reach.cutoff).edge_count,
-        reach.rows.data() + owned,
+        reach.rows.data() + list_.rows,
+        reach.rows.data() + ghosts.count - 1,
         reach.counters.data(),
         ghost_counts_.data() + k,
         reach.counted.next(),
@@ -267,20 +272,25 @@ template <class T>
 RowList Plan<T>::rows_of(Group group, const Chunk& chunk, const Reach* reach) const {
   const int owned = list_.owned;
   const bool is_counted = search_ == Search::counted;
+  const auto in_reach = [&](int first, int count) {
+    return RowList{reach->rows.data() + (list_.rows - owned) + first, 0, count};
+  };
   switch (group) {
     case Group::none:
       return {};
     case Group::boundary:
-      return {list_.atoms_by_part, 0, list_.boundary};
+      return owned_rows(list_, Part::boundary);
     case Group::interior:
-      return {list_.atoms_by_part + list_.boundary, 0, owned - list_.boundary};
+      return owned_rows(list_, Part::interior);
     case Group::ghosts:
       if (reach == nullptr) return {};
-      if (is_counted) return {reach->rows.data() + owned, 0, reach->ghosts};
+      if (is_counted) return in_reach(owned, reach->ghosts);
       return {nullptr, owned, list_.rows - owned};
+    case Group::ghosts_first:
+      return in_reach(-reach->ghosts, reach->ghosts + owned);
     case Group::all:
       if (reach == nullptr) break;
-      if (is_counted) return {reach->rows.data(), 0, owned + reach->ghosts};
+      if (is_counted) return in_reach(0, owned + reach->ghosts);
       return {lists_senders(cut_) ? senders_.data() + chunk.first_sender : nullptr, 0,
               chunk.senders};
     case Group::owned:

@@ -24,8 +24,9 @@ struct Cut {
   bool keeps_workspaces = true;
 };
 
-/// Some rows of a single chunk. Ghosts count only if they have an edge in the block.
-enum class Group : std::uint8_t { none, all, owned, ghosts, boundary, interior };
+/// Some rows of a single chunk. Ghosts count only if they have an edge in the block. `all` has them
+/// last.
+enum class Group : std::uint8_t { none, all, owned, ghosts, ghosts_first, boundary, interior };
 
 /// What one call does of a block, as `Piece` names it.
 struct Portion {
@@ -57,6 +58,8 @@ class Plan {
     return cut_.keeps_workspaces && list_.atoms_by_part != nullptr && list_.boundary > 0;
   }
 
+  bool seeks_ghosts() const { return seeks_ghosts(list_, cut_); }
+
   /// Most of the ghosts in the skin have no edge. The first queues a search for the others, beside
   /// the last kernel of the first block, and clears all ghosts' gradients on the way. The second
   /// waits for their numbers. With several chunks neither does anything, and all ghosts count.
@@ -78,8 +81,9 @@ class Plan {
   /// Of a block after the first.
   struct Reach {
     double cutoff = 0;
-    cuda::DeviceBuffer<int> rows;  ///< the owned, then the ghosts with an edge, then the others
-    int ghosts = 0;                ///< at least as many as have an edge
+    /// The owned rows, with the ghosts on either side. Those with an edge stand nearest.
+    cuda::DeviceBuffer<int> rows;
+    int ghosts = 0;                                         ///< at least as many as have an edge
     cuda::DeviceBuffer<int> counters{std::vector<int>(2)};  ///< zero between searches
     cuda::Signal counted;
   };

@@ -4,10 +4,20 @@
 // which the others have ended by then.
 #pragma once
 
+#include <climits>
+
+#include "core/cuda/signal.cuh"
 #include "models/hipnn/cuda/group_instructions.cuh"
 #include "models/hipnn/cuda/sender_table.cuh"
 
 namespace halo::hipnn::gpu {
+
+/// Sends the ghosts' gradients off in the middle of the kernel.
+struct Dispatch {
+  Outbox outbox;
+  int first_ghost = INT_MAX;
+  int round = -1;  ///< at whose start all the ghosts' products are done
+};
 
 template <class P, class S, int kWarps>
 class SenderProduct {
@@ -28,9 +38,9 @@ class SenderProduct {
   }
 
   /// A barrier of the thread block must follow.
-  __device__ __forceinline__ SenderProduct(const InputGradient<T>& job, Header& header,
-                                           void* tables)
-      : job_(job), header_(header), tables_(static_cast<Quad<T>*>(tables)) {
+  __device__ __forceinline__ SenderProduct(const InputGradient<T>& job, const Dispatch& dispatch,
+                                           Header& header, void* tables)
+      : job_(job), dispatch_(dispatch), header_(header), tables_(static_cast<Quad<T>*>(tables)) {
     if (threadIdx.x == 0) header.filled.start(kWarps * kWarp);
   }
 
@@ -62,6 +72,7 @@ class SenderProduct {
 
   /// A warp arrives only when it has read the round before, whose room the next one takes.
   __device__ __forceinline__ void end_round() {
+    if (static_cast<int>(round_) == dispatch_.round) report();
     const int tiles = job_.tiles();
     const int shares = round_ == 0 ? 0 : job_.words * tiles;
 #pragma unroll 1
@@ -70,6 +81,11 @@ class SenderProduct {
     }
     header_.filled.arrive();
     ++round_;
+  }
+
+  /// After the last `give_nothing`, when all products are done.
+  __device__ __forceinline__ void end() const {
+    if (static_cast<int>(round_) <= dispatch_.round) report();
   }
 
  private:
@@ -82,6 +98,18 @@ class SenderProduct {
 
   __device__ __forceinline__ Quad<T>* table(unsigned round, int warp) const {
     return tables_ + (round % 2 * kWarps + warp) * stride(job_);
+  }
+
+  __device__ __forceinline__ void report() const {
+    const cuda::SignalView& filled = dispatch_.outbox.filled;
+    if (ptx::thread_here() == 0 && cuda::is_last_block(filled.ended)) cuda::raise(filled);
+    __syncwarp();
+  }
+
+  __device__ __forceinline__ T* sums_of(int row) const {
+    void* const sent =
+        row < dispatch_.first_ghost ? nullptr : dispatch_.outbox.rows[row - dispatch_.first_ghost];
+    return sent == nullptr ? job_.sums[row] : static_cast<T*>(sent);
   }
 
   __device__ __forceinline__ void begin_round(const Sender& sender) {
@@ -126,12 +154,13 @@ class SenderProduct {
       const int warp = k / 2 * kOctet + lane % 4 * 2 + k % 2;
       const Sender sender = senders[min(warp, kWarps - 1)];
       if (warp >= kWarps || word >= sender.words || input >= job_.inputs) continue;
-      add_atomically(job_.sums[sender.row] + input,
+      add_atomically(sums_of(sender.row) + input,
                      Values<T, 2>{{sums[k / 2][k % 2], sums[k / 2][k % 2 + 2]}});
     }
   }
 
   const InputGradient<T>& job_;
+  const Dispatch& dispatch_;
   Header& header_;
   Quad<T>* tables_;
   unsigned round_ = 0;

@@ -21,6 +21,7 @@ struct Job {
   const int* table_of_row;
   ForceTarget target;
   int axis;
+  Dispatch dispatch;
 
   __device__ __forceinline__ int table_of(int row) const {
     return table_of_row == nullptr ? row : table_of_row[row];
@@ -318,7 +319,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
   __shared__ std::int16_t in_use_by_bin[kBins + 1];
   __shared__ int taken;
   const RowsInUse& in_use = job.q.in_use;
-  SenderProduct<P, S, kWarps> product(job.input, header,
+  SenderProduct<P, S, kWarps> product(job.input, job.dispatch, header,
                                       memory + kWarps * sizeof(typename Edges::Shared));
   if (threadIdx.x == 0) taken = 0;
   if (threadIdx.x <= kBins)
@@ -400,6 +401,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
     }
     if constexpr (kAdds) product.end_round();
   }
+  if constexpr (kAdds) product.end();
   if constexpr (kForces) tally.end_warp();
 }
 
@@ -416,6 +418,12 @@ bool launch_senders(const Piece<T>& piece, Job<T> job, cudaStream_t stream) {
     dim3 grid(1, ceil_div(layout.slices, S::kSlices), job.basis.bands());
     job.walk = Walk(piece.senders, kWarps, grid.y * grid.z);
     grid.x = job.walk.blocks;
+    if (piece.outbox.rows != nullptr) {
+      // A round's products are made in the next.
+      const int owned = piece.graph.list.owned;
+      job.dispatch = {piece.outbox, owned,
+                      job.walk.last_turn(piece.senders.count - owned, kWarps) + 2};
+    }
     constexpr int kForEdges = kWarps * sizeof(typename Edges::Shared);
     const int both = kForEdges + SenderProduct<P, S, kWarps>::bytes(job.input);
     constexpr bool kCan = kForces && S::kSlices == 1;
@@ -457,7 +465,7 @@ bool SenderKernels<T>::backward(const Piece<T>& piece, const Basis<T>& basis,
   bool has_added = false;
   for_each_part(tensors, q, [&](const Tensors<T>& g, const Tables<T>& part) {
     const Job<T> job{piece.graph,        {},           basis, piece.chunk, g, part, input,
-                     piece.table_of_row, piece.target, axis};
+                     piece.table_of_row, piece.target, axis,  {}};
     with_product<T>(piece.is_fast, [&](auto product) {
       const auto run = [&](auto l, auto has_norms) {
         using P = decltype(product);

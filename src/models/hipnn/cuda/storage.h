@@ -22,6 +22,7 @@ class Storage {
 
   const cuda::DeviceGraph<T>& graph() const { return graph_; }
   Plan<T>& plan() { return plan_; }
+  const Plan<T>& plan() const { return plan_; }
   char* workspace() const { return workspace_.data(); }
   std::size_t bytes() const;
 

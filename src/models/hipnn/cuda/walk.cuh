@@ -45,6 +45,10 @@ struct Walk {
     // Where more blocks wait their turn, those fill the processors that end first.
     last_tile = across > 1 && !is_small ? warps : ceil_div(rest, std::max(1, blocks));
   }
+
+  /// For warps that stay within one turn of each other: the last turn, counted from 0, in which any
+  /// takes one of the first `atoms`. A warp may draw its atom after another has drawn its next.
+  int last_turn(int atoms, int warps) const { return ceil_div(atoms, blocks * warps); }
 };
 
 /// A warp's place in a `Walk`. It reads each batch while the one before is worked on.
