@@ -42,7 +42,7 @@ class Network:
 # NVLink within a node, and a 200 Gb/s card for each GPU beyond it.
 NETWORKS = [Network(8, 10e-6, 150e9, 2e-6), *(Network(n, 20e-6, 25e9, 2e-6) for n in (64, 512))]
 TRAINED = {"Si-hop.hipnn": SILICON, "water-coulomb.hipnn": WATER_GRID}
-TRIAL_STEPS = 72  # in which a GPU chooses its overlap
+TRIAL_STEPS = 82  # in which a GPU chooses its overlap
 RUNS, TURNS = 3, 7
 SWAPS = 6  # of LAMMPS's relay
 SUMS_OF_A_LIST, SUMS_OF_A_CENSUS = 4, 2
@@ -113,16 +113,18 @@ class Bench:
             _with(self.session.case, keywords).pair_commands + "thermo_style custom step"
         )
 
-    def settle(self, keywords: str = "", delay: float = 0) -> int:
+    def settle(self, keywords: str = "", delay: float = 0, bandwidth: float = math.inf) -> int:
         """Lets a GPU choose its overlap. Returns the steps of one timed run."""
         self._restyle(keywords)
-        set_delay(self.session, delay)
+        set_delay(self.session, delay, bandwidth)
         is_on_trial = self.session.case.style != "cpu" and keywords
         first, _ = self.session.run(TRIAL_STEPS if is_on_trial else 2)
         return LIST_INTERVAL * math.ceil(self.seconds / (RUNS * first * LIST_INTERVAL))
 
-    def step_seconds(self, keywords: str = "", delay: float = 0) -> float:
-        steps = self.settle(keywords, delay)
+    def step_seconds(
+        self, keywords: str = "", delay: float = 0, bandwidth: float = math.inf
+    ) -> float:
+        steps = self.settle(keywords, delay, bandwidth)
         times = [self.session.run(steps)[0] for _ in range(RUNS if steps > LIST_INTERVAL else 1)]
         set_delay(self.session, 0)
         return statistics.median(times)
@@ -159,7 +161,7 @@ class RankAmongMany:
     def __init__(self, bench: Bench, case: Case) -> None:
         bench.session.set_up(case)
         self.bench, self.atoms = bench, case.system.atoms
-        self.seconds_by_delay: dict[float, float] = {}
+        self.seconds_by_wire: dict[tuple[float, float], float] = {}
         self.sends_positions = case.style == "halo/kk"
         log, rounds = bench.profile("fold no")
         self.ghosts = float(re.findall(r"Nghost: +(\S+) ave", log)[0])
@@ -171,14 +173,12 @@ class RankAmongMany:
 
     def predicted_seconds(self, network: Network) -> float:
         """Runs the halo's rounds with their delays, and adds the messages that nothing hides."""
-        wire = network.round_seconds(min(network.ranks - 1, 26), self.round_bytes)
-        if wire not in self.seconds_by_delay:
+        wire = network.round_seconds(min(network.ranks - 1, 26), 0), network.bandwidth
+        if wire not in self.seconds_by_wire:
             keywords = "fold no positions direct" if self.sends_positions else "fold no"
-            self.seconds_by_delay[wire] = self.bench.step_seconds(keywords, wire)
+            self.seconds_by_wire[wire] = self.bench.step_seconds(keywords, *wire)
         return (
-            self.seconds_by_delay[wire]
-            + self._lammps_seconds(network)
-            + self._mesh_seconds(network)
+            self.seconds_by_wire[wire] + self._lammps_seconds(network) + self._mesh_seconds(network)
         )
 
     def _lammps_seconds(self, network: Network) -> float:

@@ -8,6 +8,9 @@
 // clock.
 //
 //   HALO_DELAY_MS   the delay, which a running program may change
+//   HALO_SELF_RATE  bytes a second. A rank's messages to itself are empty, so they also wait as
+//   long
+//                   as the room for them would take to fill.
 //   HALO_TRAFFIC    a file that gets the `Counts` of all ranks, at the end
 #include <mpi.h>
 
@@ -33,6 +36,7 @@ enum Counts { kMessages, kBytes, kWorldMessages, kSums, kWideCollectives, kCount
 struct Pending {
   MPI_Comm comm;
   bool is_barrier = false;
+  double room = 0;  // bytes
   std::optional<Time> due{};
 };
 
@@ -46,6 +50,12 @@ Clock::duration delay(double times = 1) {
   const char* text = std::getenv("HALO_DELAY_MS");
   const std::chrono::duration<double, std::milli> each(text != nullptr ? std::atof(text) : 0);
   return std::chrono::duration_cast<Clock::duration>(times * each);
+}
+
+Clock::duration time_to_fill(double bytes) {
+  const char* text = std::getenv("HALO_SELF_RATE");
+  const std::chrono::duration<double> time(text != nullptr ? bytes / std::atof(text) : 0);
+  return std::chrono::duration_cast<Clock::duration>(time);
 }
 
 Clock::duration tree_delay(MPI_Comm comm) {
@@ -88,7 +98,7 @@ std::optional<Time> due_time(MPI_Request request) {
   if (found == pending.end()) return Time{};
   Pending& own = found->second;
   if (own.is_barrier) return own.due = Clock::now() + tree_delay(own.comm);
-  Time left = sent_to_itself;
+  Time left = sent_to_itself + time_to_fill(own.room);
   if (status.MPI_SOURCE != rank) {
     PMPI_Recv(&left, sizeof left, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, stamps[own.comm],
               MPI_STATUS_IGNORE);
@@ -178,7 +188,10 @@ int MPI_Issend(const void* data, int count, MPI_Datatype type, int to, int tag, 
 int MPI_Irecv(void* data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request* request) {
   const int result = PMPI_Irecv(data, count, type, from, tag, comm, request);
-  if (stamps.count(comm) > 0 && from != MPI_PROC_NULL) pending[*request] = {comm};
+  int size = 0;
+  PMPI_Type_size(type, &size);
+  if (stamps.count(comm) > 0 && from != MPI_PROC_NULL)
+    pending[*request] = {comm, false, 1.0 * count * size};
   return result;
 }
 

@@ -1,5 +1,6 @@
 """Runs cases under slow_network.cpp, which delays and counts their MPI messages."""
 
+import math
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
@@ -30,8 +31,9 @@ class Traffic:
     wide_collectives: float  # whose cost grows with the ranks
 
 
-def set_delay(session: Session, seconds: float) -> None:
-    session.send(f"shell putenv HALO_DELAY_MS={seconds * 1e3}")
+def set_delay(session: Session, seconds: float, bandwidth: float = math.inf) -> None:
+    """`bandwidth` holds for a rank's messages to itself."""
+    session.send(f"shell putenv HALO_DELAY_MS={seconds * 1e3} HALO_SELF_RATE={bandwidth}")
 
 
 class SlowNetwork:

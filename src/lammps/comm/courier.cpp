@@ -70,8 +70,7 @@ void Courier::post() {
   for (int k = 0; k < to.on_host.message_count; ++k) {
     const int source = to.on_host.messages[k].rank;
     const auto [place, bytes] = span(to, for_mpi(device).in.data(), k, is_forward);
-    source == rank ? messenger.receive(nullptr, 0, source)
-                   : messenger.receive(place, bytes, source);
+    messenger.receive(place, bytes, source);
   }
   for (int k = 0; k < from.on_host.message_count; ++k) {
     const int target = from.on_host.messages[k].rank;

@@ -72,4 +72,5 @@ def test_every_overlap_follows_the_folded_trajectory(lmp, backend, model):
 
     folded = last_state(1)
     model.assert_same(last_state(1, "fold no"), folded)
+    model.assert_same(last_state(1, "fold no positions direct"), folded)
     model.assert_same(last_state(2), folded)

@@ -1,9 +1,11 @@
 """The ghosts' positions, brought by the halo in place of LAMMPS's relay."""
 
+import re
+
 import numpy as np
 import pytest
 from layouts import LAYOUTS, Layout, bar, last_state
-from suite import CHARGES, DRIFT, HIPNN, ONE_BLOCK, SHEAR, SW, TORCH
+from suite import CHARGES, DRIFT, HIPNN, NVE, ONE_BLOCK, SHEAR, SW, TORCH
 
 from support.backends import CPU, on_backends
 from support.lammps import measure
@@ -99,6 +101,16 @@ def test_lammps_keeps_the_positions_where_others_need_its_relay(lmp, backend, co
 def test_a_later_style_gets_its_ghosts_from_lammps(lmp, backend):
     commands = "run 2 post no\npair_style zbl 2 4\npair_coeff * * 48 48"
     both_routes(lmp, backend, commands)
+
+
+@kokkos_backends
+def test_they_take_one_round(lmp, backend):
+    def rounds(route):
+        script = "newton off\n" + SW.script(lmp, backend, keywords=f"positions {route} profile yes")
+        log = lmp.run(f"{script}{NVE}neigh_modify once yes\nrun 99", backend, ranks=2).log
+        return float(re.search(r"(\S+) rounds", log)[1])
+
+    assert rounds("direct") - rounds("lammps") == pytest.approx(1, abs=0.02)
 
 
 @on_backends("kk")

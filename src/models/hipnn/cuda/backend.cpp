@@ -59,7 +59,8 @@ class CudaBackend final : public Backend {
   void find_early_edges(const Step& step) override {
     find_edges_of(step, Part::interior);
     if (starts_with_interior(step))
-      run(step, {StageKind::forward, "", 0}, {Group::none, Group::interior});
+      run(step, {StageKind::forward, "", 0},
+          {Group::none, Group::interior, Group::none, false, Half::sums});
   }
 
   void find_edges(const Step& step) override {
@@ -229,7 +230,7 @@ class CudaBackend final : public Backend {
     Piece<T> whole;
     whole.graph = graph();
     if (step.pass != Pass::moment) whole.target = target(step);
-    if (portion.senders == Group::ghosts_first) whole.outbox = step.outbox;
+    whole.outbox = step.outbox;
     whole.is_fast = settings_.precision == Precision::fast;
     networks_.run(step, stage, portion, storage_.plan(), whole, storage_.workspace(), stream());
   }
@@ -239,9 +240,14 @@ class CudaBackend final : public Backend {
   static bool splits_last_sums(const Step& step) {
     return step.overlap > Overlap::none && step.returns_forces;
   }
-  /// Whether the interior has gone through the first block before the ghosts' positions came.
+  /// Whether the interior has made its first sums before the ghosts' positions came.
   bool starts_with_interior(const Step& step) const {
     return step.has_early_edges && step.overlap >= Overlap::boundary &&
+           deepest_network(parameters_) > 1;
+  }
+  /// Whether the interior's way back, from the second block's sums on, follows the ghosts' forces.
+  bool defers_interior(const Step& step) const {
+    return step.overlap >= Overlap::forces && step.returns_forces &&
            deepest_network(parameters_) > 1;
   }
   /// Whether a block's interior has gone forward before the ghosts' features came.
@@ -262,9 +268,9 @@ class CudaBackend final : public Backend {
       return run(step, stage,
                  {Group::ghosts, splits ? Group::boundary : centres_left(step, stage)});
     }
-    if (splits && !(stage.block == 0 && starts_with_interior(step))) {
-      run(step, stage, {Group::none, Group::interior, Group::none, true});
-    }
+    const Half left =
+        stage.block == 0 && starts_with_interior(step) ? Half::dense_layers : Half::both;
+    if (splits) run(step, stage, {Group::none, Group::interior, Group::none, true, left});
     if (is_last) return;
     Stage next{StageKind::forward, stage.name, block};
     run(step, next, {Group::owned, Group::none});
@@ -275,9 +281,10 @@ class CudaBackend final : public Backend {
 
   /// The ghosts' gradients leave before those of the owned atoms are summed.
   void run_backward_part(const Step& step, const Stage& stage, bool is_boundary) {
+    const bool defers = stage.block == 1 && defers_interior(step);
     if (step.outbox.rows != nullptr) {
-      if (is_boundary)
-        run(step, stage, {Group::ghosts, centres_left(step, stage), Group::ghosts_first});
+      const Group senders = defers ? Group::ghosts_and_boundary : Group::ghosts_and_owned;
+      if (is_boundary) run(step, stage, {Group::ghosts, centres_left(step, stage), senders});
       return;
     }
     const bool splits = step.overlap >= Overlap::senders;
@@ -285,14 +292,21 @@ class CudaBackend final : public Backend {
       return run(step, stage,
                  {Group::ghosts, centres_left(step, stage), splits ? Group::ghosts : Group::all});
     }
+    const Group owned = defers ? Group::boundary : Group::owned;
     const Stage back{StageKind::backward, stage.name, stage.block};
-    run(step, back, {Group::owned, Group::none, splits ? Group::owned : Group::none});
+    run(step, back, {owned, Group::none, splits ? owned : Group::none});
   }
 
   /// The ghosts' forces leave before the interior's edges go backward.
   void run_last_sums_part(const Step& step, const Stage& stage, bool is_boundary) {
-    if (is_boundary) return run(step, stage, {Group::none, Group::all, Group::boundary});
-    run(step, stage, {Group::none, Group::none, Group::interior, true});
+    const bool defers = defers_interior(step);
+    if (is_boundary)
+      return run(step, stage,
+                 {Group::none, defers ? Group::boundary : Group::all, Group::boundary});
+    if (!defers) return run(step, stage, {Group::none, Group::none, Group::interior, true});
+    run(step, {StageKind::backward, stage.name, 1},
+        {Group::interior, Group::none, Group::interior});
+    run(step, stage, {Group::none, Group::interior, Group::interior});
   }
 
   void drop_plan() {

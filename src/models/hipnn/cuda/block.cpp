@@ -94,6 +94,7 @@ template <class T>
 void DeviceBlock<T>::run(const Step& step, const Stage& stage, bool is_kept, const Piece<T>& piece,
                          const BlockRows<T>& rows, const Workspace& work, Chain<T>& chain) const {
   if constexpr (std::is_same_v<T, float>) {
+    if (is_fused_ && piece.half == Half::dense_layers) return;
     if (is_fused_)
       return fused_->run(step, stage, piece, rows, is_kept ? work.saved : MatrixView<T>{},
                          chain.flush());
@@ -109,7 +110,9 @@ template <class T>
 void DeviceBlock<T>::forward(const Step& step, const Piece<T>& piece, const BlockRows<T>& rows,
                              const Workspace& work, Chain<T>& chain) const {
   const int first_row = piece.chunk.begin;
-  neighbors_.forward(piece, rows.input, work.neighbors, chain);
+  if (piece.half != Half::dense_layers) neighbors_.sum(piece, rows.input, work.neighbors, chain);
+  if (piece.half == Half::sums) return;
+  neighbors_.mix(work.neighbors, chain);
   // Most steps of a run want only forces, which need no head's value.
   const Request& request = step.request;
   const bool needs_heads =

@@ -8,6 +8,9 @@
 
 namespace halo::hipnn::gpu {
 
+/// Of the first block's forward pass. A fused kernel does both as `sums`.
+enum class Half : std::uint8_t { both, sums, dense_layers };
+
 /// The work of one call: a chunk of centres, or a portion of it. Any of its lists may be empty.
 template <class T>
 struct Piece {
@@ -24,10 +27,12 @@ struct Piece {
   RowList new_tables;  ///< rows whose Q is made first; going backward, whose dE/dQ is used last
   /// Rows whose edges go backward, once the centres have. In the first layer these are centres.
   RowList senders;
-  /// Takes the gradients of the ghosts, which are then the first of the senders. May be absent.
+  /// Takes the gradients of `new_tables`, which are then ghosts and the first senders. May be
+  /// absent.
   Outbox outbox;
   /// The boundary's kernels came just before, and the first layer's need not wait for them.
   bool follows_boundary = false;
+  Half half = Half::both;
 
   /// For the first layer's backward sums.
   Piece of_senders() const {

@@ -179,8 +179,8 @@ void NeighborSum<T>::find_q(const Piece<T>& piece, const RowList& rows, const Ma
 }
 
 template <class T>
-void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
-                             Chain<T>& chain) const {
+void NeighborSum<T>::sum(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
+                         Chain<T>& chain) const {
   bool has_invariants = false;
   if (is_first_) {
     has_invariants = FirstLayerKernels<T>::forward(
@@ -199,11 +199,14 @@ void NeighborSum<T>::forward(const Piece<T>& piece, const MatrixView<T>& z, cons
     GatherKernels<T>::gather(piece, sensitivities_.basis(), tables(piece, work, q_), work.tensors,
                              chain.flush());
   }
-  if (!mixing_) return;
-  if (!has_invariants) {
+  if (mixing_ && !has_invariants) {
     ReductionKernels<T>::reduce_to_invariants(work.tensors, work.invariants, piece, chain.flush());
   }
-  chain.then(mixing_.product(work.invariants.value, work.y));
+}
+
+template <class T>
+void NeighborSum<T>::mix(const Workspace& work, Chain<T>& chain) const {
+  if (mixing_) chain.then(mixing_.product(work.invariants.value, work.y));
 }
 
 template <class T>

@@ -29,9 +29,10 @@ class NeighborSum {
 
   Workspace take_workspace(Arena& arena, int centres, int tables) const;
 
-  /// `z` has all rows.
-  void forward(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
-               Chain<T>& chain) const;
+  /// The forward pass is these two. `z` has all rows.
+  void sum(const Piece<T>& piece, const MatrixView<T>& z, const Workspace& work,
+           Chain<T>& chain) const;
+  void mix(const Workspace& work, Chain<T>& chain) const;
   /// Adds to the forces and, after the first layer, to `grad_z` and its `moments`.
   void backward(const Piece<T>& piece, const MatrixView<T>& z, const MatrixView<T>& grad_z,
                 const MomentViews<T>& moments, const Workspace& work, Chain<T>& chain) const;
