@@ -8,9 +8,8 @@
 // clock.
 //
 //   HALO_DELAY_MS   the delay, which a running program may change
-//   HALO_SELF_RATE  bytes a second. A rank's messages to itself are empty, so they also wait as
-//   long
-//                   as the room for them would take to fill.
+//   HALO_SELF_RATE  bytes a second. A rank's messages to itself are empty, so they also wait for
+//                   the time that their buffers would take to fill.
 //   HALO_TRAFFIC    a file that gets the `Counts` of all ranks, at the end
 #include <mpi.h>
 

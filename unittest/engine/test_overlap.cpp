@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <utility>
 
 #include "models/hipnn/overlap.h"
 
@@ -39,6 +40,20 @@ TEST_F(OverlapTrialTest, IsNotMisledByASlowingClock) {
   const std::map<Overlap, int> times{
       {Overlap::none, 1010}, {Overlap::senders, 1010}, {Overlap::full, 1000}};
   EXPECT_EQ(run(trial_.steps() + 1, times, 2), Overlap::full);
+}
+
+TEST_F(OverlapTrialTest, IsNotMisledByAHostThatRunsAhead) {
+  // Under `full` the host leaves a step 400 before the GPU does. A list makes it wait.
+  int lead = 0;
+  Overlap chosen{};
+  for (int step = 0; step <= trial_.steps(); ++step) {
+    chosen = trial_.next(now_).overlap;
+    const bool is_full = chosen == Overlap::full;
+    const int next_lead = is_full && step % 7 != 0 ? 400 : 0;
+    const int on_gpu = is_full ? 1100 : chosen == Overlap::senders ? 1000 : 1050;
+    now_ += std::chrono::microseconds(on_gpu + std::exchange(lead, next_lead) - next_lead);
+  }
+  EXPECT_EQ(chosen, Overlap::senders);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "models/hipnn/overlap.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 
 namespace halo::hipnn {
 
@@ -26,15 +28,15 @@ Tactic OverlapTrial::next(Time now) {
   starts_.push_back(now);
   if (step < steps()) return candidates_[candidate_of(step / kStepsOfTurn)];
 
-  // The first step of a turn follows another's. Lists and output only ever add time to a step, so
-  // the shortest of the others counts.
+  // The first step of a turn follows another's. A list or output makes one step long, and the next
+  // seem short, as the host regains its lead over the GPU. So the second shortest counts.
   std::vector<Time::duration> sums(candidates_.size());
-  for (int first = 0; first < steps(); first += kStepsOfTurn) {
-    Time::duration shortest = Time::duration::max();
-    for (int k = first + 1; k < first + kStepsOfTurn; ++k) {
-      shortest = std::min(shortest, starts_[k + 1] - starts_[k]);
-    }
-    sums[candidate_of(first / kStepsOfTurn)] += shortest;
+  for (int turn = 0; turn * kStepsOfTurn < steps(); ++turn) {
+    std::array<Time::duration, kStepsOfTurn - 1> times{};
+    const auto start = starts_.begin() + std::ptrdiff_t{turn} * kStepsOfTurn + 1;
+    std::transform(start + 1, start + kStepsOfTurn, start, times.begin(), std::minus<>());
+    std::sort(times.begin(), times.end());
+    sums[candidate_of(turn)] += times[1];
   }
   return best_ = candidates_[std::min_element(sums.begin(), sums.end()) - sums.begin()];
 }

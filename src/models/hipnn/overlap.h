@@ -37,7 +37,7 @@ std::vector<Tactic> tactics_to_try(int blocks, const Settings& settings);
 class OverlapTrial {
  public:
   using Time = std::chrono::steady_clock::time_point;
-  static constexpr int kStepsOfTurn = 5;
+  static constexpr int kStepsOfTurn = 6;
   static constexpr int kPeriod = 2000;
 
   explicit OverlapTrial(std::vector<Tactic> candidates) : candidates_(std::move(candidates)) {}
