@@ -42,7 +42,7 @@ class Network:
 # NVLink within a node, and a 200 Gb/s card for each GPU beyond it.
 NETWORKS = [Network(8, 10e-6, 150e9, 2e-6), *(Network(n, 20e-6, 25e9, 2e-6) for n in (64, 512))]
 TRAINED = {"Si-hop.hipnn": SILICON, "water-coulomb.hipnn": WATER_GRID}
-TRIAL_STEPS = 98  # in which a GPU chooses its overlap
+TRIAL_STEPS = 86  # in which a GPU chooses its overlap
 RUNS, TURNS = 3, 7
 SWAPS = 6  # of LAMMPS's relay
 SUMS_OF_A_LIST, SUMS_OF_A_CENSUS = 4, 2

@@ -12,8 +12,8 @@ std::vector<Tactic> tactics_to_try(int blocks, const Settings& settings) {
   if (settings.device == Device::cpu || settings.trace != nullptr) return {{most}};
   if (settings.overlap) return {{most, true}, {most}};
   if (blocks == 1) return {{Overlap::none, true}, {Overlap::none}, {most}};
-  return {{Overlap::none, true}, {Overlap::senders, true}, {Overlap::none},   {Overlap::tables},
-          {Overlap::senders},    {Overlap::boundary},      {Overlap::forces}, {Overlap::full}};
+  return {{Overlap::none, true}, {Overlap::senders, true}, {Overlap::none}, {Overlap::tables},
+          {Overlap::senders},    {Overlap::boundary},      {Overlap::full}};
 }
 
 int OverlapTrial::candidate_of(int turn) const {

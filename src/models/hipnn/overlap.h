@@ -17,7 +17,6 @@ enum class Overlap : std::uint8_t {
   tables,    ///< (3) and (15) are made apart for ghosts, and the last sums take the boundary first
   senders,   ///< a later layer's backward sums take the ghosts first
   boundary,  ///< the forward pass of each block but the last takes the boundary first
-  forces,    ///< the way back through the first two blocks takes the boundary first
   full,      ///< the last block's interior does not wait for the features
 };
 

@@ -245,11 +245,6 @@ class CudaBackend final : public Backend {
     return step.has_early_edges && step.overlap >= Overlap::boundary &&
            deepest_network(parameters_) > 1;
   }
-  /// Whether the interior's way back, from the second block's sums on, follows the ghosts' forces.
-  bool defers_interior(const Step& step) const {
-    return step.overlap >= Overlap::forces && step.returns_forces &&
-           deepest_network(parameters_) > 1;
-  }
   /// Whether a block's interior has gone forward before the ghosts' features came.
   bool advances_interior(const Step& step, int block) const {
     return step.overlap == Overlap::full && block > 0 && block + 1 == deepest_network(parameters_);
@@ -281,10 +276,9 @@ class CudaBackend final : public Backend {
 
   /// The ghosts' gradients leave before those of the owned atoms are summed.
   void run_backward_part(const Step& step, const Stage& stage, bool is_boundary) {
-    const bool defers = stage.block == 1 && defers_interior(step);
     if (step.outbox.rows != nullptr) {
-      const Group senders = defers ? Group::ghosts_and_boundary : Group::ghosts_and_owned;
-      if (is_boundary) run(step, stage, {Group::ghosts, centres_left(step, stage), senders});
+      if (is_boundary)
+        run(step, stage, {Group::ghosts, centres_left(step, stage), Group::ghosts_first});
       return;
     }
     const bool splits = step.overlap >= Overlap::senders;
@@ -292,21 +286,14 @@ class CudaBackend final : public Backend {
       return run(step, stage,
                  {Group::ghosts, centres_left(step, stage), splits ? Group::ghosts : Group::all});
     }
-    const Group owned = defers ? Group::boundary : Group::owned;
     const Stage back{StageKind::backward, stage.name, stage.block};
-    run(step, back, {owned, Group::none, splits ? owned : Group::none});
+    run(step, back, {Group::owned, Group::none, splits ? Group::owned : Group::none});
   }
 
   /// The ghosts' forces leave before the interior's edges go backward.
   void run_last_sums_part(const Step& step, const Stage& stage, bool is_boundary) {
-    const bool defers = defers_interior(step);
-    if (is_boundary)
-      return run(step, stage,
-                 {Group::none, defers ? Group::boundary : Group::all, Group::boundary});
-    if (!defers) return run(step, stage, {Group::none, Group::none, Group::interior, true});
-    run(step, {StageKind::backward, stage.name, 1},
-        {Group::interior, Group::none, Group::interior});
-    run(step, stage, {Group::none, Group::interior, Group::interior});
+    if (is_boundary) return run(step, stage, {Group::none, Group::all, Group::boundary});
+    run(step, stage, {Group::none, Group::none, Group::interior, true});
   }
 
   void drop_plan() {

@@ -27,8 +27,7 @@ struct Piece {
   RowList new_tables;  ///< rows whose Q is made first; going backward, whose dE/dQ is used last
   /// Rows whose edges go backward, once the centres have. In the first layer these are centres.
   RowList senders;
-  /// Takes the gradients of `new_tables`, which are then ghosts and the first senders. May be
-  /// absent.
+  /// Takes the gradients of the ghosts, which are then the first of the senders. May be absent.
   Outbox outbox;
   /// The boundary's kernels came just before, and the first layer's need not wait for them.
   bool follows_boundary = false;

@@ -55,10 +55,10 @@ struct GhostSearch {
 
   RowList ghosts;
   const int* edge_count;
-  int* sorted;       ///< gets those with an edge from the front, and the others from the back
-  int* mirrored[2];  ///< the same, from each of these backward
-  int* counters;     ///< of both kinds
-  int* found;        ///< on the host
+  int* sorted;    ///< gets those with an edge from the front, and the others from the back
+  int* mirrored;  ///< the same, from here backward
+  int* counters;  ///< of both kinds
+  int* found;     ///< on the host
   SignalView signal;
   int4* cleared;  ///< the ghosts' gradients
   std::int64_t cleared_words;
@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(GhostSearch::kThreads) find_ghosts(GhostSearch
   if (row >= 0) {
     const int place =
         has_edges ? earlier[0] + before : job.ghosts.count - 1 - (earlier[1] + thread - before);
-    job.sorted[place] = job.mirrored[0][-place] = job.mirrored[1][-place] = row;
+    job.sorted[place] = job.mirrored[-place] = row;
   }
   if (!ends_kernel(job.signal.ended)) return;
   __threadfence();
@@ -122,8 +122,7 @@ template <class T>
 std::size_t Plan<T>::needed_bytes(const NeighborList& list, const Cut& cut) const {
   const int ghosts = list.rows - list.owned;
   if (seeks_ghosts(list, cut))
-    return sizeof(int) *
-           (reaches_.size() * (list.rows + 2 * ghosts + list.boundary) + kOrderWords * ghosts);
+    return sizeof(int) * (reaches_.size() * (list.rows + ghosts) + kOrderWords * ghosts);
   if (!lists_senders(cut)) return 0;
   return sizeof(int) * (cut.chunks.back().first_sender + cut.chunks.back().senders + list.rows);
 }
@@ -131,7 +130,7 @@ std::size_t Plan<T>::needed_bytes(const NeighborList& list, const Cut& cut) cons
 template <class T>
 std::size_t Plan<T>::memory_bytes() const {
   std::size_t bytes = senders_.bytes() + table_of_row_.bytes() + ghost_order_.bytes();
-  for (const Reach& reach : reaches_) bytes += reach.rows.bytes() + reach.outer_rows.bytes();
+  for (const Reach& reach : reaches_) bytes += reach.rows.bytes();
   return bytes;
 }
 
@@ -197,11 +196,8 @@ void Plan<T>::adopt(const GraphView<T>& graph, Cut cut, cudaStream_t stream) {
     if (seeks_ghosts()) {
       launch(count_rows, thread_each(list_.owned), stream, list_.owned,
              reach.rows.reserve(list_.rows + ghosts) + ghosts);
-      int* const boundary = reach.outer_rows.reserve(ghosts + list_.boundary) + ghosts;
-      if (has_parts()) copy(boundary, list_.atoms_by_part, list_.boundary, stream);
     } else {
       reach.rows.release();
-      reach.outer_rows.release();
     }
   }
   if (!lists_senders(cut_)) return;
@@ -238,7 +234,7 @@ void Plan<T>::find_ghosts_in_reach(const GraphView<T>& graph, const Features<T>&
         ghosts,
         graph.within(reach.cutoff).edge_count,
         reach.rows.data() + list_.rows,
-        {reach.rows.data() + ghosts.count - 1, reach.outer_rows.data() + ghosts.count - 1},
+        reach.rows.data() + ghosts.count - 1,
         reach.counters.data(),
         ghost_counts_.data() + k,
         reach.counted.next(),
@@ -290,11 +286,8 @@ RowList Plan<T>::rows_of(Group group, const Chunk& chunk, const Reach* reach) co
       if (reach == nullptr) return {};
       if (is_counted) return in_reach(owned, reach->ghosts);
       return {nullptr, owned, list_.rows - owned};
-    case Group::ghosts_and_owned:
+    case Group::ghosts_first:
       return in_reach(-reach->ghosts, reach->ghosts + owned);
-    case Group::ghosts_and_boundary:
-      return {reach->outer_rows.data() + (list_.rows - owned) - reach->ghosts, 0,
-              reach->ghosts + list_.boundary};
     case Group::all:
       if (reach == nullptr) break;
       if (is_counted) return in_reach(0, owned + reach->ghosts);

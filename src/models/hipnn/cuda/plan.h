@@ -26,16 +26,7 @@ struct Cut {
 
 /// Some rows of a single chunk. Ghosts count only if they have an edge in the block. `all` has them
 /// last.
-enum class Group : std::uint8_t {
-  none,
-  all,
-  owned,
-  ghosts,
-  boundary,
-  interior,
-  ghosts_and_owned,
-  ghosts_and_boundary
-};
+enum class Group : std::uint8_t { none, all, owned, ghosts, ghosts_first, boundary, interior };
 
 /// What one call does of a block, as `Piece` names it.
 struct Portion {
@@ -93,8 +84,7 @@ class Plan {
     double cutoff = 0;
     /// The owned rows, with the ghosts on either side. Those with an edge stand nearest.
     cuda::DeviceBuffer<int> rows;
-    cuda::DeviceBuffer<int> outer_rows;  ///< the ghosts as in front of those, and then the boundary
-    int ghosts = 0;                      ///< at least as many as have an edge
+    int ghosts = 0;                                         ///< at least as many as have an edge
     cuda::DeviceBuffer<int> counters{std::vector<int>(2)};  ///< zero between searches
     cuda::Signal counted;
   };

@@ -420,8 +420,9 @@ bool launch_senders(const Piece<T>& piece, Job<T> job, cudaStream_t stream) {
     grid.x = job.walk.blocks;
     if (piece.outbox.rows != nullptr) {
       // A round's products are made in the next.
-      job.dispatch = {piece.outbox, piece.graph.list.owned,
-                      job.walk.last_turn(piece.new_tables.count, kWarps) + 2};
+      const int owned = piece.graph.list.owned;
+      job.dispatch = {piece.outbox, owned,
+                      job.walk.last_turn(piece.senders.count - owned, kWarps) + 2};
     }
     constexpr int kForEdges = kWarps * sizeof(typename Edges::Shared);
     const int both = kForEdges + SenderProduct<P, S, kWarps>::bytes(job.input);
