@@ -81,7 +81,8 @@ def test_features_travel_only_within_their_blocks_cutoff(lmp, backend):
     def bytes_sent(model, distance):
         positions = [[14, 5, 5], [14 + distance, 5, 5]]
         system = System(("O", "H"), positions, [[30, 0, 0], [0, 10, 0], [0, 0, 10]])
-        log = profiled(lmp, model, system, 2, "newton off\nprocessors 2 1 1", backend=backend)
+        before = "newton off\nprocessors 2 1 1"
+        log = profiled(lmp, model, system, 2, before, "positions lammps", backend)
         return traffic(log)[1] - (4 if backend.gpu else 3) * 8  # less the force
 
     short = with_a_shorter_second_block(lmp, 3.0)
